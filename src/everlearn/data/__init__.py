@@ -1,0 +1,1 @@
+"""Reading users' files and arrays into checked samples. Nothing here imports torch."""

@@ -1,0 +1,131 @@
+"""`.npz` files, which are streamed row by row, and named arrays from Python."""
+
+import math
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from everlearn.data.images import to_rgb
+from everlearn.data.sample import Entry, Problem, Request, Source
+from everlearn.data.values import DETAILS, RecordParser, infer_task
+from everlearn.errors import BadSampleError, EverlearnError, reason
+
+
+def open_npz(path: Path, request: Request) -> Source:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            if "x" not in names:
+                raise EverlearnError(f'{path} has no array "x"; it has: {", ".join(names)}.')
+            task = infer_task(str(path), names, request)
+            with archive.open("x.npy") as member:
+                shape, _, _ = _header(member)
+            values = {
+                name: np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
+                for name in names
+                if name == task or name in DETAILS
+            }
+    except EverlearnError:
+        raise
+    except Exception as error:  # the zip and array parsers fail in many ways
+        raise _unreadable(path, error) from error
+    return _open(str(path), _stream_rows(path), shape[0], values, request)
+
+
+def open_arrays(arrays: Mapping[str, Any], request: Request) -> Source:
+    if "x" not in arrays:
+        raise EverlearnError(f'the arrays have no "x"; they are: {", ".join(map(str, arrays))}.')
+    values = {name: array for name, array in arrays.items() if name != "x"}
+    return _open("the arrays", arrays["x"], len(arrays["x"]), values, request)
+
+
+def as_plain(value: Any) -> Any:
+    """Python's own numbers and text in place of NumPy's, pandas' and torch's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def input_entry(
+    origin: str, index: int, item: Any, values: Mapping[str, object], parser: RecordParser
+) -> Entry:
+    """From one input given in Python: a path, an image, an array or a tensor."""
+    if isinstance(item, str | os.PathLike):
+        return parser.entry(str(item), str(item), Path(item), values)
+    name, place = str(index), f"{origin}, item {index}"
+    try:
+        return parser.entry(name, place, _as_array(item), values)
+    except BadSampleError as error:
+        return Problem(name, place, str(error))
+
+
+def _as_array(item: Any) -> NDArray[Any]:
+    try:
+        if isinstance(item, Image.Image):
+            return np.asarray(to_rgb(ImageOps.exif_transpose(item)))
+        return np.asarray(item.detach().cpu() if hasattr(item, "detach") else item)
+    except (ValueError, TypeError, OSError) as error:
+        raise BadSampleError(f"it is no usable input: {reason(error)}") from error
+
+
+def _open(
+    origin: str, inputs: Iterable[Any], count: int, values: Mapping[str, Any], request: Request
+) -> Source:
+    task = infer_task(origin, ["x", *values], request)
+    columns = {
+        name: _one_per_input(origin, name, array, count)
+        for name, array in values.items()
+        if name == task or name in DETAILS
+    }
+    parser = RecordParser(task, request.with_difficulty)
+    entries = (
+        input_entry(origin, i, item, {name: cells[i] for name, cells in columns.items()}, parser)
+        for i, item in enumerate(inputs)
+    )
+    return Source(origin, task, entries, count)
+
+
+def _one_per_input(origin: str, name: str, array: Any, count: int) -> list[object]:
+    cells = np.asarray(as_plain(array), dtype=object)
+    if cells.shape not in ((count,), (count, 1)):
+        raise EverlearnError(
+            f'{origin}: "{name}" has shape {cells.shape}, but needs one value for each of '
+            f"the {count} inputs."
+        )
+    return [as_plain(cell) for cell in cells.reshape(count)]
+
+
+def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if np.lib.format.read_magic(member) == (1, 0):
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+    else:
+        shape, by_column, dtype = np.lib.format.read_array_header_2_0(member)
+    if dtype.kind not in "biuf" or len(shape) < 2:
+        raise ValueError(f'"x" must be numbers of shape (n, ...), not {dtype} of shape {shape}')
+    return shape, by_column, dtype
+
+
+def _stream_rows(path: Path) -> Iterator[NDArray[Any]]:
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("x.npy") as member:
+            shape, by_column, dtype = _header(member)
+            if by_column:  # no row is contiguous, so there is nothing to stream
+                yield from np.frombuffer(member.read(), dtype).reshape(shape, order="F")
+                return
+            row_bytes = math.prod(shape[1:]) * dtype.itemsize
+            for _ in range(shape[0]):
+                yield np.frombuffer(member.read(row_bytes), dtype).reshape(shape[1:])
+    except Exception as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> EverlearnError:
+    if "allow_pickle" in str(error):
+        return EverlearnError(
+            f"{path} holds Python objects, which are never loaded. Save text with .astype(str)."
+        )
+    return EverlearnError(f"{path} is not a readable .npz file: {reason(error)}.")

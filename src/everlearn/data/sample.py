@@ -1,0 +1,67 @@
+"""What every reader is asked, and what it returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from everlearn.options import Kind, TaskName
+
+Target = float | str
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    """How `predict` names it."""
+    place: str
+    """How an error names it."""
+    content: Path | NDArray[Any]
+    target: Target | None = None
+    domain: str | None = None
+    difficulty: float | None = None
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Stands where a sample would have been, so that all faults can be listed together."""
+
+    name: str
+    place: str
+    cause: str
+
+
+Entry = Sample | Problem
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the model already knows, and what the user said about the data."""
+
+    with_targets: bool = True
+    with_difficulty: bool = False
+    task: TaskName | None = None
+    kind: Kind | None = None
+    columns: tuple[str, ...] = ()
+    path_column: str | None = None
+    target_column: str | None = None
+    encoding: str | None = None
+    usual_path_column: str | None = None
+    usual_target_column: str | None = None
+    """As named at the first lesson, and used again wherever a table has them."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Opened data. `entries` may be a stream, so it is read once."""
+
+    origin: str
+    task: TaskName | None
+    entries: Iterable[Entry]
+    count: int | None
+    columns: tuple[str, ...] = ()
+    """The table columns that became features, if any did."""

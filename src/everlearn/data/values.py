@@ -1,0 +1,136 @@
+"""Turning what people type into scores, labels and times."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from everlearn.data.sample import Entry, Problem, Request, Sample
+from everlearn.errors import BadSampleError, EverlearnError
+from everlearn.options import TaskName
+
+# Squares of larger numbers come too near the limit of 32-bit floats.
+LARGEST_NUMBER = 1e15
+DETAILS = ("domain", "difficulty", "start", "end")
+
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
+_COMMA_GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_CLOCK = re.compile(r"(\d+:){1,2}\d+(\.\d+)?")
+
+
+def as_text(value: object) -> str:
+    """A cell as text. Gaps are empty, and a number has one spelling: 7.0 is "7"."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def is_number(text: str) -> bool:
+    return any(form.fullmatch(text) for form in (_PLAIN, _DECIMAL_COMMA, _COMMA_GROUPS))
+
+
+def uses_decimal_comma(cells: Iterable[object]) -> bool:
+    """Whether some cell, such as 72,5, can only be read with a decimal comma."""
+    return any(
+        isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell) and not _ONE_GROUP.fullmatch(cell)
+        for cell in cells
+    )
+
+
+def parse_number(what: str, value: object, decimal_comma: bool = False) -> float:
+    text = plain = as_text(value).replace("\N{MINUS SIGN}", "-")
+    if not text:
+        raise BadSampleError(f"{what} is empty or not a number")
+    if isinstance(value, str) and _ONE_GROUP.fullmatch(text) and ("," in text) != decimal_comma:
+        raise BadSampleError(
+            f'{what} "{text}" is ambiguous: its mark may be a decimal point or a thousands '
+            "separator, so write the column's numbers in the form 1234.5"
+        )
+    if _COMMA_GROUPS.fullmatch(text) and not _ONE_GROUP.fullmatch(text):
+        plain = text.replace(",", "")
+    elif _DECIMAL_COMMA.fullmatch(text):
+        plain = text.replace(".", "").replace(",", ".")
+    if not _PLAIN.fullmatch(plain):
+        raise BadSampleError(f'{what} "{text}" is not a number')
+    if abs(float(plain)) > LARGEST_NUMBER:
+        raise BadSampleError(f"{what} is beyond the limit of {LARGEST_NUMBER:g}")
+    return float(plain)
+
+
+def infer_task(origin: str, names: Collection[str], request: Request) -> TaskName | None:
+    """The task that the available columns or arrays stand for."""
+    if not request.with_targets:
+        return None
+    tasks: tuple[TaskName, ...] = (request.task,) if request.task else ("score", "label")
+    found = [task for task in tasks if task in names]
+    if len(found) == 2:
+        raise EverlearnError(f'{origin} has both "score" and "label". Choose with --task.')
+    if not found:
+        wanted = " or ".join(f'"{task}"' for task in tasks)
+        listed = ", ".join(list(names)[:12])
+        raise EverlearnError(f"{origin} has no {wanted} column or array; it has: {listed}.")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class RecordParser:
+    """Makes a sample of an input and its named values, however they were stored."""
+
+    task: TaskName | None
+    with_difficulty: bool
+    decimal_comma: bool = False
+
+    def entry(
+        self, name: str, place: str, content: Path | NDArray[Any], values: Mapping[str, object]
+    ) -> Entry:
+        try:
+            start, end = self._time("start", values), self._time("end", values)
+            if end is not None and end <= (start or 0):
+                raise BadSampleError(f"end {end:g} is not after start {start or 0:g}")
+            domain = as_text(values.get("domain")) or None
+            target, difficulty = self._target(values), self._difficulty(values)
+        except BadSampleError as error:
+            return Problem(name, place, str(error))
+        return Sample(name, place, content, target, domain, difficulty, start, end)
+
+    def _target(self, values: Mapping[str, object]) -> float | str | None:
+        if self.task == "score":
+            return parse_number("score", values.get("score"), self.decimal_comma)
+        if self.task == "label":
+            if label := as_text(values.get("label")):
+                return label
+            raise BadSampleError("the label is empty")
+        return None
+
+    def _difficulty(self, values: Mapping[str, object]) -> float | None:
+        if not self.with_difficulty:
+            return None
+        if "difficulty" not in values:
+            raise BadSampleError("this model needs a difficulty, from a column or array so named")
+        difficulty = parse_number("difficulty", values["difficulty"], self.decimal_comma)
+        if difficulty <= 0:
+            raise BadSampleError(f"difficulty {difficulty:g} is not above zero")
+        return difficulty
+
+    def _time(self, what: str, values: Mapping[str, object]) -> float | None:
+        text = as_text(values.get(what))
+        if not text:
+            return None
+        if _CLOCK.fullmatch(text):
+            return sum(float(part) * 60**i for i, part in enumerate(reversed(text.split(":"))))
+        with suppress(BadSampleError):
+            if (time := parse_number(what, values[what], self.decimal_comma)) >= 0:
+                return time
+        raise BadSampleError(f'{what} "{text}" is not a time such as 83.5 or 1:23.5')

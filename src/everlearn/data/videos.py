@@ -1,0 +1,107 @@
+"""Evenly spaced frames of a video file, upright. Only those frames are converted."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+from PIL import Image
+
+from everlearn.errors import BadSampleError, reason
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".gif"}
+    | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv", ".ogv"}
+)
+# Playlist formats are left out: they would make FFmpeg open other files and addresses.
+_OPEN_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,gif,mpeg,mpegts,asf,flv,ogg",
+    "protocol_whitelist": "file",
+}
+_SECONDS_SHORT_TOLERATED = 0.5
+
+
+def spread_positions(available: int, wanted: int) -> list[int]:
+    """The middle frame of each of `wanted` equal spans. A short video repeats frames."""
+    return [(2 * span + 1) * available // (2 * wanted) for span in range(wanted)]
+
+
+def read_frames(
+    path: Path, count: int, start: float | None, end: float | None
+) -> Iterator[Image.Image]:
+    try:
+        with _open(path) as container:
+            stream = _main_stream(container)
+            stamps, tick = _timestamps(container, stream), stream.time_base or Fraction(1)
+        first = bisect_left(stamps, stamps[0] + round((start or 0) / tick))
+        stop = len(stamps) if end is None else bisect_left(stamps, stamps[0] + round(end / tick))
+        if first >= stop:
+            length = float((stamps[-1] - stamps[0]) * tick)
+            raise BadSampleError(f"no frame lies between start and end; it lasts {length:.1f} s")
+        wanted = [first + position for position in spread_positions(stop - first, count)]
+        with _open(path) as container:
+            yield from _decode(container, stamps, wanted, seek=first > 0)
+    except av.FFmpegError as error:
+        raise BadSampleError(f"it is not a readable video: {reason(error)}") from error
+
+
+def _open(path: Path) -> InputContainer:
+    return av.open(
+        f"file:{path.absolute()}", container_options=_OPEN_OPTIONS, metadata_errors="ignore"
+    )
+
+
+def _main_stream(container: InputContainer) -> VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, VideoStream):
+        raise BadSampleError("it has no video track")
+    return stream
+
+
+def _timestamps(container: InputContainer, stream: VideoStream) -> list[int]:
+    """One per frame, from the packets alone: containers misreport their frame counts."""
+    stamps, reached = [], 0.0
+    for packet in container.demux():
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if stamp is None or packet.time_base is None:
+            continue
+        reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index and not packet.is_discard:
+            if packet.is_corrupt:
+                raise BadSampleError("the video is damaged or cut off")
+            stamps.append(stamp)
+    declared = (container.duration or 0) / av.time_base
+    if reached < declared - _SECONDS_SHORT_TOLERATED:
+        raise BadSampleError(f"the video is cut off after {reached:.1f} of {declared:.1f} s")
+    if not stamps:
+        raise BadSampleError("it has no frames")
+    return sorted(stamps)
+
+
+def _decode(
+    container: InputContainer, stamps: list[int], wanted: list[int], seek: bool
+) -> Iterator[Image.Image]:
+    stream = _main_stream(container)
+    if seek:
+        container.seek(stamps[wanted[0]], stream=stream)
+    position, done, frame = -1, 0, None
+    for frame in container.decode(stream):
+        # A seek lands on some earlier key frame; from there, counting is safer than timestamps.
+        landed = seek and position < 0 and frame.pts is not None
+        position = bisect_left(stamps, frame.pts or 0) if landed else position + 1
+        while wanted[done] <= position:
+            yield _upright(frame)
+            done += 1
+            if done == len(wanted):
+                return
+    if frame is None:
+        raise BadSampleError("none of its frames can be decoded")
+    # Some codecs have packets that show nothing, which leaves the count a little short.
+    yield from [_upright(frame)] * (len(wanted) - done)
+
+
+def _upright(frame: av.VideoFrame) -> Image.Image:
+    return frame.to_image().rotate(frame.rotation, expand=True)

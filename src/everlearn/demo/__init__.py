@@ -1,0 +1,1 @@
+"""Both jobs end to end, on data that needs no download."""

@@ -1,0 +1,119 @@
+"""Putting an encoder together for a kind of input, and settling its unset options."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from everlearn.data.content import KIND_NAMES
+from everlearn.encoders.backbone import Backbone, Block, has_weights, stage_outputs
+from everlearn.encoders.encoder import Encoder
+from everlearn.encoders.i3d import CLIP_LENGTH
+from everlearn.encoders.names import BUILT_IN
+from everlearn.encoders.neck import PoolOverTime, small_network
+from everlearn.encoders.options import EncoderOptions
+from everlearn.encoders.pretrained import load_backbone
+from everlearn.encoders.readers import NumberReader, PixelReader
+from everlearn.encoders.video import frame_by_frame
+from everlearn.errors import EverlearnError, reason
+from everlearn.options import Kind
+
+_NECK_BLOCKS = 2
+
+
+def build_encoder(
+    name: str, kind: Kind, input_width: int | None, options: EncoderOptions, seed: int
+) -> Encoder:
+    """Seeds torch's generator, after loading: libraries draw from it in ways that may change."""
+    if name in BUILT_IN or input_width is not None:
+        if name != kind or input_width is None:
+            raise _mismatch(name, kind)
+        torch.default_generator.manual_seed(seed)
+        reader = NumberReader(kind, input_width)
+        neck = small_network(reader.width, options.width)
+        options = _settled(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
+        return Encoder(reader, [], neck, _blocks_of(neck, 0, options), options.width, options)
+
+    backbone = load_backbone(name)
+    if backbone.reads_video and kind == "image":
+        raise _mismatch(name, kind)
+    if kind == "video" and not backbone.reads_video:
+        backbone = frame_by_frame(backbone)
+    options = _settled_for_pixels(options, backbone, kind)
+    pixel_reader = _pixel_reader(name, backbone, kind, options)
+    torch.default_generator.manual_seed(seed)
+    neck, width = [], backbone.width
+    if backbone.gives_frames:
+        neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
+        width = options.width
+    blocks = backbone.blocks + _blocks_of(neck, len(backbone.stages), options)
+    return Encoder(pixel_reader, backbone.stages, neck, blocks, width, options)
+
+
+def _mismatch(name: str, kind: Kind) -> EverlearnError:
+    return EverlearnError(
+        f'encoder "{name}" cannot read {KIND_NAMES[kind]}. Leave --encoder out to get one that can.'
+    )
+
+
+def _blocks_of(neck: list[nn.Module], first_stage: int, options: EncoderOptions) -> list[Block]:
+    return [
+        Block(stage, module, options.width)
+        for stage, module in enumerate(neck, first_stage)
+        if has_weights(module)
+    ]
+
+
+def _settled(options: EncoderOptions, **defaults: Any) -> EncoderOptions:
+    return EncoderOptions(**defaults | options.model_dump(exclude_none=True))
+
+
+def _settled_for_pixels(options: EncoderOptions, backbone: Backbone, kind: Kind) -> EncoderOptions:
+    adapts_a_vit = options.depth == "adapters" and kind == "image" and backbone.blocks[0].beside
+    options = _settled(
+        _settled(options, **backbone.defaults),
+        blocks=5 if adapts_a_vit else _NECK_BLOCKS if backbone.gives_frames else 1,
+        adapters_at="first" if adapts_a_vit else "last",
+        size=backbone.pixels.size,
+        frames=8 if kind == "video" else 1,
+        smallest_crop=0.6,
+        flip=False,
+    )
+    adapts_first = options.depth == "adapters" and options.adapters_at == "first"
+    return _settled(options, augment=adapts_first or options.depth == "all")
+
+
+def _pixel_reader(
+    name: str, backbone: Backbone, kind: Kind, options: EncoderOptions
+) -> PixelReader:
+    assert options.size and options.frames and options.smallest_crop  # noqa: PT018
+    size, frames = options.size, options.frames if kind == "video" else 1
+    if frames % backbone.frame_multiple:
+        raise EverlearnError(
+            f'option frames={frames}: "{name}" needs a multiple of {backbone.frame_multiple}.'
+        )
+    if name.startswith("i3d:") and frames < CLIP_LENGTH:
+        raise EverlearnError(f"option frames={frames}: I3D needs at least {CLIP_LENGTH}.")
+    if size != backbone.pixels.size and not backbone.canvas:
+        _check_size(name, backbone, size)
+    height, width = backbone.canvas or ((256, 256) if options.centre_crop else (224, 224))
+    return PixelReader(
+        kind,
+        replace(backbone.pixels, size=size),
+        canvas=(round(height * size / 224), round(width * size / 224)),
+        keep_aspect=options.centre_crop,
+        frames=frames,
+        smallest_crop=options.smallest_crop,
+        flip=bool(options.flip),
+    )
+
+
+def _check_size(name: str, backbone: Backbone, size: int) -> None:
+    frames = (backbone.frame_multiple,) if backbone.reads_video else ()
+    try:
+        stage_outputs(backbone.stages, torch.zeros(1, *frames, 3, size, size))
+    except (RuntimeError, ValueError, AssertionError) as error:
+        raise EverlearnError(
+            f'option size={size}: "{name}" cannot take it: {reason(error)}.'
+        ) from error

@@ -1,0 +1,141 @@
+"""An encoder: stages run in order, split where training begins."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from everlearn.encoders.adapters import Adapter
+from everlearn.encoders.backbone import Block
+from everlearn.encoders.neck import Standardise
+from everlearn.encoders.options import EncoderOptions
+from everlearn.encoders.readers import Reader
+
+
+class Encoder(nn.Module):
+    """`stem` is the frozen part, whose output can be cached; `forward` runs the rest.
+
+    It is always in evaluation mode: no dropout, and batch statistics as pretrained.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        backbone: Sequence[nn.Module],
+        neck: Sequence[nn.Module],
+        blocks: Sequence[Block],
+        width: int,
+        options: EncoderOptions,
+    ) -> None:
+        super().__init__()
+        self.reader, self.width, self.options = reader, width, options
+        self.backbone, self.neck = nn.ModuleList(backbone), nn.ModuleList(neck)
+        self.adapters = nn.ModuleList()
+        self._stages = [*backbone, *neck]
+        self._weight_names = _names_by_content(self.backbone)
+        self.requires_grad_(False)
+        first_trained = self._unfreeze(blocks)
+        # Standardising is fitted to the first lesson, so its output cannot be cached beforehand.
+        self._standardise_at = next(
+            (i for i, stage in enumerate(self._stages) if isinstance(stage, Standardise)),
+            len(self._stages),
+        )
+        self._split = min(first_trained, self._standardise_at)
+        self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Identifies the pretrained weights, whatever their file or their keys are called."""
+        names = " ".join(sorted(self._weight_names.values()))
+        return hashlib.sha256(names.encode()).hexdigest() if names else None
+
+    @torch.no_grad()
+    def stem(self, batch: Tensor, augment: bool = False) -> Tensor:
+        view = self.reader.view(batch.to(self.device), augment)
+        return self._run(view, 0, self._split)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._run(inputs, self._split, len(self._stages))
+
+    @torch.no_grad()
+    def fit_scale(self, batches: Iterable[Tensor]) -> None:
+        for stage in self.neck:
+            if isinstance(stage, Standardise):
+                stage.fit(self._run(batch, self._split, self._standardise_at) for batch in batches)
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+
+    def vector(self) -> Tensor:
+        """All trainable weights end to end, with gradients."""
+        parts = [weight.flatten() for weight in self.trainable().values()]
+        return torch.cat(parts) if parts else torch.zeros(0, device=self.device)
+
+    @torch.no_grad()
+    def as_of(self, vector: Tensor, inputs: Tensor) -> Tensor:
+        """The features that the encoder would give with these trainable weights."""
+        weights = self.trainable()
+        parts = vector.split([weight.numel() for weight in weights.values()]) if weights else ()
+        swapped = {
+            name: part.view_as(weight)
+            for (name, weight), part in zip(weights.items(), parts, strict=True)
+        }
+        return torch.func.functional_call(self, swapped, (inputs,))
+
+    def tuned_weights(self) -> dict[str, Tensor]:
+        """The pretrained tensors that train, under names that outlive a library's renaming."""
+        return {
+            self._weight_names[name]: weight
+            for name, weight in self.backbone.named_parameters()
+            if weight.requires_grad
+        }
+
+    def _unfreeze(self, blocks: Sequence[Block]) -> int:
+        depth, count = self.options.depth, self.options.blocks or 1
+        if depth == "frozen":
+            return len(self._stages)
+        if depth == "adapters":
+            chosen = blocks[:count] if self.options.adapters_at == "first" else blocks[-count:]
+            self.adapters.extend(Adapter(block, self.options.adapter_width) for block in chosen)
+            return chosen[0].stage
+        first = 0 if depth == "all" else blocks[-count:][0].stage
+        for stage in self._stages[first:]:
+            stage.requires_grad_(True)
+        return first
+
+    def _run(self, hidden: Tensor, first: int, stop: int) -> Tensor:
+        boundary = max(first, min(stop, len(self.backbone)))
+        reduced = self.options.mixed_precision and torch.is_grad_enabled() and boundary > first
+        with torch.autocast(
+            hidden.device.type, torch.bfloat16, enabled=reduced and _has_bfloat16(hidden.device)
+        ):
+            for stage in self._stages[first:boundary]:
+                hidden = stage(hidden)
+        hidden = hidden.float()
+        for stage in self._stages[boundary:stop]:
+            hidden = stage(hidden)
+        return hidden
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware, that is: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _names_by_content(backbone: nn.Module) -> dict[str, str]:
+    seen: Counter[str] = Counter()
+    names = {}
+    for name, tensor in backbone.state_dict().items():
+        if tensor.is_floating_point():
+            digest = hashlib.sha256(tensor.contiguous().numpy().tobytes()).hexdigest()[:16]
+            names[name] = f"{digest}-{seen[digest]}"
+            seen[digest] += 1
+    return names

@@ -1,0 +1,70 @@
+"""The small built-in network, which follows features, sequences and pooled frames."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+# Values within about this many deviations pass unchanged; beyond, they grow logarithmically.
+_LINEAR_RANGE = 3.0
+
+
+class PoolOverTime(nn.Module):
+    """The mean of the frames' features, their spread, and their trend over time."""
+
+    STATISTICS = 3
+
+    def forward(self, frames: Tensor) -> Tensor:
+        mean = frames.mean(1)
+        centred = frames - mean[:, None]
+        clock = torch.linspace(-1, 1, frames.shape[1], device=frames.device)[:, None]
+        # A still video has no spread, and the square root has infinite slope at zero.
+        spread = (centred.square().mean(1) + 1e-8).sqrt()
+        return torch.cat([mean, spread, (centred * clock).mean(1)], dim=1)
+
+
+class Standardise(nn.Module):
+    """Removes the input's units, as measured on the first lesson.
+
+    Later lessons may lie far outside the first, so large values are compressed.
+    """
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        count, mean, squares = 0, torch.zeros(1).double(), torch.zeros(1).double()
+        for batch in batches:
+            values = batch.cpu().double()
+            variance, batch_mean = torch.var_mean(values, dim=0, correction=0)
+            step, total = batch_mean - mean, count + len(values)
+            squares = squares + len(values) * (variance + step.square() * count / total)
+            count, mean = total, mean + step * len(values) / total
+        spread = (squares / count).sqrt()
+        varies = spread > 1e-5 * mean.abs() + 1e-30
+        # A constant's mean would be the input itself, so only its order of magnitude is kept.
+        typical = spread[varies].median() if varies.any() else torch.ones(())
+        magnitude = mean.abs().log2().ceil().exp2().maximum(typical)
+        self.centre.copy_(torch.where(varies, mean, 0))
+        self.scale.copy_(torch.where(varies, spread, magnitude))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return _LINEAR_RANGE * torch.asinh((values - self.centre) / self.scale / _LINEAR_RANGE)
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.change = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.change(features)
+
+
+def small_network(inputs: int, width: int) -> list[nn.Module]:
+    return [Standardise(inputs), nn.Linear(inputs, width), Residual(width)]

@@ -1,0 +1,37 @@
+"""The options of every encoder. Those left unset are settled at the first lesson."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from everlearn.options import Options
+
+Depth = Literal["frozen", "adapters", "last", "all"]
+
+
+class EncoderOptions(Options):
+    depth: Depth | None = None
+    """What trains. Default: adapters for labels, the last blocks for scores."""
+    blocks: int | None = Field(None, ge=1)
+    """How many blocks train or get adapters. Default: 5 adapters in a ViT on images, else 1
+    pretrained block, or the 2 of the built-in network where there is one."""
+    adapters_at: Literal["first", "last"] | None = None
+    """Which blocks get adapters. Default: the first in a ViT on images, else the last."""
+    adapter_width: int = Field(5, ge=1, le=4096)
+    """Units in an adapter's bottleneck."""
+    width: int = Field(256, ge=2, le=8192)
+    """Features that the built-in network gives."""
+    size: int | None = Field(None, ge=8, le=2048)
+    """Side of the square that pictures are resized to. Default: the encoder's own, up to 224."""
+    centre_crop: bool = False
+    """Keep the middle of each picture, undistorted, instead of resizing all of it."""
+    frames: int | None = Field(None, ge=1, le=1024)
+    """Frames taken from a video. Default: 16 for X-CLIP, 103 for I3D, else 8."""
+    augment: bool | None = None
+    """Train on a fresh random crop at each step. Default: only if the first block trains."""
+    smallest_crop: float | None = Field(None, gt=0, le=1)
+    """Least share of the area that a random crop keeps. Default: 0.6; for I3D 1, a mere shift."""
+    flip: bool | None = None
+    """Mirror half of the random crops. Default: only for I3D."""
+    mixed_precision: bool = True
+    """Train pretrained layers in bfloat16 on processors built for it. Predictions use float32."""

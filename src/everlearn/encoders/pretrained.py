@@ -1,0 +1,88 @@
+"""Finding a pretrained network by its name or folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from everlearn.encoders.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Pixels
+from everlearn.encoders.convnet import CONVNET_TYPES, timm_convnet, transformers_convnet
+from everlearn.encoders.i3d import i3d
+from everlearn.encoders.video import xclip
+from everlearn.encoders.vit import VIT_TYPES, timm_vit, transformers_vit
+from everlearn.errors import EverlearnError, reason
+
+_LARGEST_DEFAULT_SIZE = 224
+
+
+def load_backbone(name: str) -> Backbone:
+    if name.startswith("i3d:"):
+        return i3d(Path(name.removeprefix("i3d:")))
+    try:
+        if "/" not in name and not Path(name).is_dir():
+            return _from_timm(name)
+        if "architecture" in _settings(name, "config.json"):
+            return _from_timm(f"{'local-dir' if Path(name).is_dir() else 'hf-hub'}:{name}")
+        return _from_transformers(name)
+    except EverlearnError:
+        raise
+    except Exception as error:  # the hub, its HTTP client and both libraries have their own
+        raise EverlearnError(
+            f'encoder "{name}" cannot be loaded: {reason(error)}. Check the name and the '
+            "connection, or pass a folder that holds a copy of it as --encoder."
+        ) from error
+
+
+def _settings(name: str, file: str) -> dict[str, Any]:
+    from huggingface_hub import hf_hub_download
+
+    if Path(name).is_absolute():
+        return json.loads((Path(name) / file).read_bytes())
+    return json.loads(Path(hf_hub_download(name, file)).read_bytes())
+
+
+def _from_timm(name: str) -> Backbone:
+    import timm
+
+    model = timm.create_model(name, pretrained=True, num_classes=0).eval()
+    config = model.pretrained_cfg
+    pixels = Pixels(config["input_size"][-1], config["mean"], config["std"])
+    if type(model) is timm.models.VisionTransformer and model.global_pool == "token":
+        model = timm.create_model(name, pretrained=True, num_classes=0, dynamic_img_size=True)
+        return timm_vit(model, Pixels(_default_size(pixels.size), pixels.mean, pixels.deviation))
+    return timm_convnet(model, pixels)
+
+
+def _from_transformers(name: str) -> Backbone:
+    import transformers
+
+    family = _settings(name, "config.json").get("model_type")
+    if family not in (supported := VIT_TYPES | CONVNET_TYPES | {"xclip"}):
+        raise EverlearnError(
+            f'encoder "{name}" is of type "{family}". The supported types are '
+            f"{', '.join(sorted(supported))}, and the networks of timm."
+        )
+    model, report = transformers.AutoModel.from_pretrained(
+        name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+    )
+    # The library would fill gaps with random numbers. Its pooler is not used here.
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise EverlearnError(f'encoder "{name}" lacks some of its weights, such as {missing[0]}.')
+    size = getattr(getattr(model.config, "vision_config", model.config), "image_size", None)
+    processor = _settings(name, "preprocessor_config.json")
+    pixels = Pixels(
+        _default_size(size),
+        processor.get("image_mean", IMAGENET_MEAN),
+        processor.get("image_std", IMAGENET_DEVIATION),
+    )
+    if family == "xclip":
+        return xclip(model, pixels)
+    return (transformers_vit if family in VIT_TYPES else transformers_convnet)(model, pixels)
+
+
+def _default_size(pretrained: object) -> int:
+    """DINOv2 was finished at 518 pixels, which costs a laptop seven times as much."""
+    if isinstance(pretrained, int):
+        return min(pretrained, _LARGEST_DEFAULT_SIZE)
+    return _LARGEST_DEFAULT_SIZE

@@ -1,0 +1,113 @@
+"""From a sample to a compact tensor, once, and from that to the views a network sees."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from torch.nn import functional
+
+from everlearn.data.content import read_numbers, read_pictures
+from everlearn.data.sample import Sample
+from everlearn.encoders.backbone import Pixels
+from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, describe_movement
+from everlearn.errors import BadSampleError
+from everlearn.options import Kind
+
+_FRAMES_AT_ONCE = 16
+_WIDEST_CROP_ASPECT = 4 / 3
+
+
+class Reader(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """How many inputs to encode together when nothing is being trained."""
+
+    def read(self, sample: Sample) -> Tensor:
+        """The same shape for every sample."""
+
+    def view(self, batch: Tensor, augment: bool) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class NumberReader:
+    kind: Kind
+    input_width: int
+    batch_size: int = 512
+
+    @property
+    def width(self) -> int:
+        return self.input_width * (STATISTICS_PER_CHANNEL if self.kind == "sequence" else 1)
+
+    def read(self, sample: Sample) -> Tensor:
+        numbers = read_numbers(sample, self.kind)
+        if numbers.shape[-1] != self.input_width:
+            per_step = " per step" if self.kind == "sequence" else ""
+            raise BadSampleError(
+                f"it has {numbers.shape[-1]} features{per_step}, but the model takes "
+                f"{self.input_width}"
+            )
+        if self.kind == "sequence":
+            numbers = describe_movement(numbers)
+        return torch.tensor(numbers, dtype=torch.float32)
+
+    def view(self, batch: Tensor, augment: bool) -> Tensor:
+        return batch
+
+
+@dataclass(frozen=True)
+class PixelReader:
+    kind: Kind
+    pixels: Pixels
+    canvas: tuple[int, int]
+    keep_aspect: bool
+    frames: int
+    smallest_crop: float
+    flip: bool
+
+    @property
+    def batch_size(self) -> int:
+        return max(_FRAMES_AT_ONCE * 224**2 // self.pixels.size**2 // self.frames, 1)
+
+    def read(self, sample: Sample) -> Tensor:
+        pictures = read_pictures(sample, self.kind, self.frames)
+        stack = torch.from_numpy(np.stack([self._resized(picture) for picture in pictures]))
+        stack = stack.permute(0, 3, 1, 2)
+        return stack[0] if self.kind == "image" else stack
+
+    def view(self, batch: Tensor, augment: bool) -> Tensor:
+        size = self.pixels.size
+        if augment:
+            crops = torch.stack([self._random_crop(item.float()) for item in batch])
+        else:
+            top, left = ((side - size) // 2 for side in self.canvas)
+            crops = batch[..., top : top + size, left : left + size].float()
+        mean = crops.new_tensor(self.pixels.mean).view(3, 1, 1)
+        deviation = crops.new_tensor(self.pixels.deviation).view(3, 1, 1)
+        return (crops / 255 - mean) / deviation
+
+    def _resized(self, picture: Image.Image) -> Image.Image:
+        height, width = self.canvas
+        if self.keep_aspect:
+            return ImageOps.fit(picture, (width, height), Image.Resampling.BILINEAR)
+        return picture.resize((width, height), Image.Resampling.BILINEAR)
+
+    def _random_crop(self, item: Tensor) -> Tensor:
+        """One draw for all the frames of a video."""
+        size = self.pixels.size
+        zoom, stretch, down, across, mirror = torch.rand(5).tolist()
+        height = width = size
+        if self.smallest_crop < 1:
+            area = math.prod(self.canvas) * (1 - zoom * (1 - self.smallest_crop))
+            aspect = _WIDEST_CROP_ASPECT ** (2 * stretch - 1)
+            height = min(math.ceil(math.sqrt(area / aspect)), self.canvas[0])
+            width = min(math.ceil(math.sqrt(area * aspect)), self.canvas[1])
+        top = int(down * (self.canvas[0] - height + 1))
+        left = int(across * (self.canvas[1] - width + 1))
+        window = item[..., top : top + height, left : left + width].reshape(-1, 3, height, width)
+        crop = functional.interpolate(window, (size, size), mode="bilinear")
+        crop = crop.reshape(*item.shape[:-2], size, size)
+        return crop.flip(-1) if self.flip and mirror < 0.5 else crop

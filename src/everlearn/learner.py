@@ -1,0 +1,205 @@
+"""The public face of the library."""
+
+import os
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from everlearn.data.checks import inspect
+from everlearn.data.sample import Request, Source
+from everlearn.data.sources import open_source
+from everlearn.devices import choose_device
+from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
+from everlearn.errors import EverlearnError
+from everlearn.methods.registry import DEFAULT_METHODS, split_options
+from everlearn.model import Model
+from everlearn.options import TaskName
+from everlearn.predictions import Prediction
+from everlearn.progress import Progress, silent
+from everlearn.settings import check_seed, implied_task, wants_difficulty
+from everlearn.store import folder as store
+from everlearn.store.records import ModelRecord, Snapshot
+
+
+class Learner:
+    """A model that is taught in lessons and keeps none of their raw data.
+
+    Whatever is left unset is chosen from the first lesson. `options` takes what
+    `everlearn methods` lists. `progress` is called with an activity, a count and a total.
+    Bad input raises `EverlearnError` and leaves the learner as it was.
+    """
+
+    def __init__(
+        self,
+        task: TaskName | None = None,
+        method: str | None = None,
+        encoder: str | os.PathLike[str] | None = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        progress: Progress | None = None,
+    ) -> None:
+        self._task, self._method = implied_task(task, method), method
+        self._encoder = None if encoder is None else lasting_name(os.fspath(encoder))
+        self._options, self._seed = dict(options or {}), check_seed(seed)
+        if self._task:
+            split_options(method or DEFAULT_METHODS[self._task], self._task, self._options)
+        self._device, self._progress = choose_device(device), progress or silent
+        self._model: Model | None = None
+        self._current: Snapshot | None = None
+        self._previous: Snapshot | None = None
+        self._revisions: set[str] = set()
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        encoder: str | os.PathLike[str] | None = None,
+        device: str = "auto",
+        progress: Progress | None = None,
+    ) -> Self:
+        """`encoder` points to another copy of the model's own pretrained weights."""
+        current, previous = store.read(Path(folder))
+        learner = cls(encoder=encoder, device=device, progress=progress)
+        learner._revisions.add(current.revision)
+        if learner._encoder:
+            current = current.with_encoder(learner._encoder)
+            previous = previous and previous.with_encoder(learner._encoder)
+        learner._model = Model(current.record, learner._device)
+        learner._model.restore(current)
+        learner._current, learner._previous = current, previous
+        return learner
+
+    def learn(
+        self,
+        data: Any,
+        targets: Any = None,
+        *,
+        name: str | None = None,
+        seed: int | None = None,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        target_column: str | None = None,
+        encoding: str | None = None,
+    ) -> Self:
+        """Teach one lesson: a path, inputs and targets, named arrays, a DataFrame or a Dataset."""
+        name = self._lesson_name(name)
+        request = self._request(True, path_column, target_column, encoding)
+        source, model = open_source(data, targets, request), self._model
+        if model is None:
+            source, model = self._new_model(source, request)
+        seed = model.record.seed if seed is None else check_seed(seed)
+        try:
+            model.learn(source, name, seed, skip_bad, self._progress)
+            taught = model.snapshot()
+        except BaseException:
+            if self._current:
+                model.restore(self._current)
+            raise
+        self._model, self._current, self._previous = model, taught, self._current
+        return self
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        encoding: str | None = None,
+    ) -> list[Prediction]:
+        """One prediction per input, in order. Any targets are ignored."""
+        model = self._taught()[0]
+        source = open_source(inputs, None, self._request(False, path_column, None, encoding))
+        return [prediction for _, prediction in model.predict(source, skip_bad, self._progress)]
+
+    def evaluate(
+        self,
+        data: Any,
+        targets: Any = None,
+        *,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        target_column: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
+        """The task's metrics on data with known targets. The model does not change."""
+        model = self._taught()[0]
+        request = self._request(True, path_column, target_column, encoding)
+        results = model.predict(open_source(data, targets, request), skip_bad, self._progress)
+        samples, predictions = zip(*(pair for pair in results if pair[0]), strict=True)
+        return model.task.metrics(samples, predictions)
+
+    def info(self) -> dict[str, Any]:
+        """The task, method, encoder, options, classes or score range, lessons and size."""
+        return self._taught()[1].describe()
+
+    def undo(self) -> Self:
+        """Go back to before the last lesson. Only one earlier state is kept."""
+        model, current = self._taught()
+        if self._previous is None:
+            raise store.nothing_to_undo(len(current.record.lessons))
+        model.restore(self._previous)
+        self._current, self._previous = self._previous, None
+        return self
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model atomically. Replacing lessons learnt elsewhere needs `overwrite`."""
+        current = self._taught()[1]
+        store.write(Path(folder), current, self._previous, None if overwrite else self._revisions)
+        self._revisions.add(current.revision)
+
+    def _taught(self) -> tuple[Model, Snapshot]:
+        if self._model is None or self._current is None:
+            raise EverlearnError("this learner has had no lesson yet. Call learn() first.")
+        return self._model, self._current
+
+    def _lesson_name(self, name: str | None) -> str:
+        """Never taken from the data's path, which may name a person."""
+        taken = [lesson.name for lesson in self._current.record.lessons] if self._current else []
+        if name in taken:
+            raise EverlearnError(f'the model already has a lesson named "{name}".')
+        numbered = (f"lesson-{number}" for number in count(len(taken) + 1))
+        return name or next(candidate for candidate in numbered if candidate not in taken)
+
+    def _request(
+        self,
+        with_targets: bool,
+        path_column: str | None,
+        target_column: str | None,
+        encoding: str | None,
+    ) -> Request:
+        record = self._current and self._current.record
+        return Request(
+            with_targets=with_targets,
+            with_difficulty=wants_difficulty(record.options if record else self._options),
+            task=record.task if record else self._task,
+            kind=record.kind if record else None,
+            columns=record.columns if record else (),
+            path_column=path_column,
+            target_column=target_column,
+            encoding=encoding,
+            usual_path_column=record.path_column if record else None,
+            usual_target_column=record.target_column if record else None,
+        )
+
+    def _new_model(self, source: Source, request: Request) -> tuple[Source, Model]:
+        assert source.task is not None
+        method = self._method or DEFAULT_METHODS[source.task]
+        split_options(method, source.task, self._options)
+        source, kind, input_width = inspect(source)
+        record = ModelRecord(
+            task=source.task,
+            method=method,
+            encoder=self._encoder or DEFAULT_ENCODERS[kind],
+            seed=self._seed,
+            options=self._options,
+            kind=kind,
+            input_width=input_width,
+            columns=source.columns,
+            path_column=request.path_column,
+            target_column=request.target_column,
+        )
+        return source, Model(record, self._device)

@@ -1,0 +1,1 @@
+"""Ways of learning without forgetting. `registry` lists them without importing torch."""

@@ -1,0 +1,77 @@
+"""The hooks through which a method steers the one training loop."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from everlearn.encoders.encoder import Encoder
+from everlearn.lesson import Batch, Lesson
+from everlearn.methods.options import LabelTraining, ScoreTraining, Training
+from everlearn.tasks.base import Head
+from everlearn.tasks.classifier import Classifier
+from everlearn.tasks.regressor import Regressor
+
+OptionsT = TypeVar("OptionsT", bound=Training)
+HeadT = TypeVar("HeadT", bound=Head)
+
+
+class Method(nn.Module, Generic[OptionsT, HeadT]):
+    """Whatever must outlast a lesson is a parameter or a buffer, and may grow.
+
+    Other attributes are not saved, so `begin_lesson` sets them afresh.
+    """
+
+    head: HeadT
+
+    def __init__(self, encoder: Encoder, options: OptionsT) -> None:
+        super().__init__()
+        self.encoder, self.options = encoder, options
+        self.head = self.build_head()
+
+    def build_head(self) -> Any:
+        options, width = self.options, self.encoder.width
+        if isinstance(options, ScoreTraining):
+            return Regressor(width, options.standardise)
+        assert isinstance(options, LabelTraining)
+        return Classifier(width, options.node_start, options.mask)
+
+    def begin_lesson(self, lesson: Lesson) -> None:
+        self.head.begin_lesson(lesson)
+
+    def begin_epoch(self, epoch: int) -> None:
+        pass
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.head.loss(self.encoder(batch.inputs), batch)
+
+    def after_step(self) -> None:
+        pass
+
+    def end_lesson(self, lesson: Lesson) -> None:
+        pass
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Scores or class probabilities."""
+        return self.head(self.encoder(inputs))
+
+    def remembered(self) -> dict[str, int]:
+        """Counts of what is stored beside the weights, named for users."""
+        return {}
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything but the pretrained weights that stay frozen, as live tensors."""
+        own = {
+            name: tensor
+            for name, tensor in self.state_dict(keep_vars=True).items()
+            if not name.startswith("encoder.backbone.")
+        }
+        tuned = self.encoder.tuned_weights()
+        return own | {f"encoder.tuned.{name}": weight for name, weight in tuned.items()}
+
+    @torch.no_grad()
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        self.zero_grad()
+        for name, tensor in self.state().items():
+            tensor.data = saved[name].to(tensor.device, copy=True)

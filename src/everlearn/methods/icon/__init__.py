@@ -1,0 +1,1 @@
+"""ICON: incremental classifier with adaptation shift control (Park et al., ECCV 2024)."""

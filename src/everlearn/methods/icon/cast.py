@@ -1,0 +1,47 @@
+"""CAST: cluster earlier lessons' adapter shifts, and steer away from the unlike ones."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from everlearn.methods.icon.options import Similarity
+
+
+@dataclass(frozen=True)
+class ShiftClusters:
+    shifts: Tensor
+    centroids: Tensor
+    membership: Tensor
+
+    def unlike(self, shift: Tensor) -> Tensor:
+        """The shifts outside the nearest cluster; with one cluster, all of them."""
+        if len(self.centroids) == 1:
+            return self.shifts
+        nearest = (self.centroids - shift.detach()).norm(dim=1).argmin()
+        return self.shifts[self.membership != nearest]
+
+
+def cluster_shifts(shifts: Tensor, count: int) -> ShiftClusters | None:
+    """None until there are more different shifts than clusters."""
+    if len(shifts) <= count or len({shift.numpy().tobytes() for shift in shifts.cpu()}) <= count:
+        return None
+    from sklearn.cluster import KMeans
+
+    seed = int(torch.randint(2**31, ()))
+    fitted = KMeans(count, n_init=10, random_state=seed).fit(shifts.cpu().numpy())
+    centroids = torch.from_numpy(fitted.cluster_centers_).to(shifts)
+    return ShiftClusters(shifts, centroids, torch.from_numpy(fitted.labels_).to(shifts.device))
+
+
+def cast_loss(shift: Tensor, others: Tensor, similarity: Similarity) -> Tensor:
+    """Similarity to the other shifts, the farther ones weighing more."""
+    # A zero shift has no direction, and the cosine's gradient grows as one over its length.
+    if not len(others) or not shift.any():
+        return shift.new_zeros(())
+    distances = (others - shift.detach()).norm(dim=1)
+    weights = distances / distances.sum().clamp(min=1e-12)
+    if similarity == "inner":
+        return (weights @ (others @ shift)).abs()
+    cosine = weights @ torch.cosine_similarity(others, shift[None], eps=1e-6)
+    return cosine if similarity == "cosine" else cosine.abs()

@@ -1,0 +1,1 @@
+"""MAGR: manifold-aligned graph regularisation (Zhou et al., ECCV 2024)."""

@@ -1,0 +1,70 @@
+"""MAGR: replay stored features through a projector that follows the encoder's drift."""
+
+import torch
+from torch import Tensor, nn
+
+from everlearn.encoders.encoder import Encoder
+from everlearn.lesson import Batch, Lesson
+from everlearn.methods.base import Method
+from everlearn.methods.magr.graph import graph_loss
+from everlearn.methods.magr.memory import FeatureMemory, ordered_uniform_sample
+from everlearn.methods.magr.options import MagrOptions
+from everlearn.methods.magr.projector import Projector
+from everlearn.tasks.regressor import Regressor
+
+
+class Magr(Method[MagrOptions, Regressor]):
+    def __init__(self, encoder: Encoder, options: MagrOptions) -> None:
+        super().__init__(encoder, options)
+        self.memory = FeatureMemory(encoder.width)
+        self.projector: nn.Module = nn.Identity()
+        # A frozen encoder does not drift, and a projector could only spoil exact features.
+        if options.projector != "none" and encoder.trainable():
+            residual = options.projector == "residual"
+            self.projector = Projector(encoder.width, residual, options.projector_relu)
+
+    def begin_lesson(self, lesson: Lesson) -> None:
+        super().begin_lesson(lesson)
+        self._previous_weights = self.encoder.vector().detach()
+        self._previous_features = lesson.features()
+        if self.options.projector_reset and isinstance(self.projector, Projector):
+            self.projector.reset()
+
+    def loss(self, batch: Batch) -> Tensor:
+        features = self.encoder(batch.inputs)
+        current = self.head.loss(features, batch)
+        if not len(self.memory):
+            return current
+        stored, scores, difficulty = self.memory.draw(self.options.replay_size)
+        replayed = self.projector(stored)
+        all_scores = torch.cat([scores, batch.targets]) / self.head.scores.spread
+        graph = graph_loss(torch.cat([replayed, features]), all_scores, len(scores), self.options)
+        return (
+            current
+            + self.head.score_loss(replayed, scores, difficulty)
+            + self.options.projector_weight * self._projector_loss(features, batch)
+            + self.options.graph_weight * graph
+        )
+
+    @torch.no_grad()
+    def end_lesson(self, lesson: Lesson) -> None:
+        self.memory.features = self.projector(self.memory.features)
+        if self.options.sampling == "ordered":
+            rows = ordered_uniform_sample(lesson.targets, self.options.memory_size)
+        else:
+            rows = torch.randperm(len(lesson))[: self.options.memory_size]
+        self.memory.add(lesson, rows)
+
+    def remembered(self) -> dict[str, int]:
+        return {"scored_features": len(self.memory)}
+
+    def _projector_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        if not isinstance(self.projector, Projector):
+            return features.new_zeros(())
+        if self.encoder.options.augment:  # the earlier encoder must see the same random view
+            previous = self.encoder.as_of(self._previous_weights, batch.inputs)
+        else:
+            previous = self._previous_features[batch.rows]
+        wanted = features if self.options.projector_moves_encoder else features.detach()
+        squares = (self.projector(previous) - wanted).square()
+        return squares.sum(1).mean() if self.options.projector_sum else squares.mean()

@@ -1,0 +1,151 @@
+"""A model in memory: its record, brought to life as an encoder, a task and a method."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from everlearn.data.checks import read_each, settle
+from everlearn.data.sample import Problem, Sample, Source
+from everlearn.devices import seeded
+from everlearn.encoders.assembly import build_encoder
+from everlearn.encoders.readers import PixelReader
+from everlearn.errors import EverlearnError
+from everlearn.lesson import Lesson, decode
+from everlearn.methods.base import Method
+from everlearn.methods.registry import find_method, split_options
+from everlearn.predictions import Prediction
+from everlearn.progress import Progress
+from everlearn.store.records import LessonRecord, ModelRecord, Snapshot
+from everlearn.tasks.base import Task
+from everlearn.tasks.label import LabelTask
+from everlearn.tasks.score import ScoreTask
+from everlearn.training import train
+
+
+class Model:
+    def __init__(self, record: ModelRecord, device: torch.device) -> None:
+        """Untaught. `restore` gives it a saved state."""
+        entry = find_method(record.method)
+        options, encoder_options = split_options(record.method, record.task, record.options)
+        with seeded(record.seed):
+            self.encoder = build_encoder(
+                record.encoder, record.kind, record.input_width, encoder_options, record.seed
+            )
+            self.method: Method[Any, Any] = entry.load()(self.encoder, options).to(device)
+        self.record = record.model_copy(
+            update={
+                "options": options.model_dump() | self.encoder.options.model_dump(),
+                "fingerprint": self.encoder.fingerprint,
+                "preprocessing": self._preprocessing(),
+                "stores": entry.stores,
+            }
+        )
+
+    @property
+    def task(self) -> Task:
+        return (ScoreTask if self.record.task == "score" else LabelTask)(**self.record.targets)
+
+    def snapshot(self) -> Snapshot:
+        state = self.method.state()
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
+        return Snapshot(self.record, safetensors.torch.save(tensors))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        saved = snapshot.record
+        for part, what in (("fingerprint", "weights"), ("preprocessing", "preprocessing")):
+            if getattr(saved, part) != getattr(self.record, part):
+                raise EverlearnError(
+                    f'encoder "{saved.encoder}" differs in its {what} from the one that this '
+                    "model was taught with. Pass a copy of the original as --encoder."
+                )
+        tensors = safetensors.torch.load(snapshot.tensors)
+        if tensors.keys() != self.method.state().keys():
+            raise EverlearnError("the model's manifest was altered: it does not fit its weights.")
+        self.method.restore(tensors)
+        self.record = saved
+
+    def learn(
+        self, source: Source, name: str, seed: int, skip_bad: bool, progress: Progress
+    ) -> None:
+        """On failure the weights are in no useful state; the caller restores a snapshot."""
+        started, earlier = time.perf_counter(), self.record.lessons
+        with (
+            seeded(seed, len(earlier) + 1),
+            decode(source, self.encoder, skip_bad, progress) as decoded,
+            torch.enable_grad(),
+        ):
+            task = self.task.extended(decoded.targets)
+            targets = task.encode(decoded.targets)
+            with closing(Lesson(decoded, targets, self.encoder, not earlier, progress)) as lesson:
+                lesson.run_stem()
+                if lesson.first:
+                    self.encoder.fit_scale(lesson.all_inputs())
+                task = task.calibrated(lesson, self.method.head)
+                train(self.method, lesson, progress)
+        entry = LessonRecord(
+            name=name,
+            n=len(targets),
+            skipped=decoded.skipped,
+            seed=seed,
+            date=datetime.now(UTC).isoformat(timespec="seconds"),
+            seconds=round(time.perf_counter() - started, 2),
+            **self.task.news(decoded.targets),
+        )
+        self.record = self.record.model_copy(
+            update={
+                "targets": task.model_dump(mode="json"),
+                "remembered": self.method.remembered(),
+                "lessons": (*earlier, entry),
+            }
+        )
+
+    @torch.no_grad()
+    def predict(
+        self, source: Source, skip_bad: bool, progress: Progress
+    ) -> list[tuple[Sample | None, Prediction]]:
+        """In input order. A skipped input has no sample and a blank prediction."""
+        task, reader = self.task, self.encoder.reader
+        results: list[tuple[Sample | None, Prediction]] = []
+        problems: list[Problem] = []
+        outcomes, done = read_each(source, reader.read), 0
+        while chunk := list(islice(outcomes, reader.batch_size)):
+            problems += [outcome for outcome in chunk if isinstance(outcome, Problem)]
+            # Once the call is bound to fail, the rest is only checked.
+            if skip_bad or not problems:
+                results += self._predict_chunk(chunk, task)
+            done += len(chunk)
+            progress("Predicting", done, source.count)
+        settle(source, problems, done - len(problems), skip_bad)
+        return results
+
+    def _predict_chunk(
+        self, chunk: list[tuple[Sample, torch.Tensor] | Problem], task: Task
+    ) -> Iterator[tuple[Sample | None, Prediction]]:
+        good = [outcome[1] for outcome in chunk if not isinstance(outcome, Problem)]
+        outputs = iter(self.method(self.encoder.stem(torch.stack(good))).cpu() if good else ())
+        for outcome in chunk:
+            if isinstance(outcome, Problem):
+                yield None, task.blank(outcome.name)
+            else:
+                # An array's pixels must not stay alive until the last input is done.
+                sample = replace(outcome[0], content=Path())
+                yield sample, task.prediction(sample, next(outputs))
+
+    def _preprocessing(self) -> dict[str, Any]:
+        reader = self.encoder.reader
+        if not isinstance(reader, PixelReader):
+            return {}
+        return {
+            "resize": list(reader.canvas),
+            "crop": reader.pixels.size,
+            "mean": list(reader.pixels.mean),
+            "deviation": list(reader.pixels.deviation),
+        }

@@ -1,0 +1,1 @@
+"""The model folder. Nothing here imports torch."""

@@ -1,0 +1,139 @@
+"""Reading a model folder, and changing it so that a reader sees the old model or the new one."""
+
+import logging
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from everlearn.errors import EverlearnError, reason
+from everlearn.store.lock import LOCK, locked
+from everlearn.store.manifest import MANIFEST, Manifest, State, read_manifest
+from everlearn.store.records import LessonRecord, Snapshot
+
+logger = logging.getLogger(__name__)
+
+_OWN_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors(\.partial)?|manifest\.json\.partial")
+
+
+def holds_model(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
+    """The model, and its state before the last lesson if that is kept."""
+    while True:
+        manifest = read_manifest(folder)
+        current = _read_state(folder, manifest.current)
+        previous = manifest.previous and _read_state(folder, manifest.previous)
+        whole = current and (previous or not manifest.previous)
+        if whole or read_manifest(folder) == manifest:  # otherwise a writer came in between
+            break
+    if current is None:
+        way_back = " `everlearn undo` goes back to before the last lesson." if previous else ""
+        raise EverlearnError(f"{folder / manifest.current.file} is missing or damaged.{way_back}")
+    if manifest.previous and previous is None:
+        logger.warning("%s is damaged: undo is not possible", folder / manifest.previous.file)
+    return current, previous
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Hold a model's folder, or a new or empty one. Any other is refused untouched."""
+    if holds_model(folder):
+        read_manifest(folder)
+    elif folder.exists() and not (folder.is_dir() and all(map(_is_litter, folder.iterdir()))):
+        raise EverlearnError(f"{folder} exists and is not an everlearn model. Choose another name.")
+    with locked(folder):
+        yield
+
+
+def write(
+    folder: Path, current: Snapshot, previous: Snapshot | None, replaces: Collection[str] | None
+) -> None:
+    """`replaces` lists the revisions that may be overwritten; None allows any."""
+    with writing(folder):
+        held = read_manifest(folder).current.revision if holds_model(folder) else None
+        if held and replaces is not None and held not in replaces:
+            raise EverlearnError(
+                f"{folder} holds lessons that this learner has not had, which saving would lose. "
+                "Load it and teach that, save elsewhere, or pass overwrite=True."
+            )
+        _commit(folder, current, previous)
+
+
+def undo(folder: Path) -> LessonRecord:
+    """Works even when the current state is damaged. Returns the lesson that was taken back."""
+    read_manifest(folder)
+    with locked(folder):
+        manifest = read_manifest(folder)
+        if manifest.previous is None:
+            raise nothing_to_undo(len(manifest.current.model.lessons))
+        previous = _read_state(folder, manifest.previous)
+        if previous is None:
+            raise EverlearnError(f"{folder / manifest.previous.file} is missing or damaged.")
+        _commit(folder, previous, None)
+    return manifest.current.model.lessons[-1]
+
+
+def nothing_to_undo(lessons: int) -> EverlearnError:
+    if lessons <= 1:
+        return EverlearnError("there is no earlier model to go back to. Start a new one instead.")
+    return EverlearnError("only the last lesson can be undone, and no earlier state is kept.")
+
+
+def _is_litter(path: Path) -> bool:
+    """What an interrupted first save or a file manager leaves behind."""
+    return path.name in (LOCK, ".DS_Store") or bool(_OWN_FILE.fullmatch(path.name))
+
+
+def _read_state(folder: Path, state: State) -> Snapshot | None:
+    try:
+        snapshot = Snapshot(state.model, (folder / state.file).read_bytes())
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise EverlearnError(f"{folder / state.file} cannot be read: {reason(error)}.") from error
+    return snapshot if snapshot.checksum == state.sha256 else None
+
+
+def _commit(folder: Path, current: Snapshot, previous: Snapshot | None) -> None:
+    manifest = Manifest(current=State.of(current), previous=previous and State.of(previous))
+    try:
+        for snapshot in filter(None, (current, previous)):
+            state = State.of(snapshot)
+            if _read_state(folder, state) is None:
+                _replace(folder / state.file, snapshot.tensors)
+        _replace(folder / MANIFEST, manifest.model_dump_json(indent=2).encode())
+    except OSError as error:
+        raise EverlearnError(f"{folder} cannot be written: {reason(error)}.") from error
+    finally:
+        _sweep(folder)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    # So that a power cut cannot keep a later rename and lose this one. Windows has no such call.
+    with suppress(OSError):
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove our files that the manifest on disk does not name."""
+    manifest = read_manifest(folder) if holds_model(folder) else None
+    states = (manifest.current, manifest.previous) if manifest else ()
+    needed = {state.file for state in states if state}
+    for path in folder.iterdir():
+        if _OWN_FILE.fullmatch(path.name) and path.name not in needed:
+            with suppress(OSError):
+                path.unlink()

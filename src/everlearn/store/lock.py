@@ -1,0 +1,44 @@
+"""One writer at a time. Readers need no lock."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from everlearn.errors import EverlearnError, reason
+
+logger = logging.getLogger(__name__)
+
+LOCK = ".lock"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Waits for any other writer. A folder made here is removed again if nothing was saved."""
+    lock = FileLock(folder.resolve() / LOCK, is_singleton=True)
+    made, announced = False, False
+    while True:
+        try:
+            # Inside the loop, as a writer whose first lesson failed takes its folder away.
+            made = made or not folder.exists()
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+            break
+        except Timeout:
+            if not announced:
+                logger.warning("waiting for another process to finish with %s", folder)
+            announced = True
+            time.sleep(0.2)
+        except OSError as error:
+            raise EverlearnError(f"{folder} cannot be written: {reason(error)}.") from error
+    try:
+        yield
+    finally:
+        if made and {path.name for path in folder.iterdir()} <= {LOCK}:
+            with suppress(OSError):
+                (folder / LOCK).unlink()
+                folder.rmdir()
+        lock.release()

@@ -1,0 +1,80 @@
+"""The part of a model that is JSON, and a whole model frozen as that JSON and some bytes."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from everlearn.options import Kind, TaskName
+
+
+class LessonRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    n: int
+    skipped: int
+    seed: int
+    date: str
+    seconds: float
+    score_range: tuple[float, float] | None = None
+    classes: list[str] | None = None
+    new_classes: list[str] | None = None
+
+
+class ModelRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    task: TaskName
+    method: str
+    encoder: str
+    seed: int
+    options: dict[str, Any]
+    """Every one, so that a later change of defaults leaves this model as it is."""
+    kind: Kind
+    input_width: int | None
+    columns: tuple[str, ...]
+    path_column: str | None = None
+    target_column: str | None = None
+    fingerprint: str | None = None
+    preprocessing: dict[str, Any] = Field(default_factory=dict)
+    targets: dict[str, Any] = Field(default_factory=dict)
+    """The classes, or the score range and the errors behind the intervals."""
+    stores: str = "nothing"
+    remembered: dict[str, int] = Field(default_factory=dict)
+    lessons: tuple[LessonRecord, ...] = ()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    record: ModelRecord
+    tensors: bytes
+    """In the safetensors format."""
+
+    @cached_property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.tensors).hexdigest()
+
+    @property
+    def revision(self) -> str:
+        return revision(self.record, self.checksum)
+
+    def with_encoder(self, name: str) -> "Snapshot":
+        return Snapshot(self.record.model_copy(update={"encoder": name}), self.tensors)
+
+    def describe(self) -> dict[str, Any]:
+        record = self.record
+        described = record.model_dump(mode="json", exclude={"targets", "lessons"})
+        known = {key: record.targets.get(key) for key in ("classes", "score_range")}
+        return described | {
+            **{key: value for key, value in known.items() if value is not None},
+            "lessons": [row.model_dump(mode="json", exclude_none=True) for row in record.lessons],
+            "bytes": len(self.tensors),
+        }
+
+
+def revision(record: ModelRecord, checksum: str) -> str:
+    """Names one state of one model."""
+    return hashlib.sha256((record.model_dump_json() + checksum).encode()).hexdigest()

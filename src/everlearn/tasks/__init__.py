@@ -1,0 +1,1 @@
+"""What differs between scoring and labelling: targets, head, base loss and metrics."""

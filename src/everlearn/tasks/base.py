@@ -1,0 +1,53 @@
+"""What a task and its head provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from everlearn.data.sample import Sample, Target
+from everlearn.lesson import Batch, Lesson
+from everlearn.predictions import Prediction
+
+
+class Head(nn.Module, ABC):
+    """Maps features to scores, or to class probabilities."""
+
+    @abstractmethod
+    def begin_lesson(self, lesson: Lesson) -> None:
+        """Make room for the lesson's classes or scores."""
+
+    @abstractmethod
+    def loss(self, features: Tensor, batch: Batch) -> Tensor: ...
+
+
+class Task(BaseModel, ABC):
+    """What a model knows about its targets. A lesson makes a new one and leaves the old."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @abstractmethod
+    def extended(self, targets: Sequence[Target]) -> Self: ...
+
+    @abstractmethod
+    def encode(self, targets: Sequence[Target]) -> Tensor: ...
+
+    @abstractmethod
+    def news(self, targets: Sequence[Target]) -> dict[str, Any]:
+        """What these targets bring, for the lesson's record."""
+
+    def calibrated(self, lesson: Lesson, head: Head) -> Self:
+        """Learn what can be learnt from a lesson that the model has not been trained on yet."""
+        return self
+
+    @abstractmethod
+    def prediction(self, sample: Sample, output: Tensor) -> Prediction: ...
+
+    @abstractmethod
+    def blank(self, name: str) -> Prediction:
+        """The row of a skipped input."""
+
+    @abstractmethod
+    def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]: ...

@@ -1,0 +1,66 @@
+"""A linear head that grows as classes arrive."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from everlearn.lesson import Batch, Lesson
+from everlearn.tasks.base import Head
+
+_RANDOM_DEVIATION = 0.02
+# A node started at a class mean gives about this multiple of a feature's cosine to that mean.
+_COSINE_SCALE = 16.0
+
+
+class Classifier(Head):
+    """One node, a row and a bias, per class. Classes are numbered in order of arrival."""
+
+    reference_norm: Tensor
+
+    def __init__(self, width: int, node_start: Literal["mean", "random"], mask: bool) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.zeros(0, width)), nn.Parameter(torch.zeros(0))
+        self.register_buffer("reference_norm", torch.ones(()))
+        self.node_start, self.mask = node_start, mask
+
+    @property
+    def class_count(self) -> int:
+        return len(self.weight)
+
+    def begin_lesson(self, lesson: Lesson) -> None:
+        if lesson.first and self.node_start == "mean":
+            self.reference_norm = lesson.features().norm(dim=1).mean().clamp(min=1e-6)
+        self.taught = lesson.targets.unique()
+        self.add_nodes(self.taught[self.taught >= self.class_count], lesson)
+
+    def add_nodes(self, classes: Tensor, lesson: Lesson) -> None:
+        rows = _RANDOM_DEVIATION * torch.randn(len(classes), self.weight.shape[1])
+        if self.node_start == "mean" and len(classes):
+            features = lesson.features()
+            means = torch.stack([features[lesson.targets == c].mean(0) for c in classes])
+            rows = functional.normalize(means) * _COSINE_SCALE / self.reference_norm
+        self.append(classes, rows.to(self.weight.device), self.bias.new_zeros(len(classes)))
+
+    def append(self, classes: Tensor, rows: Tensor, biases: Tensor) -> None:
+        self.weight = nn.Parameter(torch.cat([self.weight, rows]).detach())
+        self.bias = nn.Parameter(torch.cat([self.bias, biases]).detach())
+
+    def logits(self, features: Tensor) -> Tensor:
+        return functional.linear(features, self.weight, self.bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.logits(features).softmax(1)
+
+    def loss(self, features: Tensor, batch: Batch) -> Tensor:
+        return self.cross_entropy(self.logits(features), batch.targets)
+
+    def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return functional.cross_entropy(only(logits, self.taught) if self.mask else logits, targets)
+
+
+def only(logits: Tensor, classes: Tensor) -> Tensor:
+    """Takes every other class out of the competition."""
+    allowed = torch.isin(torch.arange(logits.shape[1], device=logits.device), classes)
+    return logits.masked_fill(~allowed, -torch.inf)

@@ -1,0 +1,63 @@
+"""Predicting a label: the classes, known by their names, and the metrics."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from everlearn.data.sample import Sample, Target
+from everlearn.predictions import LabelPrediction
+from everlearn.tasks.base import Task
+
+logger = logging.getLogger(__name__)
+
+
+class LabelTask(Task):
+    classes: tuple[str, ...] = ()
+
+    def extended(self, targets: Sequence[Target]) -> Self:
+        new = self._new(targets)
+        spellings = {name.casefold(): name for name in self.classes}
+        for name in new:
+            if (twin := spellings.setdefault(name.casefold(), name)) != name:
+                logger.warning('"%s" and "%s" differ only in case, and are two classes', twin, name)
+        return self.model_copy(update={"classes": (*self.classes, *new)})
+
+    def encode(self, targets: Sequence[Target]) -> Tensor:
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return torch.tensor([numbers[str(target)] for target in targets])
+
+    def news(self, targets: Sequence[Target]) -> dict[str, Any]:
+        return {"classes": sorted(set(map(str, targets))), "new_classes": self._new(targets)}
+
+    def prediction(self, sample: Sample, output: Tensor) -> LabelPrediction:
+        return LabelPrediction(sample.name, self.classes[int(output.argmax())], float(output.max()))
+
+    def blank(self, name: str) -> LabelPrediction:
+        return LabelPrediction(name, None, None)
+
+    def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
+        right = [s.target == p.label for s, p in zip(samples, predictions, strict=True)]
+        if untaught := self._new([str(sample.target) for sample in samples]):
+            logger.warning("never taught, so counted as wrong: %s", ", ".join(untaught[:12]))
+        return {
+            "n": len(right),
+            "accuracy": fmean(right),
+            "per_class": _shares((str(sample.target) for sample in samples), right),
+            "per_domain": _shares((sample.domain for sample in samples), right),
+        }
+
+    def _new(self, targets: Sequence[Target]) -> list[str]:
+        return sorted(set(map(str, targets)).difference(self.classes))
+
+
+def _shares(groups: Iterable[str | None], right: Sequence[bool]) -> dict[str, float]:
+    outcomes = defaultdict(list)
+    for group, outcome in zip(groups, right, strict=True):
+        if group is not None:
+            outcomes[group].append(outcome)
+    return {group: fmean(outcomes[group]) for group in sorted(outcomes)}

@@ -1,0 +1,86 @@
+"""MAGR's probabilistic regressor, the head of every scoring method."""
+
+import torch
+from torch import Tensor, nn
+
+from everlearn.lesson import Batch, Lesson
+from everlearn.tasks.base import Head
+
+# The paper starts with noise of one point on scores that spread over about fifteen.
+_STANDARD_LOG_VARIANCE = -5.4
+
+
+class Moments(nn.Module):
+    """The mean and spread of every value seen so far."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("count", "mean", "variance"):
+            self.register_buffer(name, torch.zeros(()))
+
+    def add(self, values: Tensor) -> None:
+        variance, mean = torch.var_mean(values, correction=0)
+        self.count += len(values)
+        share, step = len(values) / self.count, mean - self.mean
+        self.variance += share * (variance - self.variance + (1 - share) * step.square())
+        self.mean += share * step
+
+    @property
+    def spread(self) -> Tensor:
+        """While all values are tied, a small share of their size stands in."""
+        tied = torch.where(self.mean == 0, 1.0, 0.01 * self.mean.abs())
+        deviation = self.variance.sqrt()
+        return torch.where(deviation > 1e-6 * self.mean.abs(), deviation, tied)
+
+
+class Regressor(Head):
+    """Predicts the score per unit of difficulty, in the user's units.
+
+    Inside, it works in standard deviations of all scores taught so far, so that learning rates
+    and loss weights mean the same on any scale.
+    """
+
+    def __init__(self, width: int, standardise: bool) -> None:
+        super().__init__()
+        self.hidden = nn.Sequential(
+            nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU()
+        )
+        self.mean, self.log_variance = nn.Linear(128, 1), nn.Linear(128, 1)
+        # Left empty, both stand for a mean of 0 and a spread of 1: the scores' raw units.
+        self.scores, self.outputs = Moments(), Moments()
+        self.standardise = standardise
+        if standardise:
+            nn.init.constant_(self.log_variance.bias, _STANDARD_LOG_VARIANCE)
+
+    @torch.no_grad()
+    def begin_lesson(self, lesson: Lesson) -> None:
+        if not self.standardise:
+            return
+        old_mean, old_spread = self.outputs.mean.clone(), self.outputs.spread
+        self.scores.add(lesson.targets)
+        self.outputs.add(lesson.targets / lesson.difficulty)
+        if not lesson.first:
+            # The last layer absorbs the change of scale, so no prediction moves.
+            self.mean.weight *= old_spread / self.outputs.spread
+            self.mean.bias.mul_(old_spread).add_(old_mean - self.outputs.mean)
+            self.mean.bias /= self.outputs.spread
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self._in_units(self.mean(self.hidden(features)))
+
+    def loss(self, features: Tensor, batch: Batch) -> Tensor:
+        return self.score_loss(features, batch.targets, batch.difficulty)
+
+    def score_loss(self, features: Tensor, scores: Tensor, difficulty: Tensor) -> Tensor:
+        """The squared error of one draw from each predicted distribution."""
+        hidden = self.hidden(features)
+        noise = torch.randn(len(features), 1).to(features.device)
+        draw = self.mean(hidden) + noise * (self.log_variance(hidden) / 2).exp()
+        return ((difficulty * self._in_units(draw) - scores) / self.scores.spread).square().mean()
+
+    def _in_units(self, standard: Tensor) -> Tensor:
+        return self.outputs.mean + self.outputs.spread * standard.squeeze(1)

@@ -1,0 +1,98 @@
+"""Predicting a score: its range, its intervals and its metrics."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from everlearn.data.sample import Sample, Target
+from everlearn.lesson import Lesson
+from everlearn.predictions import ScorePrediction
+from everlearn.tasks.base import Head, Task
+
+_DEVIATIONS_FOR_90_PERCENT = NormalDist().inv_cdf(0.95)
+_ROWS_FOR_FIRST_ERRORS = 1000
+
+
+class ScoreTask(Task):
+    score_range: tuple[float, float] | None = None
+    error_count: int = 0
+    error_squares: float = 0.0
+    """Summed over samples that the model had not been trained on, per unit of difficulty."""
+
+    def extended(self, targets: Sequence[Target]) -> Self:
+        scores = [*map(float, targets), *(self.score_range or ())]
+        return self.model_copy(update={"score_range": (min(scores), max(scores))})
+
+    def encode(self, targets: Sequence[Target]) -> Tensor:
+        return torch.tensor(targets, dtype=torch.float32)
+
+    def news(self, targets: Sequence[Target]) -> dict[str, Any]:
+        return {"score_range": [min(targets), max(targets)]}
+
+    @torch.no_grad()
+    def calibrated(self, lesson: Lesson, head: Head) -> Self:
+        features, wanted = lesson.features(), lesson.targets / lesson.difficulty
+        if lesson.first:
+            squares = len(lesson) * _left_out_error(features.cpu(), wanted.cpu())
+        else:
+            squares = float((head(features) - wanted).cpu().double().square().sum())
+        return self.model_copy(
+            update={
+                "error_count": self.error_count + len(lesson),
+                "error_squares": self.error_squares + squares,
+            }
+        )
+
+    def prediction(self, sample: Sample, output: Tensor) -> ScorePrediction:
+        difficulty = sample.difficulty or 1.0
+        score = difficulty * float(output)
+        error = math.sqrt(self.error_squares / self.error_count)
+        margin = difficulty * _DEVIATIONS_FOR_90_PERCENT * error
+        return ScorePrediction(sample.name, score, score - margin, score + margin)
+
+    def blank(self, name: str) -> ScorePrediction:
+        return ScorePrediction(name, None, None, None)
+
+    def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
+        true = np.array([sample.target for sample in samples])
+        scores, low, high = np.array([(p.score, p.low, p.high) for p in predictions]).T
+        mean_square, extent = float(np.mean((scores - true) ** 2)), float(np.ptp(true))
+        return {
+            "n": len(true),
+            "spearman": spearman(scores, true),
+            "mae": float(np.abs(scores - true).mean()),
+            "rmse": math.sqrt(mean_square),
+            "relative_l2": 100 * mean_square / extent**2 if extent else None,
+            "coverage": float(np.mean((low <= true) & (true <= high))),
+        }
+
+
+def spearman(predicted: ArrayLike, true: ArrayLike) -> float | None:
+    """None where either side is constant, which leaves it undefined."""
+    from scipy.stats import spearmanr
+
+    if not (np.ptp(predicted) and np.ptp(true)):
+        return None
+    return float(spearmanr(predicted, true).statistic)
+
+
+def _left_out_error(features: Tensor, scores: Tensor) -> float:
+    """Before the first lesson there is no model to test, so a ridge regression stands in.
+
+    Its leave-one-out errors come in closed form and cost no training data.
+    """
+    from sklearn.linear_model import RidgeCV
+
+    rows = torch.randperm(len(scores))[:_ROWS_FOR_FIRST_ERRORS]
+    inputs, wanted = features[rows].double().numpy(), scores[rows].double().numpy()
+    total_variance = inputs.var(axis=0).sum()
+    if len(rows) < 3 or not total_variance > 0:
+        return float(wanted.var() or np.square(wanted).mean())
+    ridge = RidgeCV(alphas=total_variance * np.logspace(-3, 3, 13)).fit(inputs, wanted)
+    return float(-ridge.best_score_)

@@ -1,0 +1,59 @@
+"""The one gradient loop."""
+
+import math
+from typing import Any
+
+import torch
+
+from everlearn.errors import EverlearnError
+from everlearn.lesson import Lesson
+from everlearn.methods.base import Method
+from everlearn.progress import Progress
+
+
+def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> None:
+    options = method.options
+    method.begin_lesson(lesson)
+    optimiser = _optimiser(method, lesson.first)
+    done, steps = 0, options.epochs * math.ceil(len(lesson) / options.batch_size)
+    progress("Training", done, steps)
+    for epoch in range(options.epochs):
+        method.begin_epoch(epoch)
+        for batch in lesson.shuffled(options.batch_size):
+            loss = method.loss(batch)
+            _require_finite(loss, "the loss")
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            method.after_step()
+            done += 1
+            progress("Training", done, steps)
+    method.end_lesson(lesson)
+    for name, tensor in method.state().items():
+        _require_finite(tensor, name)
+
+
+def _optimiser(method: Method[Any, Any], first: bool) -> torch.optim.Optimizer:
+    """A new one for each lesson, so that no optimiser state needs saving."""
+    options = method.options
+    slowdown = 1.0 if first else options.encoder_slowdown
+    groups: dict[float, list[torch.Tensor]] = {}
+    for name, weight in method.named_parameters():
+        if weight.requires_grad:
+            pretrained = name.startswith("encoder.backbone.")
+            rate = options.pretrained_rate if pretrained else options.learning_rate
+            rate *= slowdown if name.startswith("encoder.") else 1.0
+            groups.setdefault(rate, []).append(weight)
+    return torch.optim.Adam(
+        [{"params": weights, "lr": rate} for rate, weights in groups.items()],
+        weight_decay=getattr(options, "weight_decay", 0.0),
+        fused=True,
+    )
+
+
+def _require_finite(tensor: torch.Tensor, what: str) -> None:
+    if not tensor.isfinite().all():
+        raise EverlearnError(
+            f"{what} stopped being finite, so the lesson was abandoned. Check the data for "
+            "extreme values; a new model can also take a lower learning_rate."
+        )
