@@ -39,7 +39,9 @@ def _probe(pixels: Pixels) -> torch.Tensor:
 def _convnet(stages: list[nn.Module], pixels: Pixels) -> Backbone:
     outputs = stage_outputs(stages, _probe(pixels))
     # Some timm networks, Swin among them, keep their channels last.
-    channels_last = [out.ndim == 3 or (out.ndim == 4 and out.shape[2] != out.shape[3]) for out in outputs]
+    channels_last = [
+        out.ndim == 3 or (out.ndim == 4 and out.shape[2] != out.shape[3]) for out in outputs
+    ]
     axes = [-1 if last else 1 for last in channels_last]
     blocks = [
         Block(index, stage, outputs[index].shape[axes[index]], channel_axis=axes[index])

@@ -33,7 +33,10 @@ def xclip(model: Any, pixels: Pixels) -> Backbone:
             nn.Sequential(
                 Call(vision.embeddings, interpolate_pos_encoding=True), vision.pre_layernorm
             ),
-            [(Call(layer, attention_mask=None), layer.self_attn) for layer in vision.encoder.layers],
+            [
+                (Call(layer, attention_mask=None), layer.self_attn)
+                for layer in vision.encoder.layers
+            ],
             nn.Sequential(ClassToken(vision.post_layernorm), model.visual_projection),
             vision.config.hidden_size,
             pixels,

@@ -36,7 +36,8 @@ class Magr(Method[MagrOptions, Regressor]):
         if not len(self.memory):
             return current
         stored, scores, difficulty = self.memory.draw(self.options.replay_size)
-        replayed = self.projector(stored)
+        with torch.set_grad_enabled(self.options.replay_moves_projector):
+            replayed = self.projector(stored)
         all_scores = torch.cat([scores, batch.targets]) / self.head.scores.spread
         graph = graph_loss(torch.cat([replayed, features]), all_scores, len(scores), self.options)
         return (

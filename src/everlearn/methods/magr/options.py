@@ -25,6 +25,8 @@ class MagrOptions(ScoreTraining):
     """Sum that loss over coordinates, as the paper's text does, instead of averaging."""
     projector_moves_encoder: bool = False
     """Let that loss reach the encoder, as the paper's text does."""
+    replay_moves_projector: bool = True
+    """Let the replay and graph losses reach the projector, as the paper does."""
     projector_relu: bool = False
     """End the projector with a ReLU, as the authors' code does."""
     projector_reset: bool = False

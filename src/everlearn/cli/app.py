@@ -1,0 +1,44 @@
+"""The `everlearn` command."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from everlearn.cli import demo, inspecting, predicting, teaching
+from everlearn.cli.terminal import Warnings, tell
+from everlearn.errors import EverlearnError
+
+app = typer.Typer(
+    help="Teach a vision model in instalments. It keeps what it learnt and none of the raw data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    teaching.learn,
+    predicting.predict,
+    predicting.evaluate,
+    inspecting.info,
+    teaching.undo,
+    inspecting.methods,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    # The libraries' loading reports would bury our own messages.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    logging.getLogger("everlearn").handlers = [Warnings()]
+    try:
+        app(prog_name="everlearn")
+    except EverlearnError as error:
+        tell(f"error: {error}")
+        sys.exit(2)

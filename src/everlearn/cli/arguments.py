@@ -1,0 +1,38 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from everlearn.errors import EverlearnError
+
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The model's folder.")]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A folder of classes, a table or an .npz file.")
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or another torch device.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without unusable rows and files.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+PathColumn = Annotated[str | None, Option(help='The table\'s column of paths, if not "path".')]
+TargetColumn = Annotated[
+    str | None, Option(help='The table\'s column of targets, if not "score" or "label".')
+]
+Encoding = Annotated[str | None, Option(help="The table's text encoding, if not UTF-8.")]
+EncoderCopy = Annotated[
+    str | None, Option("--encoder", help="Another copy of the model's pretrained weights.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="An option; `everlearn methods` lists them."),
+]
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    options = {}
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise EverlearnError(f'--set takes KEY=VALUE, not "{setting}".')
+        options[key.strip().replace("-", "_")] = value.strip()
+    return options

@@ -1,0 +1,113 @@
+"""`predict` and `evaluate`."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import astuple, fields
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from everlearn.cli import arguments
+from everlearn.cli.terminal import printable, progress_bar, show, show_json, show_table, tell
+from everlearn.errors import EverlearnError, counted, reason
+from everlearn.predictions import Prediction
+
+# A spreadsheet runs a cell that starts like this, unless it is a bare number or sign.
+_FORMULA = re.compile(r"[=@]|[+-](?![\d.]*$)")
+
+
+def predict(
+    model: arguments.ModelFolder,
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Files, folders, tables or .npz files.")
+    ],
+    output: Annotated[Path | None, Option(help="Write the CSV here.")] = None,
+    encoder: arguments.EncoderCopy = None,
+    device: arguments.Device = "auto",
+    skip_bad: arguments.SkipBad = False,
+    path_column: arguments.PathColumn = None,
+    encoding: arguments.Encoding = None,
+) -> None:
+    """Predict a score or a label for each input, as CSV."""
+    if output:
+        _check_output(output, model, inputs)
+    from everlearn.learner import Learner
+
+    with progress_bar() as progress:
+        learner = Learner.load(model, encoder=encoder, device=device, progress=progress)
+        predictions = learner.predict(
+            inputs, skip_bad=skip_bad, path_column=path_column, encoding=encoding
+        )
+    if output is None:
+        sys.stdout.write(_as_csv(predictions))
+        return
+    try:
+        output.write_text(_as_csv(predictions), encoding="utf-8")
+    except OSError as error:
+        raise EverlearnError(f"{output} cannot be written: {reason(error)}.") from error
+    tell(f"Wrote {counted(len(predictions), 'prediction')} to {output}.")
+
+
+def evaluate(
+    model: arguments.ModelFolder,
+    data: arguments.Data,
+    as_json: arguments.AsJson = False,
+    encoder: arguments.EncoderCopy = None,
+    device: arguments.Device = "auto",
+    skip_bad: arguments.SkipBad = False,
+    path_column: arguments.PathColumn = None,
+    target_column: arguments.TargetColumn = None,
+    encoding: arguments.Encoding = None,
+) -> None:
+    """Measure a model on data whose scores or labels are known."""
+    from everlearn.learner import Learner
+
+    with progress_bar() as progress:
+        metrics = Learner.load(model, encoder=encoder, device=device, progress=progress).evaluate(
+            data,
+            skip_bad=skip_bad,
+            path_column=path_column,
+            target_column=target_column,
+            encoding=encoding,
+        )
+    if as_json:
+        show_json(metrics)
+        return
+    groups = {name: value for name, value in metrics.items() if isinstance(value, dict)}
+    show_table((name, _figure(value)) for name, value in metrics.items() if name not in groups)
+    for name, shares in groups.items():
+        if shares:
+            show(f"\naccuracy {name.replace('_', ' ')}")
+            show_table(((group, _figure(share)) for group, share in shares.items()), indent="  ")
+
+
+def _check_output(output: Path, model: Path, inputs: Sequence[Path]) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise EverlearnError(f"{output} cannot be written: it is not a file in an existing folder.")
+    is_models = output.resolve().parent == model.resolve() and output.suffix != ".csv"
+    if is_models or output.resolve() in map(Path.resolve, inputs):
+        raise EverlearnError(f"{output} is an input or part of the model. Choose another --output.")
+
+
+def _figure(value: float | None) -> str:
+    return (
+        "undefined" if value is None else str(value) if isinstance(value, int) else f"{value:.4g}"
+    )
+
+
+def _as_csv(predictions: Sequence[Prediction]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(field.name for field in fields(predictions[0]))
+    writer.writerows(map(_cell, astuple(prediction)) for prediction in predictions)
+    return text.getvalue()
+
+
+def _cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return printable(f"'{value}" if _FORMULA.match(value) else value)
+    return "" if value is None else f"{value:.7g}"

@@ -1,0 +1,85 @@
+"""`learn` and `undo`, the commands that change a model."""
+
+import time
+from typing import Annotated, Any, cast
+
+from typer import Option
+
+from everlearn.cli import arguments, summaries
+from everlearn.cli.terminal import progress_bar, show, show_table
+from everlearn.errors import counted
+from everlearn.options import TaskName
+from everlearn.settings import refuse_contradictions
+from everlearn.store import folder as store
+from everlearn.store.manifest import read_manifest
+
+
+def learn(
+    model: arguments.ModelFolder,
+    data: arguments.Data,
+    name: Annotated[str | None, Option(help="A name for the lesson.")] = None,
+    task: Annotated[str | None, Option(help="score or label. Default: from the data.")] = None,
+    method: Annotated[str | None, Option(help="Default: magr for scores, icon for labels.")] = None,
+    encoder: Annotated[
+        str | None,
+        Option(help="A Hugging Face or timm name, a folder, or i3d:CHECKPOINT."),
+    ] = None,
+    settings: arguments.Settings = None,
+    seed: Annotated[int | None, Option(help="Default: the first lesson's, or 0.")] = None,
+    device: arguments.Device = "auto",
+    skip_bad: arguments.SkipBad = False,
+    path_column: arguments.PathColumn = None,
+    target_column: arguments.TargetColumn = None,
+    encoding: arguments.Encoding = None,
+) -> None:
+    """Create a model, or teach it one more lesson."""
+    started, options = time.perf_counter(), arguments.parse_settings(settings)
+    with store.writing(model), progress_bar() as progress:
+        from everlearn.learner import Learner
+
+        if store.holds_model(model):
+            refuse_contradictions(read_manifest(model).current.model, task, method, options)
+            learner = Learner.load(model, encoder=encoder, device=device, progress=progress)
+        else:
+            learner = Learner(
+                cast(TaskName | None, task),
+                method,
+                encoder,
+                options=options,
+                seed=seed or 0,
+                device=device,
+                progress=progress,
+            )
+        learner.learn(
+            data,
+            name=name,
+            seed=seed,
+            skip_bad=skip_bad,
+            path_column=path_column,
+            target_column=target_column,
+            encoding=encoding,
+        )
+        learner.save(model)
+    _show_lesson(learner.info(), time.perf_counter() - started)
+
+
+def undo(model: arguments.ModelFolder) -> None:
+    """Go back to before the last lesson."""
+    lesson = store.undo(model)
+    left = counted(len(read_manifest(model).current.model.lessons), "lesson")
+    show(f'Took back "{lesson.name}". The model now has {left}.')
+
+
+def _show_lesson(info: dict[str, Any], seconds: float) -> None:
+    lesson = info["lessons"][-1]
+    skipped = f", {lesson['skipped']:,} skipped" if lesson["skipped"] else ""
+    show(f'Learnt "{lesson["name"]}" with {info["method"]} on {info["encoder"]}.')
+    rows = [
+        ("brought", summaries.news(lesson)),
+        ("took", f"{seconds:.1f} s for {counted(lesson['n'], 'sample')}{skipped}"),
+        ("knows", f"{summaries.knowledge(info)}, from {counted(len(info['lessons']), 'lesson')}"),
+        ("stores", summaries.storage(info)),
+    ]
+    if info["columns"] and len(info["lessons"]) == 1:
+        rows.insert(0, ("features", summaries.names(info["columns"])))
+    show_table(rows, indent="  ")

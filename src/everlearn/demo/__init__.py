@@ -1,1 +1,0 @@
-"""Both jobs end to end, on data that needs no download."""
