@@ -186,12 +186,13 @@ class Learner:
         )
 
     def _new_model(self, source: Source, request: Request) -> tuple[Source, Model]:
-        assert source.task is not None
-        method = self._method or DEFAULT_METHODS[source.task]
-        split_options(method, source.task, self._options)
+        task = source.task
+        assert task is not None
+        method = self._method or DEFAULT_METHODS[task]
+        split_options(method, task, self._options)
         source, kind, input_width = inspect(source)
         record = ModelRecord(
-            task=source.task,
+            task=task,
             method=method,
             encoder=self._encoder or DEFAULT_ENCODERS[kind],
             seed=self._seed,

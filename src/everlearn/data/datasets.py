@@ -14,6 +14,8 @@ _ORIGIN = "the Dataset"
 
 
 def open_dataset(dataset: Any, request: Request) -> Source:
+    if hasattr(dataset, "batch_sampler"):
+        raise EverlearnError("a DataLoader gives batches, not inputs. Pass its .dataset instead.")
     count = len(dataset) if isinstance(dataset, Sized) else None
     indexed = count is not None and not hasattr(dataset, "__iter__")
     items = (dataset[i] for i in range(count or 0)) if indexed else iter(dataset)

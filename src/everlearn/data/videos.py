@@ -1,8 +1,10 @@
 """Evenly spaced frames of a video file, upright. Only those frames are converted."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -42,8 +44,8 @@ def read_frames(
             length = float((stamps[-1] - stamps[0]) * tick)
             raise BadSampleError(f"no frame lies between start and end; it lasts {length:.1f} s")
         wanted = [first + position for position in spread_positions(stop - first, count)]
-        with _open(path) as container:
-            yield from _decode(container, stamps, wanted, seek=first > 0)
+        with closing(_numbered_frames(path, stamps, wanted[0] if first else 0)) as frames:
+            yield from _pick(frames, wanted)
     except av.FFmpegError as error:
         raise BadSampleError(f"it is not a readable video: {reason(error)}") from error
 
@@ -81,17 +83,27 @@ def _timestamps(container: InputContainer, stream: VideoStream) -> list[int]:
     return sorted(stamps)
 
 
-def _decode(
-    container: InputContainer, stamps: list[int], wanted: list[int], seek: bool
-) -> Iterator[Image.Image]:
-    stream = _main_stream(container)
-    if seek:
-        container.seek(stamps[wanted[0]], stream=stream)
-    position, done, frame = -1, 0, None
-    for frame in container.decode(stream):
-        # A seek lands on some earlier key frame; from there, counting is safer than timestamps.
-        landed = seek and position < 0 and frame.pts is not None
-        position = bisect_left(stamps, frame.pts or 0) if landed else position + 1
+def _numbered_frames(
+    path: Path, stamps: list[int], earliest: int
+) -> Generator[tuple[int, av.VideoFrame], None, None]:
+    """From frame number `earliest` or some frame before it."""
+    if earliest:
+        with _open(path) as container:
+            stream = _main_stream(container)
+            container.seek(stamps[earliest], stream=stream)
+            frames = container.decode(stream)
+            landed = next(frames, None)
+            # In formats with no index, such as a camcorder's MPEG-TS, a seek can overshoot.
+            if landed and landed.pts is not None and landed.pts <= stamps[earliest]:
+                yield from enumerate(chain([landed], frames), bisect_left(stamps, landed.pts))
+                return
+    with _open(path) as container:
+        yield from enumerate(container.decode(_main_stream(container)))
+
+
+def _pick(frames: Iterator[tuple[int, av.VideoFrame]], wanted: list[int]) -> Iterator[Image.Image]:
+    done, frame = 0, None
+    for position, frame in frames:
         while wanted[done] <= position:
             yield _upright(frame)
             done += 1

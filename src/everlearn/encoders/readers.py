@@ -74,8 +74,8 @@ class PixelReader:
 
     def read(self, sample: Sample) -> Tensor:
         pictures = read_pictures(sample, self.kind, self.frames)
-        stack = torch.from_numpy(np.stack([self._resized(picture) for picture in pictures]))
-        stack = stack.permute(0, 3, 1, 2)
+        arrays = [np.asarray(self._resized(picture)) for picture in pictures]
+        stack = torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2)
         return stack[0] if self.kind == "image" else stack
 
     def view(self, batch: Tensor, augment: bool) -> Tensor:

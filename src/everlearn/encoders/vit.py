@@ -34,7 +34,7 @@ class _TimmEmbedding(nn.Module):
 def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
     model = getattr(model, "vision_model", model)
     width = model.config.hidden_size
-    layers = next(module for module in model.modules() if isinstance(module, nn.ModuleList))
+    layers: Any = next(module for module in model.modules() if isinstance(module, nn.ModuleList))
     if model.config.model_type == "clip_vision_model":
         embed = Call(model.embeddings, interpolate_pos_encoding=True)
         return transformer(

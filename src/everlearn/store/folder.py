@@ -26,7 +26,7 @@ def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
     while True:
         manifest = read_manifest(folder)
         current = _read_state(folder, manifest.current)
-        previous = manifest.previous and _read_state(folder, manifest.previous)
+        previous = _read_state(folder, manifest.previous) if manifest.previous else None
         whole = current and (previous or not manifest.previous)
         if whole or read_manifest(folder) == manifest:  # otherwise a writer came in between
             break
@@ -99,7 +99,9 @@ def _read_state(folder: Path, state: State) -> Snapshot | None:
 
 
 def _commit(folder: Path, current: Snapshot, previous: Snapshot | None) -> None:
-    manifest = Manifest(current=State.of(current), previous=previous and State.of(previous))
+    manifest = Manifest(
+        current=State.of(current), previous=State.of(previous) if previous else None
+    )
     try:
         for snapshot in filter(None, (current, previous)):
             state = State.of(snapshot)

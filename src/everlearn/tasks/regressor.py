@@ -65,9 +65,9 @@ class Regressor(Head):
         self.outputs.add(lesson.targets / lesson.difficulty)
         if not lesson.first:
             # The last layer absorbs the change of scale, so no prediction moves.
-            self.mean.weight *= old_spread / self.outputs.spread
-            self.mean.bias.mul_(old_spread).add_(old_mean - self.outputs.mean)
-            self.mean.bias /= self.outputs.spread
+            ratio = old_spread / self.outputs.spread
+            self.mean.weight.mul_(ratio)
+            self.mean.bias.mul_(ratio).add_((old_mean - self.outputs.mean) / self.outputs.spread)
 
     def forward(self, features: Tensor) -> Tensor:
         return self._in_units(self.mean(self.hidden(features)))

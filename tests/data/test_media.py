@@ -1,0 +1,107 @@
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from synthetic import coloured_images, grey_frames, write_video
+
+from everlearn import EverlearnError, Learner
+from everlearn.data.content import read_pictures
+from everlearn.data.sample import Sample
+
+LEVELS = np.arange(0, 240, 6)
+
+
+def pictures(content, kind="image", frames=1, **cut):
+    return list(read_pictures(Sample("", "", content, **cut), kind, frames))
+
+
+def frame_numbers(content, frames, **cut):
+    return [round(np.mean(picture) / 6) for picture in pictures(content, "video", frames, **cut)]
+
+
+def thumbnail(picture):
+    return np.asarray(picture.resize((8, 8), Image.Resampling.BOX), dtype=float)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [("mp4", "libx264"), ("mkv", "libx264"), ("avi", "mpeg4"), ("ts", "libx264")],
+)
+def test_frames_are_evenly_spaced_between_start_and_end(suffix, codec, tmp_path):
+    video = write_video(tmp_path / f"clip.{suffix}", grey_frames(LEVELS), codec=codec)
+    assert frame_numbers(video, 4) == [5, 15, 25, 35]
+    assert frame_numbers(video, 2, start=1.0, end=3.0) == [15, 25]
+    assert frame_numbers(video, 4, start=3.8) == [38, 38, 39, 39]
+
+
+def test_a_folder_of_frames_is_read_in_counting_order(tmp_path):
+    for number, frame in enumerate(grey_frames(LEVELS)):
+        Image.fromarray(frame).save(tmp_path / f"frame{number}.png")
+    assert frame_numbers(tmp_path, 4) == frame_numbers(grey_frames(LEVELS), 4) == [5, 15, 25, 35]
+    assert frame_numbers(tmp_path, 2, start=10, end=30) == [15, 25]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_cut_off_video_is_named_before_training(suffix, vit, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), np.uint8)
+    whole = write_video(tmp_path / f"whole.{suffix}", noise)
+    (cut := tmp_path / f"cut.{suffix}").write_bytes(whole.read_bytes()[: whole.stat().st_size // 2])
+    activities = set()
+    learner = Learner(encoder=vit, progress=lambda activity, *_: activities.add(activity))
+    with pytest.raises(EverlearnError, match=rf"cut\.{suffix}: .*(cut off|not a readable video)"):
+        learner.learn([whole, cut], [1.0, 2.0])
+    assert activities == {"Reading"}
+
+
+def test_a_cut_off_jpeg_is_named(vit, tmp_path):
+    Image.fromarray(coloured_images(["red"], side=64)[0][0]).save(path := tmp_path / "cut.jpg")
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(EverlearnError, match=r"cut\.jpg: it is not a readable image"):
+        Learner(encoder=vit).learn([path], ["red"])
+
+
+def test_a_playlist_named_as_a_video_opens_no_other_file(vit, tmp_path):
+    write_video(tmp_path / "other.mp4", grey_frames(LEVELS))
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    with pytest.raises(EverlearnError, match="not a readable video"):
+        Learner(encoder=vit).learn([tmp_path / "list.mp4"], [1.0])
+
+
+def test_sixteen_bit_grey_keeps_its_shades_and_transparency_is_white(tmp_path):
+    Image.fromarray(np.full((2, 2), 0x8000, np.uint16)).save(tmp_path / "deep.png")
+    Image.new("RGBA", (2, 2), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    assert pictures(tmp_path / "deep.png")[0].getpixel((0, 0)) == (128, 128, 128)
+    assert pictures(tmp_path / "clear.png")[0].getpixel((0, 0)) == (255, 255, 255)
+
+
+@pytest.mark.parametrize("kind", ["image", "video"])
+def test_files_from_real_cameras_and_editors_open(kind, real_data):
+    files = sorted((real_data / "formats" / f"{kind}s").iterdir())
+    assert len(files) > 10
+    for file in files:
+        count = 3 if kind == "video" else 1
+        assert [picture.mode for picture in pictures(file, kind, count)] == ["RGB"] * count, file
+
+
+def test_photos_are_turned_upright(real_data):
+    upright, *turned = (
+        thumbnail(pictures(file)[0]) for file in sorted(real_data.glob("formats/images/exif*.jpg"))
+    )
+    assert len(turned) == 4
+    assert all(abs(picture - upright).mean() < 5 for picture in turned)
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_video_with_a_rotation_tag_is_turned(degrees, tmp_path):
+    upright = np.zeros((32, 48, 3), np.uint8)
+    upright[:16, :16] = 255
+    # The tag says how far to turn the stored picture counter-clockwise.
+    stored = np.ascontiguousarray(np.rot90(upright, -degrees // 90))
+    with av.open(str(tmp_path / "turned.mov"), "w") as container:
+        stream = container.add_stream("libx264", rate=10)
+        stream.height, stream.width = stored.shape[:2]
+        stream.set_display_rotation(degrees)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, format="rgb24")))
+        container.mux(stream.encode())
+    (picture,) = pictures(tmp_path / "turned.mov", "video")
+    assert abs(np.asarray(picture, dtype=float) - upright).mean() < 5

@@ -1,0 +1,89 @@
+"""Synthetic inputs whose right answers are known."""
+
+from dataclasses import astuple
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+WIDTH = 6
+COLOURS = {
+    "red": (220, 30, 30),
+    "green": (30, 220, 30),
+    "blue": (30, 30, 220),
+    "yellow": (220, 220, 30),
+}
+
+
+def scored_features(count, low=0.0, high=100.0, seed=0):
+    """Features that lie along a line, at a place given by the score."""
+    random = np.random.default_rng(seed)
+    scores = random.uniform(low, high, count)
+    direction = np.linspace(-1, 1, WIDTH)
+    return np.outer(scores / 25, direction) + random.normal(0, 0.2, (count, WIDTH)), scores
+
+
+def labelled_features(classes, each=12, seed=0):
+    """A cluster for each class, at a place given by its name."""
+    centres = [np.random.default_rng(list(name.encode())).normal(0, 3, WIDTH) for name in classes]
+    noise = np.random.default_rng(seed).normal(0, 0.3, (each * len(classes), WIDTH))
+    return np.repeat(centres, each, axis=0) + noise, np.repeat(classes, each)
+
+
+def coloured_images(classes, each=4, seed=0, side=16):
+    labels = np.repeat(classes, each)
+    noise = np.random.default_rng(seed).integers(-30, 30, (len(labels), side, side, 3))
+    colours = np.array([COLOURS[label] for label in labels])
+    return (colours[:, None, None] + noise).astype(np.uint8), labels
+
+
+def write_image_folder(root, classes, each=4, seed=0):
+    for number, (pixels, label) in enumerate(
+        zip(*coloured_images(classes, each, seed), strict=True)
+    ):
+        (root / label).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(root / label / f"{number}.png")
+    return root
+
+
+def grey_frames(levels, side=32):
+    return np.stack([np.full((side, side, 3), level, np.uint8) for level in levels])
+
+
+def write_video(path, frames, rate=10, codec="libx264"):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=rate)
+        stream.height, stream.width = frames.shape[1:3]
+        stream.gop_size = 7
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = number, Fraction(1, rate)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def write_table(path, header, rows, separator=","):
+    lines = [separator.join(map(str, row)) for row in [header, *rows]]
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return path
+
+
+def write_feature_table(path, features, scores):
+    header = [*(f"f{i}" for i in range(features.shape[1])), "score"]
+    return write_table(path, header, np.column_stack([features, scores]).round(2).tolist())
+
+
+def answers(learner, inputs):
+    """Predictions without the inputs' names."""
+    return [astuple(prediction)[1:] for prediction in learner.predict(inputs)]
+
+
+def close_to(answer, tolerance=1e-4):
+    return tuple(x if isinstance(x, str) else pytest.approx(x, abs=tolerance) for x in answer)
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}

@@ -1,0 +1,32 @@
+from synthetic import labelled_features
+
+from everlearn import Learner
+
+
+def test_accuracy_is_given_per_class_and_per_domain(caplog):
+    inputs, labels = labelled_features(["a", "b"], each=2)
+    learner = Learner().learn(inputs, labels)
+    test = {"x": inputs, "label": ["a", "b", "b", "new"], "domain": ["p", "p", "q", "p"]}
+    assert learner.evaluate(test) == {
+        "n": 4,
+        "accuracy": 0.5,
+        "per_class": {"a": 1, "b": 0.5, "new": 0},
+        "per_domain": {"p": 1 / 3, "q": 1},
+    }
+    assert "never taught, so counted as wrong: new" in caplog.text
+
+
+def test_labels_are_text_in_any_script(tmp_path):
+    inputs, labels = labelled_features(["007", "7", "NA", "猫"], each=3)
+    Learner().learn(inputs, labels).save(tmp_path)
+    assert [p.label for p in Learner.load(tmp_path).predict(inputs)] == list(labels)
+
+
+def test_classes_that_differ_only_in_case_bring_a_warning(caplog):
+    Learner().learn(labelled_features(["dog"])).learn(labelled_features(["Dog"]))
+    assert '"dog" and "Dog" differ only in case' in caplog.text
+
+
+def test_composed_and_decomposed_accents_are_one_class():
+    learner = Learner().learn(labelled_features(["caf\u00e9"]))
+    assert learner.learn(labelled_features(["cafe\u0301"])).info()["classes"] == ["caf\u00e9"]
