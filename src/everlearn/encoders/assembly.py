@@ -76,7 +76,7 @@ def _settled_for_pixels(options: EncoderOptions, backbone: Backbone, kind: Kind)
         blocks=5 if adapts_a_vit else _NECK_BLOCKS if backbone.gives_frames else 1,
         adapters_at="first" if adapts_a_vit else "last",
         size=backbone.pixels.size,
-        frames=8 if kind == "video" else 1,
+        frames=16 if kind == "video" else 1,
         smallest_crop=0.6,
         flip=False,
     )
