@@ -20,6 +20,7 @@ from everlearn.methods.registry import METHODS
 CLASSES = [["red", "green"], ["blue"], ["green", "yellow"], ["red", "blue"], ["yellow"]]
 # Small enough to be quick, and to bring every part of a method into play within five lessons.
 QUICK = {"epochs": 2, "head_only_epochs": 1, "clusters": 2, "ema_decay": 0.9}
+QUICK |= {"projections": 64, "alignment_passes": 1, "alignment_samples": 8, "within_rate": 0.5}
 
 
 class Course:

@@ -1,7 +1,6 @@
 """Somewhere other than memory to keep a lesson's decoded inputs."""
 
 import tempfile
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -32,10 +31,9 @@ class TensorCache:
             ) from error
         self._count += 1
 
-    def take(self, rows: Iterable[int]) -> Tensor:
-        rows = list(rows)
+    def take(self, rows: Tensor) -> Tensor:
         batch = self._like.new_empty((len(rows), *self._like.shape))
-        for row, destination in zip(rows, batch.numpy(), strict=True):
+        for row, destination in zip(rows.tolist(), batch.numpy(), strict=True):
             self._file.seek(row * self._like.nbytes)
             self._file.readinto(destination.data)
         return batch

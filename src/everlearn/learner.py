@@ -1,5 +1,6 @@
 """The public face of the library."""
 
+import logging
 import os
 from collections.abc import Mapping
 from itertools import count
@@ -20,6 +21,8 @@ from everlearn.progress import Progress, silent
 from everlearn.settings import check_seed, implied_task, wants_difficulty
 from everlearn.store import folder as store
 from everlearn.store.records import ModelRecord, Snapshot
+
+logger = logging.getLogger(__name__)
 
 
 class Learner:
@@ -100,6 +103,8 @@ class Learner:
                 model.restore(self._current)
             raise
         self._model, self._current, self._previous = model, taught, self._current
+        if taught.record.stores == "raw":
+            logger.warning("%s keeps raw inputs in the model", taught.record.method)
         return self
 
     def predict(

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -18,7 +17,8 @@ from everlearn.devices import seeded
 from everlearn.encoders.assembly import build_encoder
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError
-from everlearn.lesson import Lesson, decode
+from everlearn.examples import Examples, prepare
+from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.registry import find_method, split_options
 from everlearn.predictions import Prediction
@@ -76,28 +76,32 @@ class Model:
         self, source: Source, name: str, seed: int, skip_bad: bool, progress: Progress
     ) -> None:
         """On failure the weights are in no useful state; the caller restores a snapshot."""
-        started, earlier = time.perf_counter(), self.record.lessons
-        with (
-            seeded(seed, len(earlier) + 1),
-            decode(source, self.encoder, skip_bad, progress) as decoded,
-            torch.enable_grad(),
-        ):
-            task = self.task.extended(decoded.targets)
-            targets = task.encode(decoded.targets)
-            with closing(Lesson(decoded, targets, self.encoder, not earlier, progress)) as lesson:
-                lesson.run_stem()
-                if lesson.first:
-                    self.encoder.fit_scale(lesson.all_inputs())
-                task = task.calibrated(lesson, self.method.head)
-                train(self.method, lesson, progress)
+        started = time.perf_counter()
+        # A Dataset's own transforms may draw random numbers.
+        with seeded(seed), prepare(source, self.encoder, skip_bad, progress) as examples:
+            self.teach(examples, name, seed, progress, started)
+
+    def teach(
+        self, examples: Examples, name: str, seed: int, progress: Progress, started: float
+    ) -> None:
+        earlier, device = self.record.lessons, self.encoder.device
+        task = self.task.extended(examples.targets)
+        targets = task.encode(examples.targets).to(device)
+        difficulty = torch.tensor(examples.difficulties, device=device)
+        lesson = Lesson(examples.fetch, targets, difficulty, not earlier, self.encoder, progress)
+        with seeded(seed, len(earlier) + 1), torch.enable_grad(), self.encoder.in_lesson():
+            if lesson.first:
+                self.encoder.fit_scale(lesson.all_inputs())
+            task = task.calibrated(lesson, self.method.head)
+            train(self.method, lesson, progress)
         entry = LessonRecord(
             name=name,
             n=len(targets),
-            skipped=decoded.skipped,
+            skipped=examples.skipped,
             seed=seed,
             date=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.perf_counter() - started, 2),
-            **self.task.news(decoded.targets),
+            **self.task.news(examples.targets),
         )
         self.record = self.record.model_copy(
             update={

@@ -1,6 +1,5 @@
 """The one gradient loop."""
 
-import math
 from typing import Any
 
 import torch
@@ -12,22 +11,17 @@ from everlearn.progress import Progress
 
 
 def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> None:
-    options = method.options
     method.begin_lesson(lesson)
-    optimiser = _optimiser(method, lesson.first)
-    done, steps = 0, options.epochs * math.ceil(len(lesson) / options.batch_size)
-    progress("Training", done, steps)
-    for epoch in range(options.epochs):
-        method.begin_epoch(epoch)
-        for batch in lesson.shuffled(options.batch_size):
-            loss = method.loss(batch)
-            _require_finite(loss, "the loss")
-            loss.backward()
-            optimiser.step()
-            optimiser.zero_grad()
-            method.after_step()
-            done += 1
-            progress("Training", done, steps)
+    optimiser, steps = _optimiser(method, lesson.first), method.step_count(lesson)
+    progress("Training", 0, steps)
+    for done, loss in enumerate(method.losses(lesson), 1):
+        _require_finite(loss, "the loss")
+        loss.backward()
+        method.before_step()
+        optimiser.step()
+        optimiser.zero_grad()
+        method.after_step()
+        progress("Training", done, steps)
     method.end_lesson(lesson)
     for name, tensor in method.state().items():
         _require_finite(tensor, name)

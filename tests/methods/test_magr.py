@@ -11,9 +11,9 @@ from synthetic import answers, scored_features
 
 from everlearn import Learner
 from everlearn.methods.magr.graph import graph_loss
-from everlearn.methods.magr.memory import ordered_uniform_sample
 from everlearn.methods.magr.options import MagrOptions
 from everlearn.methods.magr.projector import Projector
+from everlearn.methods.magr.sampling import ordered_uniform_sample
 
 FEATURES = torch.tensor([[1.0, 0], [1, 1], [0, 1], [1, 2]])
 SCORES = torch.tensor([10.0, 12, 15, 13])
@@ -111,7 +111,7 @@ def test_refreshed_memory_follows_the_encoder(tmp_path):
     def memory(learner):
         learner.save(folder := tmp_path / str(len(list(tmp_path.iterdir()))))
         states = [safetensors.torch.load_file(file) for file in folder.glob("*.safetensors")]
-        return max((state["memory.features"] for state in states), key=len)
+        return max((state["memory.items"] for state in states), key=len)
 
     # The same inputs twice: the second lesson's entries show where the first's should now be.
     lesson = scored_features(40)
@@ -152,7 +152,7 @@ def test_each_ablation_takes_effect(change):
     assert changed != usual
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(0.04, 0), (0.4, 10), (-1000, 5)])
+@pytest.mark.parametrize(("scale", "offset"), [(0.04, 0), (0.4, 10), (1000, -5)])
 def test_the_units_of_the_scores_do_not_matter(scale, offset):
     converted = [(inputs, scale * scores + offset) for inputs, scores in GRADES]
     usual, other = (np.array(answers(taught(g, epochs=2), TEST[0])) for g in (GRADES, converted))

@@ -20,7 +20,9 @@ def test_the_training_loss_is_the_squared_error_of_a_draw():
     for layer, bias in ((head.mean, 3.0), (head.log_variance, np.log(4))):
         torch.nn.init.zeros_(layer.weight)
         torch.nn.init.constant_(layer.bias, bias)
-    loss = head.score_loss(torch.ones(count, 2), torch.full((count,), 5.0), torch.full((count,), 2))
+    loss = head.replay_loss(
+        torch.ones(count, 2), torch.full((count,), 5.0), torch.full((count,), 2)
+    )
     assert loss.item() == pytest.approx((2 * 3 - 5) ** 2 + 2**2 * 4, rel=0.03)
     assert head(torch.ones(2, 2)).tolist() == [3, 3]
 

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from everlearn.encoders.adapters import Adapter
 from everlearn.encoders.backbone import Block
 from everlearn.encoders.neck import Standardise
 from everlearn.encoders.options import EncoderOptions
+from everlearn.encoders.precision import reduced_precision
 from everlearn.encoders.readers import Reader
 
 
@@ -30,7 +32,7 @@ class Encoder(nn.Module):
         options: EncoderOptions,
     ) -> None:
         super().__init__()
-        self.reader, self.width, self.options = reader, width, options
+        self.reader, self.blocks, self.width, self.options = reader, blocks, width, options
         self.backbone, self.neck = nn.ModuleList(backbone), nn.ModuleList(neck)
         self.adapters = nn.ModuleList()
         self._stages = [*backbone, *neck]
@@ -42,7 +44,8 @@ class Encoder(nn.Module):
             (i for i, stage in enumerate(self._stages) if isinstance(stage, Standardise)),
             len(self._stages),
         )
-        self._split = min(first_trained, self._standardise_at)
+        self.split = min(first_trained, self._standardise_at)
+        self._in_lesson = False
         self.eval()
 
     @property
@@ -55,19 +58,35 @@ class Encoder(nn.Module):
         names = " ".join(sorted(self._weight_names.values()))
         return hashlib.sha256(names.encode()).hexdigest() if names else None
 
+    @contextmanager
+    def in_lesson(self) -> Iterator[None]:
+        self._in_lesson = True
+        try:
+            yield
+        finally:
+            self._in_lesson = False
+
     @torch.no_grad()
     def stem(self, batch: Tensor, augment: bool = False) -> Tensor:
         view = self.reader.view(batch.to(self.device), augment)
-        return self._run(view, 0, self._split)
+        return self._run(view, 0, self.split)
+
+    def prepare(self, batch: Tensor) -> Tensor:
+        """As much of the stem as can be kept: none of it, where each step draws a new view."""
+        return batch if self.options.augment else self.stem(batch)
+
+    def resume(self, prepared: Tensor, augment: bool = False) -> Tensor:
+        """The rest of the stem."""
+        return self.stem(prepared, augment) if self.options.augment else prepared.to(self.device)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._run(inputs, self._split, len(self._stages))
+        return self._run(inputs, self.split, len(self._stages))
 
     @torch.no_grad()
     def fit_scale(self, batches: Iterable[Tensor]) -> None:
         for stage in self.neck:
             if isinstance(stage, Standardise):
-                stage.fit(self._run(batch, self._split, self._standardise_at) for batch in batches)
+                stage.fit(self._run(batch, self.split, self._standardise_at) for batch in batches)
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
@@ -80,13 +99,12 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def as_of(self, vector: Tensor, inputs: Tensor) -> Tensor:
         """The features that the encoder would give with these trainable weights."""
-        weights = self.trainable()
-        parts = vector.split([weight.numel() for weight in weights.values()]) if weights else ()
-        swapped = {
-            name: part.view_as(weight)
-            for (name, weight), part in zip(weights.items(), parts, strict=True)
-        }
-        return torch.func.functional_call(self, swapped, (inputs,))
+        return torch.func.functional_call(self, self._named_parts(vector), (inputs,))
+
+    @torch.no_grad()
+    def load_vector(self, vector: Tensor) -> None:
+        for name, part in self._named_parts(vector).items():
+            self.get_parameter(name).copy_(part)
 
     def tuned_weights(self) -> dict[str, Tensor]:
         """The pretrained tensors that train, under names that outlive a library's renaming."""
@@ -94,6 +112,14 @@ class Encoder(nn.Module):
             self._weight_names[name]: weight
             for name, weight in self.backbone.named_parameters()
             if weight.requires_grad
+        }
+
+    def _named_parts(self, vector: Tensor) -> dict[str, Tensor]:
+        weights = self.trainable()
+        parts = vector.split([weight.numel() for weight in weights.values()]) if weights else ()
+        return {
+            name: part.view_as(weight)
+            for (name, weight), part in zip(weights.items(), parts, strict=True)
         }
 
     def _unfreeze(self, blocks: Sequence[Block]) -> int:
@@ -111,23 +137,16 @@ class Encoder(nn.Module):
 
     def _run(self, hidden: Tensor, first: int, stop: int) -> Tensor:
         boundary = max(first, min(stop, len(self.backbone)))
-        reduced = self.options.mixed_precision and torch.is_grad_enabled() and boundary > first
-        with torch.autocast(
-            hidden.device.type, torch.bfloat16, enabled=reduced and _has_bfloat16(hidden.device)
-        ):
+        when = self.options.bfloat16
+        in_training = self._in_lesson and first >= self.split
+        reduced = when == "always" or (when == "training" and in_training)
+        with reduced_precision(hidden.device) if reduced and boundary > first else nullcontext():
             for stage in self._stages[first:boundary]:
                 hidden = stage(hidden)
         hidden = hidden.float()
         for stage in self._stages[boundary:stop]:
             hidden = stage(hidden)
         return hidden
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """In hardware, that is: emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _names_by_content(backbone: nn.Module) -> dict[str, str]:

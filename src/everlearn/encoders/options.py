@@ -33,5 +33,6 @@ class EncoderOptions(Options):
     """Least share of the area that a random crop keeps. Default: 0.6; for I3D 1, a mere shift."""
     flip: bool | None = None
     """Mirror half of the random crops. Default: only for I3D."""
-    mixed_precision: bool = True
-    """Train pretrained layers in bfloat16 on processors built for it. Predictions use float32."""
+    bfloat16: Literal["never", "training", "always"] = "training"
+    """When pretrained layers use it, on processors built for it. "always" predicts faster, but a
+    prediction's later digits may then depend on its batch."""

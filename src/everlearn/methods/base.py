@@ -1,6 +1,7 @@
 """The hooks through which a method steers the one training loop."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -40,11 +41,20 @@ class Method(nn.Module, Generic[OptionsT, HeadT]):
     def begin_lesson(self, lesson: Lesson) -> None:
         self.head.begin_lesson(lesson)
 
-    def begin_epoch(self, epoch: int) -> None:
-        pass
+    def losses(self, lesson: Lesson) -> Iterator[Tensor]:
+        """The optimiser takes one step on each, before the next is asked for."""
+        for epoch in range(self.options.epochs):
+            self.epoch = epoch
+            yield from map(self.loss, lesson.shuffled(self.options.batch_size))
+
+    def step_count(self, lesson: Lesson) -> int:
+        return self.options.epochs * math.ceil(len(lesson) / self.options.batch_size)
 
     def loss(self, batch: Batch) -> Tensor:
         return self.head.loss(self.encoder(batch.inputs), batch)
+
+    def before_step(self) -> None:
+        """The gradients are in place, and may be changed."""
 
     def after_step(self) -> None:
         pass
@@ -69,6 +79,9 @@ class Method(nn.Module, Generic[OptionsT, HeadT]):
         }
         tuned = self.encoder.tuned_weights()
         return own | {f"encoder.tuned.{name}": weight for name, weight in tuned.items()}
+
+    def trained_weights(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.state().items() if tensor.requires_grad}
 
     @torch.no_grad()
     def restore(self, saved: Mapping[str, Tensor]) -> None:

@@ -21,7 +21,7 @@ class Training(Options):
 
 
 class ScoreTraining(Training):
-    epochs: int = Field(20, ge=1)
+    epochs: int = Field(10, ge=1)
     """Passes over each lesson."""
     batch_size: int = Field(5, ge=1)
     """Samples per step."""

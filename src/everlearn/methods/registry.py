@@ -1,12 +1,13 @@
 """Every method, described without importing it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Literal
 
 from everlearn.encoders.options import EncoderOptions
 from everlearn.errors import EverlearnError
+from everlearn.methods.baselines import options as baseline
 from everlearn.methods.icon.options import IconOptions
 from everlearn.methods.magr.options import MagrOptions
 from everlearn.methods.options import LabelTraining, ScoreTraining, Training
@@ -22,30 +23,164 @@ class Entry:
     options: Mapping[TaskName, type[Training]]
     """By task, so this also says which tasks the method does."""
     location: str
+    """Module and class, below `everlearn.methods`."""
+    encoder_defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def load(self) -> Any:
         module, name = self.location.split(":")
-        return getattr(import_module(module), name)
+        return getattr(import_module(f"everlearn.methods.{module}"), name)
 
+
+_PLAIN: Mapping[TaskName, type[Training]] = {"score": ScoreTraining, "label": LabelTraining}
+_FROZEN = {"depth": "frozen"}
+# Prompts act from the first block on, as adapters do, and get the same random crops.
+_PROMPTED = {"depth": "frozen", "augment": True}
 
 METHODS = {
-    "finetune": Entry(
-        "Trains on each lesson and guards nothing: the lower bound.",
-        "nothing",
-        {"score": ScoreTraining, "label": LabelTraining},
-        "everlearn.methods.finetune:Finetune",
+    "magr": Entry(
+        "Replays a few features per lesson, corrected for the encoder's drift.",
+        "features",
+        {"score": MagrOptions},
+        "magr.method:Magr",
     ),
     "icon": Entry(
         "Steers adapters away from earlier lessons' changes, and grows its classifier.",
         "statistics",
         {"label": IconOptions},
-        "everlearn.methods.icon.method:Icon",
+        "icon.method:Icon",
     ),
-    "magr": Entry(
-        "Replays a few features per lesson, corrected for the encoder's drift.",
+    "joint": Entry(
+        "Keeps every input and starts again on all of them: the upper bound.",
+        "raw",
+        _PLAIN,
+        "baselines.joint:Joint",
+    ),
+    "finetune": Entry(
+        "Trains on each lesson and guards nothing: the lower bound.",
+        "nothing",
+        _PLAIN,
+        "baselines.finetune:Finetune",
+    ),
+    "base-only": Entry(
+        "A control: learns the first lesson and ignores the rest.",
+        "nothing",
+        _PLAIN,
+        "baselines.base_only:BaseOnly",
+    ),
+    "frozen": Entry(
+        "A control: fine-tunes the head alone.",
+        "nothing",
+        _PLAIN,
+        "baselines.finetune:Finetune",
+        _FROZEN,
+    ),
+    "ewc": Entry(
+        "Holds weights in place by their Fisher information.",
+        "statistics",
+        {"score": baseline.EwcScore, "label": baseline.EwcLabel},
+        "baselines.ewc:Ewc",
+    ),
+    "si": Entry(
+        "Holds weights in place by how much they lowered the loss.",
+        "statistics",
+        {"score": baseline.SiScore, "label": baseline.SiLabel},
+        "baselines.si:Si",
+    ),
+    "lwf": Entry(
+        "Holds outputs on new inputs to the previous model's.",
+        "nothing",
+        {"score": baseline.LwfScore, "label": baseline.LwfLabel},
+        "baselines.lwf:Lwf",
+    ),
+    "mer": Entry(
+        "Replays a few inputs per lesson, with partial steps.",
+        "raw",
+        {"score": baseline.MerScore, "label": baseline.MerLabel},
+        "baselines.mer:Mer",
+    ),
+    "derpp": Entry(
+        "Replays a few inputs per lesson, with their old outputs.",
+        "raw",
+        {"score": baseline.DerppScore, "label": baseline.DerppLabel},
+        "baselines.derpp:Derpp",
+    ),
+    "slca": Entry(
+        "Slows the encoder, and realigns the head on stored Gaussians.",
+        "statistics",
+        {"score": baseline.SlcaScore, "label": baseline.SlcaLabel},
+        "baselines.slca:Slca",
+    ),
+    "topic": Entry(
+        "Replays inputs picked by a neural gas, and holds their features.",
+        "raw",
+        {"score": baseline.TopicOptions},
+        "baselines.topic:Topic",
+    ),
+    "gem": Entry(
+        "Turns each step so that it harms no stored lesson.",
+        "raw",
+        {"score": baseline.GemOptions},
+        "baselines.gem:Gem",
+    ),
+    "feature-mer": Entry(
+        "Replays a few features per lesson, uncorrected.",
         "features",
-        {"score": MagrOptions},
-        "everlearn.methods.magr.method:Magr",
+        {"score": baseline.MerScore},
+        "baselines.feature_mer:FeatureMer",
+    ),
+    "nc-fscil": Entry(
+        "Freezes the encoder after the first lesson, and replays features.",
+        "features",
+        {"score": baseline.NcFscilOptions},
+        "baselines.nc_fscil:NcFscil",
+    ),
+    "lae": Entry(
+        "Predicts with adapters and with their moving average.",
+        "nothing",
+        {"label": baseline.LaeOptions},
+        "baselines.lae:Lae",
+    ),
+    "l2p": Entry(
+        "Picks prompts from a pool for each image.",
+        "statistics",
+        {"label": baseline.L2pOptions},
+        "baselines.l2p:L2p",
+        _PROMPTED,
+    ),
+    "s-prompts": Entry(
+        "Keeps a prompt and a head per lesson.",
+        "statistics",
+        {"label": baseline.SPromptsOptions},
+        "baselines.s_prompts:SPrompts",
+        _PROMPTED,
+    ),
+    "dualprompt": Entry(
+        "Keeps a general prompt, and an expert prompt per lesson.",
+        "statistics",
+        {"label": baseline.DualPromptOptions},
+        "baselines.dualprompt:DualPrompt",
+        _PROMPTED,
+    ),
+    "coda-prompt": Entry(
+        "Mixes prompt components for each image.",
+        "statistics",
+        {"label": baseline.CodaPromptOptions},
+        "baselines.coda_prompt:CodaPrompt",
+        _PROMPTED,
+    ),
+    "ncm": Entry(
+        "Answers with the nearest class mean.",
+        "statistics",
+        {"label": LabelTraining},
+        "baselines.ncm:Ncm",
+        _FROZEN,
+    ),
+    "ranpac": Entry(
+        "Solves a ridge regression on random features.",
+        "statistics",
+        {"label": baseline.RanpacOptions},
+        "baselines.ranpac:Ranpac",
+        _FROZEN,
     ),
 }
 DEFAULT_METHODS: dict[TaskName, str] = {"score": "magr", "label": "icon"}
@@ -60,10 +195,19 @@ def split_options(
     method: str, task: TaskName, settings: Mapping[str, Any]
 ) -> tuple[Training, EncoderOptions]:
     """Check the user's flat settings, and deal them to the method and the encoder."""
+    for key in settings:
+        require_known("option", key, option_names(method, task))
+    entry = find_method(method)
+    defaults = {"depth": "last" if task == "score" else "adapters", **entry.encoder_defaults}
+    return _options(method, task).pick(settings), EncoderOptions.pick(defaults | dict(settings))
+
+
+def option_names(method: str, task: TaskName) -> list[str]:
+    return [*_options(method, task).model_fields, *EncoderOptions.model_fields]
+
+
+def _options(method: str, task: TaskName) -> type[Training]:
     by_task = find_method(method).options
     if task not in by_task:
         raise EverlearnError(f'method "{method}" does not do the {task} task.')
-    for key in settings:
-        require_known("option", key, [*by_task[task].model_fields, *EncoderOptions.model_fields])
-    depth = {"depth": "last" if task == "score" else "adapters"}
-    return by_task[task].pick(settings), EncoderOptions.pick(depth | dict(settings))
+    return by_task[task]

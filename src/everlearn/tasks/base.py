@@ -22,6 +22,23 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def loss(self, features: Tensor, batch: Batch) -> Tensor: ...
 
+    @abstractmethod
+    def replay_loss(self, features: Tensor, targets: Tensor, difficulty: Tensor) -> Tensor:
+        """The loss on samples from any lesson."""
+
+    @abstractmethod
+    def negative_log_likelihood(self, features: Tensor, batch: Batch) -> Tensor:
+        """With no noise and no mask."""
+
+    @abstractmethod
+    def logits(self, features: Tensor) -> Tensor:
+        """One column per class, or a single one for the score."""
+
+    @property
+    def unit(self) -> Tensor | float:
+        """What a difference between logits is measured in."""
+        return 1.0
+
 
 class Task(BaseModel, ABC):
     """What a model knows about its targets. A lesson makes a new one and leaves the old."""

@@ -11,7 +11,7 @@ from everlearn.tasks.base import Head
 
 _RANDOM_DEVIATION = 0.02
 # A node started at a class mean gives about this multiple of a feature's cosine to that mean.
-_COSINE_SCALE = 16.0
+COSINE_SCALE = 16.0
 
 
 class Classifier(Head):
@@ -40,7 +40,7 @@ class Classifier(Head):
         if self.node_start == "mean" and len(classes):
             features = lesson.features()
             means = torch.stack([features[lesson.targets == c].mean(0) for c in classes])
-            rows = functional.normalize(means) * _COSINE_SCALE / self.reference_norm
+            rows = functional.normalize(means) * COSINE_SCALE / self.reference_norm
         self.append(classes, rows.to(self.weight.device), self.bias.new_zeros(len(classes)))
 
     def append(self, classes: Tensor, rows: Tensor, biases: Tensor) -> None:
@@ -55,6 +55,12 @@ class Classifier(Head):
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
         return self.cross_entropy(self.logits(features), batch.targets)
+
+    def replay_loss(self, features: Tensor, targets: Tensor, difficulty: Tensor) -> Tensor:
+        return functional.cross_entropy(self.logits(features), targets)
+
+    def negative_log_likelihood(self, features: Tensor, batch: Batch) -> Tensor:
+        return functional.cross_entropy(self.logits(features), batch.targets)
 
     def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(only(logits, self.taught) if self.mask else logits, targets)

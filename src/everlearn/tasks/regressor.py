@@ -73,14 +73,25 @@ class Regressor(Head):
         return self._in_units(self.mean(self.hidden(features)))
 
     def loss(self, features: Tensor, batch: Batch) -> Tensor:
-        return self.score_loss(features, batch.targets, batch.difficulty)
+        return self.replay_loss(features, batch.targets, batch.difficulty)
 
-    def score_loss(self, features: Tensor, scores: Tensor, difficulty: Tensor) -> Tensor:
+    def replay_loss(self, features: Tensor, targets: Tensor, difficulty: Tensor) -> Tensor:
         """The squared error of one draw from each predicted distribution."""
         hidden = self.hidden(features)
         noise = torch.randn(len(features), 1).to(features.device)
         draw = self.mean(hidden) + noise * (self.log_variance(hidden) / 2).exp()
-        return ((difficulty * self._in_units(draw) - scores) / self.scores.spread).square().mean()
+        return ((difficulty * self._in_units(draw) - targets) / self.scores.spread).square().mean()
+
+    def negative_log_likelihood(self, features: Tensor, batch: Batch) -> Tensor:
+        errors = (batch.difficulty * self(features) - batch.targets) / self.scores.spread
+        return errors.square().mean() / 2
+
+    def logits(self, features: Tensor) -> Tensor:
+        return self(features)[:, None]
+
+    @property
+    def unit(self) -> Tensor:
+        return self.outputs.spread
 
     def _in_units(self, standard: Tensor) -> Tensor:
         return self.outputs.mean + self.outputs.spread * standard.squeeze(1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from everlearn.methods.clustering import distinct_rows, k_means
 from everlearn.methods.icon.options import Similarity
 
 
@@ -24,14 +25,7 @@ class ShiftClusters:
 
 def cluster_shifts(shifts: Tensor, count: int) -> ShiftClusters | None:
     """None until there are more different shifts than clusters."""
-    if len(shifts) <= count or len({shift.numpy().tobytes() for shift in shifts.cpu()}) <= count:
-        return None
-    from sklearn.cluster import KMeans
-
-    seed = int(torch.randint(2**31, ()))
-    fitted = KMeans(count, n_init=10, random_state=seed).fit(shifts.cpu().numpy())
-    centroids = torch.from_numpy(fitted.cluster_centers_).to(shifts)
-    return ShiftClusters(shifts, centroids, torch.from_numpy(fitted.labels_).to(shifts.device))
+    return ShiftClusters(shifts, *k_means(shifts, count)) if distinct_rows(shifts) > count else None
 
 
 def cast_loss(shift: Tensor, others: Tensor, similarity: Similarity) -> Tensor:

@@ -2,21 +2,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from everlearn.methods.options import LabelTraining
+from everlearn.methods.baselines.options import LaeOptions
 
 Similarity = Literal["inner", "cosine", "absolute-cosine"]
 DistilledNodes = Literal["taught", "unselected", "original"]
 
 
-class IconOptions(LabelTraining):
-    mask: bool = True
-    """Leave classes that the lesson lacks out of its cross-entropy."""
-    head_only_epochs: int = Field(3, ge=0)
-    """Opening epochs in which the encoder rests, from the second lesson on."""
-    ema: bool = True
-    """Keep a moving average of the adapters, and predict with both sets."""
-    ema_decay: float = Field(0.9999, ge=0, le=1)
-    """Share of the average that each step keeps."""
+class IconOptions(LaeOptions):
     cast: bool = True
     """Steer each lesson's change to the adapters away from unlike earlier changes."""
     cast_weight: float = Field(0.01, ge=0)

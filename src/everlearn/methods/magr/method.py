@@ -7,16 +7,17 @@ from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.magr.graph import graph_loss
-from everlearn.methods.magr.memory import FeatureMemory, ordered_uniform_sample
 from everlearn.methods.magr.options import MagrOptions
 from everlearn.methods.magr.projector import Projector
+from everlearn.methods.magr.sampling import ordered_uniform_sample
+from everlearn.methods.memory import Memory
 from everlearn.tasks.regressor import Regressor
 
 
 class Magr(Method[MagrOptions, Regressor]):
     def __init__(self, encoder: Encoder, options: MagrOptions) -> None:
         super().__init__(encoder, options)
-        self.memory = FeatureMemory(encoder.width)
+        self.memory = Memory()
         self.projector: nn.Module = nn.Identity()
         # A frozen encoder does not drift, and a projector could only spoil exact features.
         if options.projector != "none" and encoder.trainable():
@@ -35,26 +36,27 @@ class Magr(Method[MagrOptions, Regressor]):
         current = self.head.loss(features, batch)
         if not len(self.memory):
             return current
-        stored, scores, difficulty = self.memory.draw(self.options.replay_size)
+        _, stored, scores, difficulty = self.memory.draw(self.options.replay_size)
         with torch.set_grad_enabled(self.options.replay_moves_projector):
             replayed = self.projector(stored)
         all_scores = torch.cat([scores, batch.targets]) / self.head.scores.spread
         graph = graph_loss(torch.cat([replayed, features]), all_scores, len(scores), self.options)
         return (
             current
-            + self.head.score_loss(replayed, scores, difficulty)
+            + self.head.replay_loss(replayed, scores, difficulty)
             + self.options.projector_weight * self._projector_loss(features, batch)
             + self.options.graph_weight * graph
         )
 
     @torch.no_grad()
     def end_lesson(self, lesson: Lesson) -> None:
-        self.memory.features = self.projector(self.memory.features)
+        if len(self.memory):
+            self.memory.items = self.projector(self.memory.items)
         if self.options.sampling == "ordered":
             rows = ordered_uniform_sample(lesson.targets, self.options.memory_size)
         else:
             rows = torch.randperm(len(lesson))[: self.options.memory_size]
-        self.memory.add(lesson, rows)
+        self.memory.add(lesson, rows, lesson.features()[rows])
 
     def remembered(self) -> dict[str, int]:
         return {"scored_features": len(self.memory)}

@@ -21,16 +21,16 @@ class MagrOptions(ScoreTraining):
     """How stored features follow the encoder's drift. The other two are ablations."""
     projector_weight: float = Field(1.0, ge=0)
     """Weight of the projector's loss."""
-    projector_sum: bool = False
+    projector_sum: bool = True
     """Sum that loss over coordinates, as the paper's text does, instead of averaging."""
     projector_moves_encoder: bool = False
     """Let that loss reach the encoder, as the paper's text does."""
-    replay_moves_projector: bool = True
+    replay_moves_projector: bool = False
     """Let the replay and graph losses reach the projector, as the paper does."""
     projector_relu: bool = False
     """End the projector with a ReLU, as the authors' code does."""
-    projector_reset: bool = False
-    """Start the projector afresh in each lesson."""
+    projector_reset: bool = True
+    """Start the projector afresh in each lesson; the paper carries it over."""
     graph: GraphTerms = "both"
     """The graph regulariser's terms: whole matrix and four blocks. The others are ablations."""
     graph_weight: float = Field(1.0, ge=0)

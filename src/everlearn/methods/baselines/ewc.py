@@ -1,0 +1,36 @@
+"""Elastic weight consolidation (Kirkpatrick et al., 2017), in its online form."""
+
+import torch
+
+from everlearn.encoders.encoder import Encoder
+from everlearn.lesson import Batch, Lesson
+from everlearn.methods.base import Method
+from everlearn.methods.baselines.importance import Importance
+from everlearn.methods.baselines.options import EwcLabel, EwcScore
+from everlearn.tasks.base import Head
+
+
+class Ewc(Method[EwcScore | EwcLabel, Head]):
+    def __init__(self, encoder: Encoder, options: EwcScore | EwcLabel) -> None:
+        super().__init__(encoder, options)
+        self.fisher = Importance(self.trained_weights())
+
+    def begin_lesson(self, lesson: Lesson) -> None:
+        super().begin_lesson(lesson)
+        self.fisher.anchor(self.trained_weights())
+
+    def before_step(self) -> None:
+        self.fisher.pull(self.options.ewc_weight)
+
+    def end_lesson(self, lesson: Lesson) -> None:
+        for fisher in self.fisher:
+            fisher.mul_(self.options.fisher_decay)
+        rows = torch.randperm(len(lesson))[: self.options.fisher_samples]
+        # One at a time: the square of a batch's gradient is not the mean of the squares.
+        for done, row in enumerate(rows.split(1), 1):
+            features = self.encoder(lesson.inputs(row))
+            loss = self.head.negative_log_likelihood(features, Batch(lesson, row))
+            gradients = torch.autograd.grad(loss, self.fisher.weights, materialize_grads=True)
+            for fisher, gradient in zip(self.fisher, gradients, strict=True):
+                fisher.addcmul_(gradient, gradient, value=1 / len(rows))
+            lesson.progress("Weighing", done, len(rows))

@@ -1,0 +1,49 @@
+"""LAE (Gao et al., 2023): learn adapters, accumulate them in an average, and ensemble the two."""
+
+import torch
+from torch import Tensor
+
+from everlearn.encoders.encoder import Encoder
+from everlearn.lesson import Batch, Lesson
+from everlearn.methods.base import Method
+from everlearn.methods.baselines.options import LaeOptions
+from everlearn.tasks.classifier import Classifier
+
+
+class Lae(Method[LaeOptions, Classifier]):
+    """The "adapters" are whichever of the encoder's weights train."""
+
+    average: Tensor
+    """Of the adapters; empty until the second lesson."""
+
+    def __init__(self, encoder: Encoder, options: LaeOptions) -> None:
+        super().__init__(encoder, options)
+        self.register_buffer("average", torch.zeros(0))
+
+    def begin_lesson(self, lesson: Lesson) -> None:
+        super().begin_lesson(lesson)
+        if self.options.ema and not lesson.first and not len(self.average):
+            self.average = self.encoder.vector().detach()
+        self._resting_epochs = 0 if lesson.first else self.options.head_only_epochs
+        self._start_features = lesson.features() if self._resting_epochs else torch.zeros(0)
+
+    @property
+    def head_only(self) -> bool:
+        return self.epoch < self._resting_epochs
+
+    def loss(self, batch: Batch) -> Tensor:
+        if self.head_only:
+            return self.head.loss(self._start_features[batch.rows], batch)
+        return super().loss(batch)
+
+    @torch.no_grad()
+    def after_step(self) -> None:
+        if len(self.average):
+            self.average.lerp_(self.encoder.vector(), 1 - self.options.ema_decay)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        online = super().forward(inputs)
+        if not len(self.average):
+            return online
+        either = torch.maximum(online, self.head(self.encoder.as_of(self.average, inputs)))
+        return either / either.sum(1, keepdim=True)

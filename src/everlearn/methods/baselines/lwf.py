@@ -1,0 +1,35 @@
+"""Learning without forgetting (Li and Hoiem, 2016): the previous model labels the new inputs."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from everlearn.lesson import Batch, Lesson
+from everlearn.methods.base import Method
+from everlearn.methods.baselines.options import LwfLabel, LwfScore
+from everlearn.tasks.base import Head
+
+
+class Lwf(Method[LwfScore | LwfLabel, Head]):
+    def begin_lesson(self, lesson: Lesson) -> None:
+        # In a tuple, so that torch does not take the old head for a part of this model.
+        self._teacher = self.encoder.vector().detach(), deepcopy(self.head)
+        super().begin_lesson(lesson)
+
+    def loss(self, batch: Batch) -> Tensor:
+        features = self.encoder(batch.inputs)
+        loss = self.head.loss(features, batch)
+        if batch.lesson.first:
+            return loss
+        old_weights, old_head = self._teacher
+        with torch.no_grad():
+            teacher = old_head.logits(self.encoder.as_of(old_weights, batch.inputs))
+        student = self.head.logits(features)[:, : teacher.shape[1]]
+        if isinstance(self.options, LwfLabel):
+            heat = self.options.temperature
+            departure = functional.cross_entropy(student / heat, (teacher / heat).softmax(1))
+        else:
+            departure = ((student - teacher) / self.head.unit).square().mean()
+        return loss + self.options.distillation_weight * departure

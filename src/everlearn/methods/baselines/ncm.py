@@ -1,0 +1,29 @@
+"""Nearest class mean, by cosine."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from everlearn.encoders.encoder import Encoder
+from everlearn.lesson import Lesson
+from everlearn.methods.baselines.closed_form import ClosedForm, add_by_class
+from everlearn.methods.options import LabelTraining
+from everlearn.tasks.classifier import COSINE_SCALE
+
+
+class Ncm(ClosedForm[LabelTraining]):
+    sums: Tensor
+
+    def __init__(self, encoder: Encoder, options: LabelTraining) -> None:
+        super().__init__(encoder, options)
+        self.register_buffer("sums", torch.zeros(0, encoder.width, dtype=torch.float64))
+
+    def end_lesson(self, lesson: Lesson) -> None:
+        self.sums = add_by_class(self.sums, lesson.features().double(), lesson.targets)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        directions = functional.normalize(self.sums).float()
+        return (COSINE_SCALE * functional.normalize(self.encoder(inputs)) @ directions.T).softmax(1)
+
+    def remembered(self) -> dict[str, int]:
+        return {"class_means": len(self.sums)}

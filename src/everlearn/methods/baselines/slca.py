@@ -1,0 +1,86 @@
+"""SLCA (Zhang et al., 2023): a slow encoder, then a head aligned on features drawn at random."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from everlearn.encoders.encoder import Encoder
+from everlearn.lesson import Lesson
+from everlearn.methods.base import Method
+from everlearn.methods.baselines.options import SlcaLabel, SlcaScore
+from everlearn.methods.memory import appended
+from everlearn.tasks.base import Head
+
+_ALIGNMENT_BATCH = 128
+
+
+class Gaussians(nn.Module):
+    """Each covariance is a few leading directions plus a diagonal, as samples are few."""
+
+    means: Tensor
+    directions: Tensor
+    residuals: Tensor
+
+    def __init__(self, rank: int) -> None:
+        super().__init__()
+        self.rank = rank
+        for name in ("means", "directions", "residuals"):
+            self.register_buffer(name, torch.zeros(0))
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def add(self, points: Tensor) -> None:
+        spread, mean = torch.std_mean(points, dim=0, correction=0)
+        # Standardised, so that a score's units do not decide which directions lead.
+        standard = (points - mean) / spread.clamp(min=1e-12) / math.sqrt(len(points))
+        _, sizes, axes = torch.linalg.svd(standard, full_matrices=False)
+        leading = (sizes[:, None] * axes * spread)[: self.rank]
+        leading = functional.pad(leading, (0, 0, 0, self.rank - len(leading)))
+        residual = (spread.square() - leading.square().sum(0)).clamp(min=0).sqrt()
+        self.means = appended(self.means, mean[None])
+        self.directions = appended(self.directions, leading[None])
+        self.residuals = appended(self.residuals, residual[None])
+
+    def draw(self, which: Tensor) -> Tensor:
+        along = torch.randn(len(which), 1, self.rank).to(self.means)
+        across = torch.randn(len(which), self.means.shape[1]).to(self.means)
+        spread = (along @ self.directions[which]).squeeze(1) + across * self.residuals[which]
+        return self.means[which] + spread
+
+
+class Slca(Method[SlcaScore | SlcaLabel, Head]):
+    """The target is a last coordinate: in one Gaussian per lesson, or per lesson and class."""
+
+    def __init__(self, encoder: Encoder, options: SlcaScore | SlcaLabel) -> None:
+        super().__init__(encoder, options)
+        self.gaussians = Gaussians(options.rank)
+
+    def begin_lesson(self, lesson: Lesson) -> None:
+        super().begin_lesson(lesson)
+        self._labels = isinstance(self.options, SlcaLabel)
+        self._groups = lesson.targets if self._labels else torch.zeros_like(lesson.targets)
+        count = len(self.gaussians) + len(self._groups.unique())
+        self._draws = 0 if lesson.first else count * self.options.alignment_samples
+
+    def losses(self, lesson: Lesson) -> Iterator[Tensor]:
+        yield from super().losses(lesson)
+        points = torch.column_stack([lesson.features(), lesson.targets / lesson.difficulty])
+        for group in self._groups.unique():
+            self.gaussians.add(points[self._groups == group])
+        for _ in range(self.options.alignment_passes if self._draws else 0):
+            for draws in torch.randperm(self._draws).split(_ALIGNMENT_BATCH):
+                drawn = self.gaussians.draw(draws % len(self.gaussians))
+                features, last, typical = drawn[:, :-1], drawn[:, -1], lesson.difficulty.mean()
+                targets = last.round().long() if self._labels else last * typical
+                yield self.head.replay_loss(features, targets, typical)
+
+    def step_count(self, lesson: Lesson) -> int:
+        alignment = self.options.alignment_passes * math.ceil(self._draws / _ALIGNMENT_BATCH)
+        return super().step_count(lesson) + alignment
+
+    def remembered(self) -> dict[str, int]:
+        return {"gaussians": len(self.gaussians)}

@@ -1,0 +1,52 @@
+"""What a method keeps of single samples, for replay."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from everlearn.lesson import Lesson
+
+
+class Replayed(NamedTuple):
+    rows: Tensor
+    items: Tensor
+    targets: Tensor
+    difficulty: Tensor
+
+
+class Memory(nn.Module):
+    """Its items are features or prepared inputs, as the method chooses."""
+
+    items: Tensor
+    targets: Tensor
+    difficulty: Tensor
+    lesson_numbers: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("items", "targets", "difficulty", "lesson_numbers"):
+            self.register_buffer(name, torch.zeros(0))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def add(self, lesson: Lesson, rows: Tensor, items: Tensor) -> None:
+        number = int(self.lesson_numbers[-1]) + 1 if len(self) else 0
+        self.items = appended(self.items, items)
+        self.targets = appended(self.targets, lesson.targets[rows])
+        self.difficulty = appended(self.difficulty, lesson.difficulty[rows])
+        self.lesson_numbers = appended(self.lesson_numbers, torch.full((len(rows),), number))
+
+    def at(self, rows: Tensor) -> Replayed:
+        return Replayed(rows, self.items[rows], self.targets[rows], self.difficulty[rows])
+
+    def draw(self, count: int) -> Replayed:
+        """Without replacement."""
+        return self.at(torch.randperm(len(self))[:count])
+
+
+def appended(kept: Tensor, new: Tensor) -> Tensor:
+    """An empty buffer takes the shape and type of its first rows."""
+    new = new.detach().to(kept.device)
+    return torch.cat([kept, new]) if len(kept) else new.clone()
