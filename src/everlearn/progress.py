@@ -8,3 +8,7 @@ Progress = Callable[[str, int, int | None], None]
 
 def silent(activity: str, done: int, total: int | None) -> None:
     """Report to nobody."""
+
+
+def titled(progress: Progress, title: str) -> Progress:
+    return lambda activity, done, total: progress(f"{title}: {activity}", done, total)

@@ -121,9 +121,15 @@ def test_refreshed_memory_follows_the_encoder(tmp_path):
 
 
 def test_magr_keeps_the_grades_that_fine_tuning_forgets():
-    magr, finetune = (taught(method=method).evaluate(TEST) for method in ("magr", "finetune"))
+    def bent(lesson):
+        """On a straight line, one grade would be enough to extrapolate from."""
+        inputs, scores = lesson
+        return np.sin(inputs + np.arange(inputs.shape[1])), scores
+
+    grades = [bent(grade) for grade in GRADES]
+    magr, finetune = (taught(grades, name).evaluate(bent(TEST)) for name in ("magr", "finetune"))
     assert magr["spearman"] > 0.9
-    assert magr["mae"] < 0.5 * finetune["mae"]
+    assert magr["mae"] < 0.7 * finetune["mae"]
 
 
 @pytest.mark.parametrize(

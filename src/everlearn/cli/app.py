@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from everlearn.cli import demo, inspecting, predicting, teaching
+from everlearn.cli import bench, demo, inspecting, predicting, teaching
 from everlearn.cli.terminal import Warnings, tell
 from everlearn.errors import EverlearnError
 
@@ -25,6 +25,7 @@ for command in (
     inspecting.info,
     teaching.undo,
     inspecting.methods,
+    bench.bench,
 ):
     app.command()(command)
 

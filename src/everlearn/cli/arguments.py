@@ -19,6 +19,10 @@ TargetColumn = Annotated[
     str | None, Option(help='The table\'s column of targets, if not "score" or "label".')
 ]
 Encoding = Annotated[str | None, Option(help="The table's text encoding, if not UTF-8.")]
+Task = Annotated[str | None, Option(help="score or label. Default: from the data.")]
+EncoderName = Annotated[
+    str | None, Option(help="A Hugging Face or timm name, a folder, or i3d:CHECKPOINT.")
+]
 EncoderCopy = Annotated[
     str | None, Option("--encoder", help="Another copy of the model's pretrained weights.")
 ]
@@ -28,11 +32,11 @@ Settings = Annotated[
 ]
 
 
-def parse_settings(settings: list[str] | None) -> dict[str, str]:
+def parse_settings(settings: list[str] | None, flag: str = "--set") -> dict[str, str]:
     options = {}
     for setting in settings or ():
         key, equals, value = setting.partition("=")
         if not equals:
-            raise EverlearnError(f'--set takes KEY=VALUE, not "{setting}".')
+            raise EverlearnError(f'{flag} takes KEY=VALUE, not "{setting}".')
         options[key.strip().replace("-", "_")] = value.strip()
     return options

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments, summaries
 from everlearn.cli.terminal import show, show_json, show_table
 from everlearn.encoders.options import EncoderOptions
@@ -50,6 +51,8 @@ def methods(
             _show_options(f"{method['name']} ({task})", options, explain=bool(name))
     _show_options("every encoder", _options(EncoderOptions), explain=bool(name))
     if not name:
+        for scenario, options in SCENARIO_OPTIONS.items():
+            _show_options(f"the {scenario} scenario of bench", _options(options), explain=False)
         show("\nChange one with --set KEY=VALUE. `everlearn methods NAME` explains them.")
 
 

@@ -1,8 +1,6 @@
 """`predict` and `evaluate`."""
 
-import csv
 import io
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import astuple, fields
@@ -12,12 +10,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from everlearn.cli import arguments
-from everlearn.cli.terminal import printable, progress_bar, show, show_json, show_table, tell
+from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
 from everlearn.errors import EverlearnError, counted, reason
 from everlearn.predictions import Prediction
-
-# A spreadsheet runs a cell that starts like this, unless it is a bare number or sign.
-_FORMULA = re.compile(r"[=@]|[+-](?![\d.]*$)")
+from everlearn.text import write_csv
 
 
 def predict(
@@ -101,13 +97,5 @@ def _figure(value: float | None) -> str:
 
 def _as_csv(predictions: Sequence[Prediction]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(field.name for field in fields(predictions[0]))
-    writer.writerows(map(_cell, astuple(prediction)) for prediction in predictions)
+    write_csv(text, [[field.name for field in fields(predictions[0])], *map(astuple, predictions)])
     return text.getvalue()
-
-
-def _cell(value: str | float | None) -> str:
-    if isinstance(value, str):
-        return printable(f"'{value}" if _FORMULA.match(value) else value)
-    return "" if value is None else f"{value:.7g}"

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,14 +9,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from everlearn.progress import Progress
+from everlearn.text import printable
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_LOG_LINES = 15
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelt out, so that it cannot steer a terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def show(text: str = "") -> None:

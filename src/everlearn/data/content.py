@@ -10,7 +10,7 @@ from PIL import Image
 
 from everlearn.data.folders import frame_files
 from everlearn.data.images import IMAGE_SUFFIXES, image_from_array, is_animated, read_image
-from everlearn.data.sample import Sample
+from everlearn.data.sample import Content, Sample
 from everlearn.data.values import LARGEST_NUMBER
 from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, spread_positions
 from everlearn.errors import BadSampleError, reason
@@ -22,6 +22,7 @@ KIND_NAMES = {
     "image": "an image",
     "video": "a video",
 }
+_PICTURES = ("image", "video")
 
 
 def kind_of(sample: Sample) -> Kind:
@@ -31,7 +32,9 @@ def kind_of(sample: Sample) -> Kind:
 def read_pictures(sample: Sample, kind: Kind, frames: int) -> Iterator[Image.Image]:
     """An image, or `frames` evenly spaced frames of a video."""
     content = _opened(sample, kind)
-    if kind == "image":
+    if isinstance(content, tuple):
+        yield from (_read_frame(content[i]) for i in spread_positions(len(content), frames))
+    elif kind == "image":
         yield read_image(content) if isinstance(content, Path) else image_from_array(content)
     elif isinstance(content, np.ndarray):
         if content.shape[0] == 3 and min(content.shape[1:]) > 4:  # torch's (c, t, h, w)
@@ -60,7 +63,7 @@ def read_numbers(sample: Sample, kind: Kind) -> NDArray[np.float64]:
     return content
 
 
-def _opened(sample: Sample, kind: Kind | None = None) -> Path | NDArray[Any]:
+def _opened(sample: Sample, kind: Kind | None = None) -> Content:
     content = sample.content
     if isinstance(content, Path):
         content = _opened_file(content)
@@ -69,7 +72,7 @@ def _opened(sample: Sample, kind: Kind | None = None) -> Path | NDArray[Any]:
             raise BadSampleError("it holds something other than numbers")
         if content.size == 0 or not 1 <= content.ndim <= 4:
             raise BadSampleError(f"an array of shape {content.shape} is no usable input")
-    elif content.suffix.lower() == ".gif" and kind in ("image", "video"):
+    elif isinstance(content, Path) and content.suffix.lower() == ".gif" and kind in _PICTURES:
         return content
     if kind and (found := _kind(content)) != kind:
         raise BadSampleError(f"it is {KIND_NAMES[found]}, but the model takes {KIND_NAMES[kind]}")
@@ -91,7 +94,9 @@ def _opened_file(path: Path) -> Path | NDArray[Any]:
     return path
 
 
-def _kind(content: Path | NDArray[Any]) -> Kind:
+def _kind(content: Content) -> Kind:
+    if isinstance(content, tuple):
+        return "video"
     if isinstance(content, np.ndarray):
         return _array_kind(content)
     suffix = content.suffix.lower()

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from everlearn.options import Kind, TaskName
 
 Target = float | str
+Content = Path | NDArray[Any] | tuple[Path, ...]
+"""A tuple holds the frames of one video."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,14 @@ class Sample:
     """How `predict` names it."""
     place: str
     """How an error names it."""
-    content: Path | NDArray[Any]
+    content: Content
     target: Target | None = None
     domain: str | None = None
     difficulty: float | None = None
     start: float | None = None
     end: float | None = None
+    subject: str | None = None
+    """Samples that share one are never split between the folds of a benchmark."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from everlearn.options import TaskName
 
 logger = logging.getLogger(__name__)
 
-_NEVER_FEATURES = frozenset({"score", "label", "domain", "difficulty"})
+_NEVER_FEATURES = frozenset({"score", "label", "domain", "difficulty", "subject"})
 _IDENTIFIER = re.compile(r"|index|(.*_)?id|unnamed:_\d+")
 
 
@@ -55,7 +55,7 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     for name, count in Counter(sheet.header).items():
         if count > 1 and name in used:
             raise EverlearnError(f'{origin} has {count} columns named "{name}".')
-    numeric = used - {"path", "label", "domain"}
+    numeric = used - {"path", "label", "domain", "subject"}
     decimal_comma = uses_decimal_comma(
         cell
         for _, row in sheet.rows

@@ -6,18 +6,14 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
-
-from everlearn.data.sample import Entry, Problem, Request, Sample
+from everlearn.data.sample import Content, Entry, Problem, Request, Sample
 from everlearn.errors import BadSampleError, EverlearnError
 from everlearn.options import TaskName
 
 # Squares of larger numbers come too near the limit of 32-bit floats.
 LARGEST_NUMBER = 1e15
-DETAILS = ("domain", "difficulty", "start", "end")
+DETAILS = ("domain", "difficulty", "start", "end", "subject")
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
@@ -92,18 +88,16 @@ class RecordParser:
     with_difficulty: bool
     decimal_comma: bool = False
 
-    def entry(
-        self, name: str, place: str, content: Path | NDArray[Any], values: Mapping[str, object]
-    ) -> Entry:
+    def entry(self, name: str, place: str, content: Content, values: Mapping[str, object]) -> Entry:
         try:
             start, end = self._time("start", values), self._time("end", values)
             if end is not None and end <= (start or 0):
                 raise BadSampleError(f"end {end:g} is not after start {start or 0:g}")
-            domain = as_text(values.get("domain")) or None
+            domain, subject = (as_text(values.get(key)) or None for key in ("domain", "subject"))
             target, difficulty = self._target(values), self._difficulty(values)
         except BadSampleError as error:
             return Problem(name, place, str(error))
-        return Sample(name, place, content, target, domain, difficulty, start, end)
+        return Sample(name, place, content, target, domain, difficulty, start, end, subject)
 
     def _target(self, values: Mapping[str, object]) -> float | str | None:
         if self.task == "score":

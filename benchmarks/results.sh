@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# The commands behind the tables of docs/results.md. Finished runs are not repeated.
+#
+#     benchmarks/results.sh DATA TABLE...
+#
+# DATA holds diving/ and rehab/, each with train.csv and test.csv, and digits/ and pacs/, each with
+# {train,test}/domain/class/file. A TABLE is one of the functions below.
+set -euo pipefail
+data=$1
+out=${OUT:-runs}
+
+diving() {
+    everlearn bench "$data/diving/train.csv" --test "$data/diving/test.csv" --scenario grade \
+        --set test_shots=10 --set bfloat16=always --cache "$out/cache" --out "$out/diving" "$@"
+}
+rehab() {
+    everlearn bench "$data/rehab/train.csv" --test "$data/rehab/test.csv" --out "$out/rehab" "$@"
+}
+
+# Four settings for each method, on held-out training rows.
+score_tuning() {
+    local grid=(
+        finetune:learning_rate={1e-4,3e-5}:encoder_slowdown={1,0.1}
+        ewc:ewc_weight={10,1000}:encoder_slowdown={1,0.1}
+        si:si_weight={1,100}:encoder_slowdown={1,0.1}
+        lwf:distillation_weight={1,10}:encoder_slowdown={1,0.1}
+        mer:replay_size={3,10}:encoder_slowdown={1,0.1}
+        derpp:output_weight={1,0.2}:encoder_slowdown={1,0.1}
+        topic:anchor_weight={1,0.1}:encoder_slowdown={1,0.1}
+        gem:learning_rate={1e-4,3e-5}:encoder_slowdown={1,0.1}
+        feature-mer:replay_size={3,10}:encoder_slowdown={1,0.1}
+        slca:rank={8,32}:encoder_slowdown={0.01,0.1}
+        nc-fscil:collapse_weight={1,0.1}:replay_size={3,10}
+        magr:replay_size={3,10}:encoder_slowdown={1,0.1}
+    )
+    local flags=(--methods "$(IFS=,; echo "${grid[*]}")" --set folds=3 --seeds 3)
+    diving "${flags[@]}" --sweep base=true,false
+    rehab "${flags[@]}" --scenario domain
+}
+
+for table in "${@:2}"; do
+    "$table"
+done

@@ -1,0 +1,154 @@
+"""A benchmark's data: every sample, found to exist, and which of them are for testing."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from everlearn.data.checks import inspect, read_each, settle
+from everlearn.data.content import read_numbers, read_pictures
+from everlearn.data.folders import frame_files
+from everlearn.data.sample import Entry, Problem, Request, Sample, Source
+from everlearn.data.sources import open_source
+from everlearn.errors import BadSampleError, EverlearnError, counted, reason
+from everlearn.options import Kind, TaskName
+from everlearn.progress import Progress
+
+logger = logging.getLogger(__name__)
+
+
+class UnusableDataError(EverlearnError):
+    """Ends the whole benchmark, where a method's failure ends only its own run."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a reader found. Scenarios take classes and domains in this order, or else sorted."""
+
+    origin: str
+    task: TaskName
+    train: Sequence[Entry]
+    test: Sequence[Entry]
+    classes: Sequence[str] = ()
+    domains: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Collection:
+    """A *row* is a position in `samples`."""
+
+    origin: str
+    task: TaskName
+    kind: Kind
+    input_width: int | None
+    samples: Sequence[Sample]
+    train: Sequence[int]
+    test: Sequence[int]
+    classes: Sequence[str]
+    domains: Sequence[str]
+    inputs_digest: str
+    digest: str
+    """Of the inputs and of all that is said about them."""
+
+
+def list_own_data(train: Any, test: Any, request: Request) -> Listing:
+    source = open_source(train, None, request)
+    assert source.task is not None
+    request = replace(request, task=source.task, columns=source.columns)
+    held_out = [] if test is None else list(open_source(test, None, request).entries)
+    return Listing(source.origin, source.task, list(source.entries), held_out)
+
+
+def collect(listing: Listing, progress: Progress) -> Collection:
+    if not listing.train:
+        raise UnusableDataError(f"{listing.origin} has no training samples.")
+    entries = [*listing.train, *listing.test]
+    samples, digests = zip(*read_all(listing.origin, entries, _digest, progress), strict=True)
+    _, kind, width = inspect(Source(listing.origin, listing.task, samples, None))
+    count = len(listing.train)
+    taught = set(digests[:count])
+    if repeats := [s for s, d in zip(samples[count:], digests[count:], strict=True) if d in taught]:
+        logger.warning(
+            "%s also in the training data, which flatters every method; the first is %s",
+            counted(len(repeats), "test input"),
+            repeats[0].place,
+        )
+    classes = listing.classes or sorted({str(sample.target) for sample in samples[:count]})
+    domains = listing.domains or sorted({sample.domain or "" for sample in samples[:count]})
+    classes = classes if listing.task == "label" else ()
+    inputs_digest = digest_of(digests)
+    said = [(sample.target, sample.domain, sample.subject) for sample in samples]
+    return Collection(
+        listing.origin,
+        listing.task,
+        kind,
+        width,
+        samples,
+        range(count),
+        range(count, len(samples)),
+        classes,
+        domains,
+        inputs_digest,
+        digest_of([inputs_digest, said, count, list(classes), list(domains)]),
+    )
+
+
+def decode_all(data: Collection, progress: Progress) -> None:
+    """Finds the inputs that exist but cannot be used, without loading an encoder."""
+
+    def decode(sample: Sample) -> None:
+        if data.input_width is None:
+            list(read_pictures(sample, data.kind, frames=2))
+        elif (width := read_numbers(sample, data.kind).shape[-1]) != data.input_width:
+            raise BadSampleError(f"it has {width} features, but most have {data.input_width}")
+
+    read_all(data.origin, data.samples, decode, progress)
+
+
+def refuse(origin: str, problems: Sequence[Problem]) -> None:
+    """Nothing is ever skipped: figures from other samples would not be comparable."""
+    try:
+        settle(Source(origin, None, (), None), problems, 0 if problems else 1, skip_bad=False)
+    except EverlearnError as error:
+        raise UnusableDataError(str(error)) from None
+
+
+def digest_of(description: object) -> str:
+    return hashlib.sha256(ascii(description).encode()).hexdigest()[:16]
+
+
+def read_all(
+    origin: str, entries: Sequence[Entry], read: Callable[[Sample], Any], progress: Progress
+) -> list[tuple[Sample, Any]]:
+    outcomes = []
+    for outcome in read_each(Source(origin, None, entries, None), read):
+        outcomes.append(outcome)
+        progress("Checking", len(outcomes), len(entries))
+    refuse(origin, [outcome for outcome in outcomes if isinstance(outcome, Problem)])
+    return [outcome for outcome in outcomes if not isinstance(outcome, Problem)]
+
+
+def _digest(sample: Sample) -> str:
+    """By content, so that a moved data set resumes and an edited one does not."""
+    content = sample.content
+    if isinstance(content, np.ndarray):
+        parts = [hashlib.sha256(content.tobytes()).hexdigest(), str(content.shape)]
+    elif isinstance(content, tuple):
+        parts = list(map(_file_digest, content))
+    else:
+        parts = list(map(_file_digest, frame_files(content) if content.is_dir() else [content]))
+    return digest_of([parts, sample.start, sample.end])
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        if not path.is_file():
+            raise BadSampleError(f"there is no such file as {path}")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise BadSampleError(f"{path} cannot be read: {reason(error)}") from error

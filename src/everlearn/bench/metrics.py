@@ -1,0 +1,52 @@
+"""What a lesson-by-test-set matrix says about forgetting and transfer.
+
+`matrix[i][t]` is the figure on test set t after lesson i, or None where it was not measured or
+is undefined. A mean leaves those out, and is None if nothing is left.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+
+Figure = float | None
+Matrix = Sequence[Sequence[Figure]]
+
+
+def score_metrics(matrix: Matrix, untrained: Sequence[Figure]) -> dict[str, Figure]:
+    columns = list(zip(*matrix, strict=True))
+    return {
+        # As the authors' code has it: over all rows, with the unmeasured ones as zero.
+        "rho_aft": _mean(_less(max(x or 0.0 for x in c), c[-1]) for c in columns[:-1]),
+        "rho_aft_range": _over_earlier_sets(matrix, lambda since: max(since) - min(since)),
+        "rho_aft_peak": _over_earlier_sets(matrix, _fall_from_peak),
+        "rho_fwt": _mean(_less(matrix[t - 1][t], untrained[t]) for t in range(1, len(matrix))),
+    }
+
+
+def label_metrics(matrix: Matrix) -> dict[str, Figure]:
+    return {
+        "accuracy": _mean(matrix[-1]),
+        "forgetting": _over_earlier_sets(matrix, _fall_from_peak),
+        "backward_transfer": _over_earlier_sets(matrix, lambda since: since[-1] - since[0]),
+    }
+
+
+def _fall_from_peak(since: Sequence[float]) -> float:
+    return max(since) - since[-1]
+
+
+def _over_earlier_sets(matrix: Matrix, measure: Callable[[Sequence[float]], float]) -> Figure:
+    """The measure gets a test set's figures from its own lesson to the last."""
+    return _mean(
+        measure([figure for row in matrix[t:] if (figure := row[t]) is not None])
+        for t in range(len(matrix) - 1)
+        if None not in (matrix[t][t], matrix[-1][t])
+    )
+
+
+def _less(first: Figure, second: Figure) -> Figure:
+    return None if first is None or second is None else first - second
+
+
+def _mean(figures: Iterable[Figure]) -> Figure:
+    defined = [figure for figure in figures if figure is not None]
+    return fmean(defined) if defined else None

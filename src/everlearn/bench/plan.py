@@ -1,0 +1,116 @@
+"""From the methods, settings, sweeps and studies asked for to the variants that will run."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import product
+from typing import Any
+
+from everlearn.bench.options import SCENARIO_OPTIONS, SCENARIOS_OF, ScenarioOptions
+from everlearn.bench.preset import Preset
+from everlearn.errors import EverlearnError
+from everlearn.methods.registry import METHODS, find_method, option_names, split_options
+from everlearn.options import TaskName, require_known
+
+Sweep = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One row of the results: a method with all its settings."""
+
+    name: str
+    method: str
+    options: dict[str, Any]
+    scenario: ScenarioOptions
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A method with the settings written after its name, as in `magr:graph=none`."""
+
+    method: str
+    settings: Mapping[str, Any]
+    sweep: Sweep
+
+    @classmethod
+    def parse(cls, text: str, sweep: Sweep) -> "Wish":
+        method, *settings = (part.strip() for part in text.split(":"))
+        if method != "all":
+            find_method(method)
+        pairs = [setting.partition("=") for setting in settings]
+        if not all(equals for _, equals, _ in pairs):
+            raise EverlearnError(f'"{text}" is not of the form METHOD or METHOD:KEY=VALUE.')
+        return cls(method, {key.replace("-", "_"): value for key, _, value in pairs}, sweep)
+
+
+def studies() -> dict[str, Any]:
+    return tomllib.loads((files("everlearn.bench") / "studies.toml").read_text("utf-8"))
+
+
+def wishes_of(methods: Sequence[str], sweep: Sweep, names: Iterable[str]) -> list[Wish]:
+    """Methods that the user names replace those of a study that sweeps."""
+    wishes, known = [Wish.parse(text, sweep) for text in methods], studies()
+    for name in names:
+        if name not in known:
+            raise EverlearnError(f'unknown study "{name}". There are: {", ".join(known)}.')
+        own_sweep = known[name].get("sweep", {})
+        texts = (own_sweep and methods) or known[name]["methods"]
+        wishes += [Wish.parse(text, {**own_sweep, **sweep}) for text in texts]
+    return wishes
+
+
+def make_variants(
+    wishes: Sequence[Wish],
+    task: TaskName,
+    scenario: str,
+    settings: Mapping[str, Any],
+    preset: Preset | None,
+) -> list[Variant]:
+    """A setting or a sweep reaches each method that has the option, and must reach one."""
+    if scenario not in SCENARIOS_OF[task]:
+        raise EverlearnError(
+            f'the data has {task}s, for which "{scenario}" is no scenario. '
+            f"There are: {', '.join(SCENARIOS_OF[task])}."
+        )
+    every = [name for name, entry in METHODS.items() if task in entry.options]
+    pairs = [
+        (m, wish) for wish in wishes for m in (every if wish.method == "all" else [wish.method])
+    ]
+    of_scenario = SCENARIO_OPTIONS[scenario].model_fields
+    known = {method: {*option_names(method, task), *of_scenario} for method, _ in pairs}
+    for key in {*settings, *(key for wish in wishes for key in wish.sweep)}:
+        require_known("option", key, set().union(*known.values()))
+
+    variants = {}
+    for method, wish in pairs:
+        for key in wish.settings:
+            require_known(f"option of {method}", key, known[method])
+        shared = (preset.options_of(method) if preset else {}) | dict(settings)
+        shared = {key: value for key, value in shared.items() if key in known[method]}
+        swept = [key for key in wish.sweep if key in known[method] and key not in wish.settings]
+        for values in product(*(wish.sweep[key] for key in swept)):
+            own = {**wish.settings, **dict(zip(swept, values, strict=True))}
+            name = ":".join([method, *(f"{key}={_spelt(value)}" for key, value in own.items())])
+            variants[name] = _variant(name, method, task, scenario, shared | own)
+    if not variants:
+        raise EverlearnError("there is nothing to run. Name some methods with --methods.")
+    return list(variants.values())
+
+
+def _variant(
+    name: str, method: str, task: TaskName, scenario: str, settings: Mapping[str, Any]
+) -> Variant:
+    scenario_options = SCENARIO_OPTIONS[scenario].pick(settings)
+    if scenario_options.label_noise and task != "score":
+        raise EverlearnError("option label_noise is added to scores, but the data has labels.")
+    if scenario_options.online:
+        settings = {**settings, "epochs": 1, "head_only_epochs": 0}
+    own = {key: settings[key] for key in option_names(method, task) if key in settings}
+    training, encoder = split_options(method, task, own)
+    return Variant(name, method, training.model_dump() | encoder.model_dump(), scenario_options)
+
+
+def _spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
