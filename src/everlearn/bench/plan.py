@@ -58,6 +58,12 @@ def wishes_of(methods: Sequence[str], sweep: Sweep, names: Iterable[str]) -> lis
         own_sweep = known[name].get("sweep", {})
         texts = (own_sweep and methods) or known[name]["methods"]
         wishes += [Wish.parse(text, {**own_sweep, **sweep}) for text in texts]
+    if not wishes:
+        raise EverlearnError("there is nothing to run. Name some methods with --methods.")
+    if empty := [
+        key for key, values in sweep.items() if isinstance(values, str) or not len(values)
+    ]:
+        raise EverlearnError(f"the sweep of {empty[0]} needs a list of values.")
     return wishes
 
 
@@ -94,8 +100,6 @@ def make_variants(
             own = {**wish.settings, **dict(zip(swept, values, strict=True))}
             name = ":".join([method, *(f"{key}={_spelt(value)}" for key, value in own.items())])
             variants[name] = _variant(name, method, task, scenario, shared | own)
-    if not variants:
-        raise EverlearnError("there is nothing to run. Name some methods with --methods.")
     return list(variants.values())
 
 
