@@ -16,6 +16,14 @@ diving() {
 rehab() {
     everlearn bench "$data/rehab/train.csv" --test "$data/rehab/test.csv" --out "$out/rehab" "$@"
 }
+images() {
+    everlearn bench "$data/$1/train" --test "$data/$1/test" --out "$out/$1" \
+        --set bfloat16=always --set whole_matrix=false "${@:2}"
+}
+commas() {
+    local IFS=,
+    echo "$*"
+}
 
 # Four settings for each method, on held-out training rows.
 score_tuning() {
@@ -33,9 +41,26 @@ score_tuning() {
         nc-fscil:collapse_weight={1,0.1}:replay_size={3,10}
         magr:replay_size={3,10}:encoder_slowdown={1,0.1}
     )
-    local flags=(--methods "$(IFS=,; echo "${grid[*]}")" --set folds=3 --seeds 3)
+    local flags=(--methods "$(commas "${grid[@]}")" --set folds=3 --seeds 3)
     diving "${flags[@]}" --sweep base=true,false
     rehab "${flags[@]}" --scenario domain
+}
+
+# Three settings for each method's own weight, with one adapter in the last block for speed.
+label_tuning() {
+    local grid=(
+        ewc:ewc_weight={10,500,25000}
+        si:si_weight={1,50,2500}
+        lwf:distillation_weight={0.3,1,3}
+        mer:replay_size={3,8,24}
+        derpp:output_weight={0.03,0.2,1}
+        slca:encoder_slowdown={0.01,0.1,1}
+        lae:ema_decay={0.99,0.999,0.9999}
+        icon:distillation_weight={0.3,1,3}
+    )
+    images digits --scenario versatile --methods "$(commas "${grid[@]}")" --set folds=5 --seeds 1 \
+        --set size=56 --set kept_shots=100 --set epochs=2 --set head_only_epochs=1 \
+        --set batch_size=12 --set adapters_at=last --set blocks=1
 }
 
 for table in "${@:2}"; do

@@ -1,5 +1,6 @@
 """A source read to its end, with all the work done that no training can change."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ class Examples:
     targets: Sequence[Target]
     difficulties: Sequence[float]
     skipped: int = 0
+    digest: str | None = None
+    """Of the decoded inputs and their targets, in any order."""
 
     def subset(self, rows: Sequence[int]) -> "Examples":
         chosen = torch.tensor(rows)
@@ -42,6 +45,7 @@ def prepare(
     targets: list[Target] = []
     difficulties: list[float] = []
     problems: list[Problem] = []
+    digests = 0
     with closing(TensorCache()) as decoded, closing(TensorCache()) as encoded:
         for done, outcome in enumerate(read_each(source, encoder.reader.read), 1):
             if isinstance(outcome, Problem):
@@ -51,21 +55,26 @@ def prepare(
                 assert sample.target is not None
                 decoded.append(tensor)
                 targets.append(sample.target)
+                content = tensor.numpy().tobytes() + ascii(sample.target).encode()
+                digests += int.from_bytes(hashlib.sha256(content).digest())
                 difficulties.append(sample.difficulty or 1.0)
             progress("Reading", done, source.count)
         settle(source, problems, len(decoded), skip_bad)
+        examples = Examples(
+            decoded.take, targets, difficulties, len(problems), f"{digests % 2**64:016x}"
+        )
         if encoder.options.augment:
-            yield Examples(decoded.take, targets, difficulties, len(problems))
+            yield examples
             return
-        for rows in in_order(len(decoded), encoder, "Encoding", progress):
+        for rows in in_order(len(decoded), encoder.reader.batch_size, "Encoding", progress):
             for stem in encoder.prepare(decoded.take(rows)):
                 encoded.append(stem)
         decoded.close()
-        yield Examples(encoded.take, targets, difficulties, len(problems))
+        yield replace(examples, fetch=encoded.take)
 
 
-def in_order(count: int, encoder: Encoder, activity: str, progress: Progress) -> Iterator[Tensor]:
+def in_order(count: int, at_once: int, activity: str, progress: Progress) -> Iterator[Tensor]:
     progress(activity, 0, count)
-    for rows in torch.arange(count).split(encoder.reader.batch_size):
+    for rows in torch.arange(count).split(at_once):
         yield rows
         progress(activity, int(rows[-1]) + 1, count)

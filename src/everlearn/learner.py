@@ -2,11 +2,13 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
+from everlearn import combining
 from everlearn.data.checks import inspect
 from everlearn.data.sample import Request, Source
 from everlearn.data.sources import open_source
@@ -84,6 +86,7 @@ class Learner:
         name: str | None = None,
         seed: int | None = None,
         skip_bad: bool = False,
+        repeat: bool = False,
         path_column: str | None = None,
         target_column: str | None = None,
         encoding: str | None = None,
@@ -95,16 +98,22 @@ class Learner:
         if model is None:
             source, model = self._new_model(source, request)
         seed = model.record.seed if seed is None else check_seed(seed)
-        try:
-            model.learn(source, name, seed, skip_bad, self._progress)
-            taught = model.snapshot()
-        except BaseException:
-            if self._current:
-                model.restore(self._current)
-            raise
-        self._model, self._current, self._previous = model, taught, self._current
-        if taught.record.stores == "raw":
-            logger.warning("%s keeps raw inputs in the model", taught.record.method)
+        with self._changing(model, undoable=True):
+            model.learn(source, name, seed, skip_bad, repeat, self._progress)
+        if model.record.stores == "raw":
+            logger.warning("%s keeps raw inputs in the model", model.record.method)
+        return self
+
+    def forget(self, lesson: str) -> Self:
+        """Withdraw a lesson from a `keep` model. Nothing of it stays, so there is no undoing."""
+        with self._changing(model := self._taught()[0], undoable=False):
+            combining.forget(model, lesson)
+        return self
+
+    def merge(self, *others: "Learner", repeat: bool = False) -> Self:
+        """Take on the lessons of other `keep` models, as if they had been taught here."""
+        with self._changing(model := self._taught()[0], undoable=False):
+            combining.merge(model, [other._taught()[0] for other in others], repeat)
         return self
 
     def predict(
@@ -155,6 +164,19 @@ class Learner:
         current = self._taught()[1]
         store.write(Path(folder), current, self._previous, None if overwrite else self._revisions)
         self._revisions.add(current.revision)
+
+    @contextmanager
+    def _changing(self, model: Model, undoable: bool) -> Iterator[None]:
+        """Either the whole change is made, or none of it."""
+        try:
+            yield
+            changed = model.snapshot()
+        except BaseException:
+            if self._current:
+                model.restore(self._current)
+            raise
+        self._previous = self._current if undoable else None
+        self._model, self._current = model, changed
 
     def _taught(self) -> tuple[Model, Snapshot]:
         if self._model is None or self._current is None:

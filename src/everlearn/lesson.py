@@ -32,7 +32,8 @@ class Lesson:
         return self.encoder.resume(self.fetch(rows), augment)
 
     def all_inputs(self) -> Iterator[Tensor]:
-        return map(self.inputs, in_order(len(self), self.encoder, "Measuring", self.progress))
+        at_once = self.encoder.reader.batch_size
+        return map(self.inputs, in_order(len(self), at_once, "Measuring", self.progress))
 
     @torch.no_grad()
     def features(self) -> Tensor:

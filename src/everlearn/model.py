@@ -1,7 +1,7 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -20,6 +20,7 @@ from everlearn.errors import EverlearnError
 from everlearn.examples import Examples, prepare
 from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
+from everlearn.methods.keep.method import Keep
 from everlearn.methods.registry import find_method, split_options
 from everlearn.predictions import Prediction
 from everlearn.progress import Progress
@@ -39,7 +40,7 @@ class Model:
             self.encoder = build_encoder(
                 record.encoder, record.kind, record.input_width, encoder_options, record.seed
             )
-            self.method: Method[Any, Any] = entry.load()(self.encoder, options).to(device)
+            self.method: Method[Any, Any] | Keep = entry.load()(self.encoder, options).to(device)
         self.record = record.model_copy(
             update={
                 "options": options.model_dump() | self.encoder.options.model_dump(),
@@ -73,12 +74,18 @@ class Model:
         self.record = saved
 
     def learn(
-        self, source: Source, name: str, seed: int, skip_bad: bool, progress: Progress
+        self, source: Source, name: str, seed: int, skip_bad: bool, repeat: bool, progress: Progress
     ) -> None:
         """On failure the weights are in no useful state; the caller restores a snapshot."""
         started = time.perf_counter()
         # A Dataset's own transforms may draw random numbers.
         with seeded(seed), prepare(source, self.encoder, skip_bad, progress) as examples:
+            same = [row.name for row in self.record.lessons if row.digest == examples.digest]
+            if same and not repeat:
+                raise EverlearnError(
+                    f'{source.origin} was already taught, as "{same[0]}", and would count twice. '
+                    "Pass --repeat if that is meant."
+                )
             self.teach(examples, name, seed, progress, started)
 
     def teach(
@@ -92,8 +99,11 @@ class Model:
         with seeded(seed, len(earlier) + 1), torch.enable_grad(), self.encoder.in_lesson():
             if lesson.first:
                 self.encoder.fit_scale(lesson.all_inputs())
-            task = task.calibrated(lesson, self.method.head)
-            train(self.method, lesson, progress)
+            if isinstance(self.method, Keep):
+                task = task.with_error(self.method.learn(lesson))
+            else:
+                task = task.calibrated(lesson, self.method.head)
+                train(self.method, lesson, progress)
         entry = LessonRecord(
             name=name,
             n=len(targets),
@@ -101,13 +111,18 @@ class Model:
             seed=seed,
             date=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.perf_counter() - started, 2),
+            digest=examples.digest if isinstance(self.method, Keep) else None,
             **self.task.news(examples.targets),
         )
+        self.settle(task, (*earlier, entry))
+
+    def settle(self, task: Task, lessons: Sequence[LessonRecord]) -> None:
+        """Brings the record up to date with what the method has just learnt."""
         self.record = self.record.model_copy(
             update={
                 "targets": task.model_dump(mode="json"),
                 "remembered": self.method.remembered(),
-                "lessons": (*earlier, entry),
+                "lessons": tuple(lessons),
             }
         )
 

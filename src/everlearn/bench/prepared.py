@@ -57,7 +57,12 @@ class Preparer:
 
     def _key(self, encoder: Encoder) -> str:
         options = encoder.options
-        stem = (encoder.fingerprint, encoder.split, options.bfloat16 == "always")
+        stem = (
+            encoder.fingerprint,
+            encoder.split,
+            options.descriptors,
+            options.bfloat16 == "always",
+        )
         return digest_of(
             [self._data.inputs_digest, encoder.reader, options.augment or stem, versions()]
         )

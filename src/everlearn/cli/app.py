@@ -24,6 +24,8 @@ for command in (
     predicting.evaluate,
     inspecting.info,
     teaching.undo,
+    teaching.forget,
+    teaching.merge,
     inspecting.methods,
     bench.bench,
 ):

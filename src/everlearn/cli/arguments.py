@@ -13,6 +13,9 @@ Data = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or another torch device.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without unusable rows and files.")]
+Repeat = Annotated[
+    bool, Option("--repeat", help="Let a keep model count data that it already has once more.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 PathColumn = Annotated[str | None, Option(help='The table\'s column of paths, if not "path".')]
 TargetColumn = Annotated[

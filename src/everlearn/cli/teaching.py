@@ -1,13 +1,14 @@
-"""`learn` and `undo`, the commands that change a model."""
+"""`learn`, `undo`, `forget` and `merge`, the commands that change a model."""
 
 import time
+from pathlib import Path
 from typing import Annotated, Any, cast
 
-from typer import Option
+from typer import Argument, Option
 
 from everlearn.cli import arguments, summaries
 from everlearn.cli.terminal import progress_bar, show, show_table
-from everlearn.errors import counted
+from everlearn.errors import EverlearnError, counted
 from everlearn.options import TaskName
 from everlearn.settings import refuse_contradictions
 from everlearn.store import folder as store
@@ -25,6 +26,7 @@ def learn(
     seed: Annotated[int | None, Option(help="Default: the first lesson's, or 0.")] = None,
     device: arguments.Device = "auto",
     skip_bad: arguments.SkipBad = False,
+    repeat: arguments.Repeat = False,
     path_column: arguments.PathColumn = None,
     target_column: arguments.TargetColumn = None,
     encoding: arguments.Encoding = None,
@@ -52,6 +54,7 @@ def learn(
             name=name,
             seed=seed,
             skip_bad=skip_bad,
+            repeat=repeat,
             path_column=path_column,
             target_column=target_column,
             encoding=encoding,
@@ -67,6 +70,44 @@ def undo(model: arguments.ModelFolder) -> None:
     show(f'Took back "{lesson.name}". The model now has {left}.')
 
 
+def forget(
+    model: arguments.ModelFolder,
+    lesson: Annotated[str, Argument(metavar="LESSON", help="Its name, as `info` shows it.")],
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Withdraw one lesson from a keep model, for good."""
+    read_manifest(model)
+    with store.writing(model):
+        from everlearn.learner import Learner
+
+        learner = Learner.load(model, encoder=encoder, device="cpu").forget(lesson)
+        learner.save(model)
+    show(f'Forgot "{lesson}". The model now knows {_knowledge(learner.info())}.')
+
+
+def merge(
+    out: Annotated[Path, Argument(metavar="OUT", help="A new folder for the merged model.")],
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more keep models.")],
+    repeat: arguments.Repeat = False,
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Make the model that all the lessons of several keep models would have given."""
+    if len(models) < 2:
+        raise EverlearnError("merge takes a new folder, and then at least two models.")
+    with store.writing(out):
+        if store.holds_model(out):
+            raise EverlearnError(f"{out} already holds a model. The first folder must be new.")
+        from everlearn.learner import Learner
+
+        first, *others = (Learner.load(model, encoder=encoder, device="cpu") for model in models)
+        first.merge(*others, repeat=repeat).save(out)
+    show(f"Merged {len(models)} models into {out}, which knows {_knowledge(first.info())}.")
+
+
+def _knowledge(info: dict[str, Any]) -> str:
+    return f"{summaries.knowledge(info)}, from {counted(len(info['lessons']), 'lesson')}"
+
+
 def _show_lesson(info: dict[str, Any], seconds: float) -> None:
     lesson = info["lessons"][-1]
     skipped = f", {lesson['skipped']:,} skipped" if lesson["skipped"] else ""
@@ -74,7 +115,7 @@ def _show_lesson(info: dict[str, Any], seconds: float) -> None:
     rows = [
         ("brought", summaries.news(lesson)),
         ("took", f"{seconds:.1f} s for {counted(lesson['n'], 'sample')}{skipped}"),
-        ("knows", f"{summaries.knowledge(info)}, from {counted(len(info['lessons']), 'lesson')}"),
+        ("knows", _knowledge(info)),
         ("stores", summaries.storage(info)),
     ]
     if info["columns"] and len(info["lessons"]) == 1:

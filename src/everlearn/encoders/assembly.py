@@ -8,6 +8,7 @@ from torch import nn
 
 from everlearn.data.content import KIND_NAMES
 from everlearn.encoders.backbone import Backbone, Block, has_weights, stage_outputs
+from everlearn.encoders.descriptors import SpansOfTime, with_inner_maps
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.i3d import CLIP_LENGTH
 from everlearn.encoders.names import BUILT_IN
@@ -26,13 +27,20 @@ def build_encoder(
     name: str, kind: Kind, input_width: int | None, options: EncoderOptions, seed: int
 ) -> Encoder:
     """Seeds torch's generator, after loading: libraries draw from it in ways that may change."""
+    if options.descriptors and (options.depth != "frozen" or options.augment):
+        raise EverlearnError(
+            "fixed descriptors, which keep uses, need depth=frozen and no augment."
+        )
     if name in BUILT_IN or input_width is not None:
         if name != kind or input_width is None:
             raise _mismatch(name, kind)
         torch.default_generator.manual_seed(seed)
         reader = NumberReader(kind, input_width)
-        neck = small_network(reader.width, options.width)
         options = _settled(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
+        if options.descriptors:
+            parts = [input_width] * (reader.width // input_width)
+            return Encoder(reader, [], [], [], reader.width, options, parts)
+        neck = small_network(reader.width, options.width)
         return Encoder(reader, [], neck, _blocks_of(neck, 0, options), options.width, options)
 
     backbone = load_backbone(name)
@@ -43,12 +51,23 @@ def build_encoder(
     options = _settled_for_pixels(options, backbone, kind)
     pixel_reader = _pixel_reader(name, backbone, kind, options)
     torch.default_generator.manual_seed(seed)
+    if options.descriptors:
+        return _describing(pixel_reader, backbone, options)
     neck, width = [], backbone.width
     if backbone.gives_frames:
         neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
         width = options.width
     blocks = backbone.blocks + _blocks_of(neck, len(backbone.stages), options)
     return Encoder(pixel_reader, backbone.stages, neck, blocks, width, options)
+
+
+def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> Encoder:
+    neck, parts = [], [backbone.width]
+    if backbone.gives_frames:
+        neck, parts = [SpansOfTime()], [count * backbone.width for count in SpansOfTime.PARTS]
+    elif reader.kind == "image":
+        backbone, parts = with_inner_maps(backbone, reader.pixels.size)
+    return Encoder(reader, backbone.stages, neck, [], sum(parts), options, parts)
 
 
 def _mismatch(name: str, kind: Kind) -> EverlearnError:

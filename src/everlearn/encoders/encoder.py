@@ -30,8 +30,12 @@ class Encoder(nn.Module):
         blocks: Sequence[Block],
         width: int,
         options: EncoderOptions,
+        parts: Sequence[int] = (),
     ) -> None:
+        """`parts` are the widths of the descriptors that the features consist of."""
         super().__init__()
+        self.parts = parts
+        self.register_buffer("_here", torch.zeros(0), persistent=False)
         self.reader, self.blocks, self.width, self.options = reader, blocks, width, options
         self.backbone, self.neck = nn.ModuleList(backbone), nn.ModuleList(neck)
         self.adapters = nn.ModuleList()
@@ -50,7 +54,7 @@ class Encoder(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return self.get_buffer("_here").device
 
     @property
     def fingerprint(self) -> str | None:

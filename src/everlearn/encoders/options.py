@@ -12,6 +12,9 @@ Depth = Literal["frozen", "adapters", "last", "all"]
 class EncoderOptions(Options):
     depth: Depth | None = None
     """What trains. Default: adapters for labels, the last blocks for scores."""
+    descriptors: bool = False
+    """Describe each input from several depths, places and spans of time, with nothing fitted or
+    random. Needs depth=frozen. Default: only for keep."""
     blocks: int | None = Field(None, ge=1)
     """How many blocks train or get adapters. Default: 5 adapters in a ViT on images, else 1
     pretrained block, or the 2 of the built-in network where there is one."""

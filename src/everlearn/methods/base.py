@@ -1,4 +1,4 @@
-"""The hooks through which a method steers the one training loop."""
+"""What every method stores, and the hooks through which most steer the one training loop."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -18,17 +18,42 @@ OptionsT = TypeVar("OptionsT", bound=Training)
 HeadT = TypeVar("HeadT", bound=Head)
 
 
-class Method(nn.Module, Generic[OptionsT, HeadT]):
-    """Whatever must outlast a lesson is a parameter or a buffer, and may grow.
+class BaseMethod(nn.Module):
+    """Whatever must outlast a lesson is a parameter or a buffer, and may grow."""
 
-    Other attributes are not saved, so `begin_lesson` sets them afresh.
-    """
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def remembered(self) -> dict[str, int]:
+        """Counts of what is stored beside the weights, named for users."""
+        return {}
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything but the pretrained weights that stay frozen, as live tensors."""
+        own = {
+            name: tensor
+            for name, tensor in self.state_dict(keep_vars=True).items()
+            if not name.startswith("encoder.backbone.")
+        }
+        tuned = self.encoder.tuned_weights()
+        return own | {f"encoder.tuned.{name}": weight for name, weight in tuned.items()}
+
+    @torch.no_grad()
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        self.zero_grad()
+        for name, tensor in self.state().items():
+            tensor.data = saved[name].to(tensor.device, copy=True)
+
+
+class Method(BaseMethod, Generic[OptionsT, HeadT]):
+    """Learns by gradients. `begin_lesson` sets afresh the attributes that are not saved."""
 
     head: HeadT
 
     def __init__(self, encoder: Encoder, options: OptionsT) -> None:
-        super().__init__()
-        self.encoder, self.options = encoder, options
+        super().__init__(encoder)
+        self.options = options
         self.head = self.build_head()
 
     def build_head(self) -> Any:
@@ -66,25 +91,5 @@ class Method(nn.Module, Generic[OptionsT, HeadT]):
         """Scores or class probabilities."""
         return self.head(self.encoder(inputs))
 
-    def remembered(self) -> dict[str, int]:
-        """Counts of what is stored beside the weights, named for users."""
-        return {}
-
-    def state(self) -> dict[str, Tensor]:
-        """Everything but the pretrained weights that stay frozen, as live tensors."""
-        own = {
-            name: tensor
-            for name, tensor in self.state_dict(keep_vars=True).items()
-            if not name.startswith("encoder.backbone.")
-        }
-        tuned = self.encoder.tuned_weights()
-        return own | {f"encoder.tuned.{name}": weight for name, weight in tuned.items()}
-
     def trained_weights(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.state().items() if tensor.requires_grad}
-
-    @torch.no_grad()
-    def restore(self, saved: Mapping[str, Tensor]) -> None:
-        self.zero_grad()
-        for name, tensor in self.state().items():
-            tensor.data = saved[name].to(tensor.device, copy=True)

@@ -9,9 +9,10 @@ from everlearn.encoders.options import EncoderOptions
 from everlearn.errors import EverlearnError
 from everlearn.methods.baselines import options as baseline
 from everlearn.methods.icon.options import IconOptions
+from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.magr.options import MagrOptions
-from everlearn.methods.options import LabelTraining, ScoreTraining, Training
-from everlearn.options import TaskName, require_known
+from everlearn.methods.options import LabelTraining, ScoreTraining
+from everlearn.options import Options, TaskName, require_known
 
 Stores = Literal["nothing", "statistics", "features", "raw"]
 
@@ -20,7 +21,7 @@ Stores = Literal["nothing", "statistics", "features", "raw"]
 class Entry:
     summary: str
     stores: Stores
-    options: Mapping[TaskName, type[Training]]
+    options: Mapping[TaskName, type[Options]]
     """By task, so this also says which tasks the method does."""
     location: str
     """Module and class, below `everlearn.methods`."""
@@ -31,8 +32,8 @@ class Entry:
         return getattr(import_module(f"everlearn.methods.{module}"), name)
 
 
-_PLAIN: Mapping[TaskName, type[Training]] = {"score": ScoreTraining, "label": LabelTraining}
-_FROZEN = {"depth": "frozen"}
+_PLAIN: Mapping[TaskName, type[Options]] = {"score": ScoreTraining, "label": LabelTraining}
+_FROZEN: dict[str, Any] = {"depth": "frozen"}
 # Prompts act from the first block on, as adapters do, and get the same random crops.
 _PROMPTED = {"depth": "frozen", "augment": True}
 
@@ -48,6 +49,13 @@ METHODS = {
         "statistics",
         {"label": IconOptions},
         "icon.method:Icon",
+    ),
+    "keep": Entry(
+        "Fits sums over all lessons, so their order does not matter. Can forget and merge.",
+        "statistics",
+        {"score": KeepScore, "label": KeepLabel},
+        "keep.method:Keep",
+        _FROZEN | {"descriptors": True},
     ),
     "joint": Entry(
         "Keeps every input and starts again on all of them: the upper bound.",
@@ -193,7 +201,7 @@ def find_method(name: str) -> Entry:
 
 def split_options(
     method: str, task: TaskName, settings: Mapping[str, Any]
-) -> tuple[Training, EncoderOptions]:
+) -> tuple[Options, EncoderOptions]:
     """Check the user's flat settings, and deal them to the method and the encoder."""
     for key in settings:
         require_known("option", key, option_names(method, task))
@@ -206,7 +214,7 @@ def option_names(method: str, task: TaskName) -> list[str]:
     return [*_options(method, task).model_fields, *EncoderOptions.model_fields]
 
 
-def _options(method: str, task: TaskName) -> type[Training]:
+def _options(method: str, task: TaskName) -> type[Options]:
     by_task = find_method(method).options
     if task not in by_task:
         raise EverlearnError(f'method "{method}" does not do the {task} task.')

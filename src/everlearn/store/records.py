@@ -19,6 +19,8 @@ class LessonRecord(BaseModel):
     seed: int
     date: str
     seconds: float
+    digest: str | None = None
+    """Of the data, for a method that would count it twice if it came again."""
     score_range: tuple[float, float] | None = None
     classes: list[str] | None = None
     new_classes: list[str] | None = None

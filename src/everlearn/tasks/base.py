@@ -59,6 +59,10 @@ class Task(BaseModel, ABC):
         """Learn what can be learnt from a lesson that the model has not been trained on yet."""
         return self
 
+    def with_error(self, mean_square: float) -> Self:
+        """From a method that can foresee its own error on new samples."""
+        return self
+
     @abstractmethod
     def prediction(self, sample: Sample, output: Tensor) -> Prediction: ...
 

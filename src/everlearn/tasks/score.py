@@ -49,6 +49,9 @@ class ScoreTask(Task):
             }
         )
 
+    def with_error(self, mean_square: float) -> Self:
+        return self.model_copy(update={"error_count": 1, "error_squares": mean_square})
+
     def prediction(self, sample: Sample, output: Tensor) -> ScorePrediction:
         difficulty = sample.difficulty or 1.0
         score = difficulty * float(output)

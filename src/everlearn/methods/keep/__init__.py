@@ -1,0 +1,1 @@
+"""`keep`: a linear fit from sums over the data, which add up exactly."""

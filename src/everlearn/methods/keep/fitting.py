@@ -1,0 +1,85 @@
+"""From sums to a linear model. Every choice is made from the sums, so none depends on order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from everlearn.methods.keep.sums import Sums
+
+_ROUNDS = 6
+# Of a penalty, in units of a standardised feature's own sum of squares.
+_WEAKEST, _STRONGEST = 1e-7, 1e7
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Outputs are (features - centre) @ weights + bias: a score, or a logit per class."""
+
+    centre: Tensor
+    weights: Tensor
+    bias: Tensor
+    error: float = 0.0
+    """The mean squared error to expect on new samples."""
+
+
+@dataclass(frozen=True)
+class Ridge:
+    weights: Tensor
+    penalties: Tensor
+    """Per feature."""
+    held_out_squares: float
+    """The sum of squared errors that generalised cross-validation foresees."""
+
+
+def fit_scores(sums: Sums, parts: Sequence[int]) -> Fit:
+    count, means, scatter, scale = sums.count, sums.centre, sums.scatter, sums.inverse_spread[:-1]
+    gram, cross = scale[:, None] * scatter[:-1, :-1] * scale, scale[:, None] * scatter[:-1, -1:]
+    ridge = best_ridge(gram, cross, float(scatter[-1, -1]), count, parts)
+    weights = scale[:, None] * ridge.weights
+    return Fit(means[:-1], weights, means[-1:], ridge.held_out_squares / count)
+
+
+def fit_labels(sums: Sums, parts: Sequence[int]) -> Fit:
+    """Linear discriminant analysis in which every class counts equally, however rare."""
+    count, classes, centre, scale = sums.count, len(sums.counts), sums.centre, sums.inverse_spread
+    within, departures = scale[:, None] * sums.scatter * scale, (sums.means - centre) * scale
+    # The penalties are those that suit a regression on the classes' indicators, each scaled to
+    # the same sum of squares.
+    cross = departures.T * sums.counts.sqrt()
+    ridge = best_ridge(within.addmm(cross, cross.T), cross, classes - 1, count, parts)
+    within.diagonal().add_(ridge.penalties)
+    weights = count * torch.cholesky_solve(departures.T, torch.linalg.cholesky(within))
+    # Classes look further apart in the samples that were fitted than they will in new ones.
+    fitted_squares = classes - 1 - float((ridge.weights * cross).sum())
+    weights *= fitted_squares / ridge.held_out_squares if ridge.held_out_squares > 0 else 1.0
+    return Fit(centre, scale[:, None] * weights, -(departures.T * weights).sum(0) / 2)
+
+
+def best_ridge(
+    gram: Tensor, cross: Tensor, squares: float, count: float, parts: Sequence[int]
+) -> Ridge:
+    """A penalty for each part of the features, by MacKay's (1992) steps up the evidence.
+
+    Each feature has a sum of squares of one or zero, and the targets together have `squares`.
+    """
+    sizes = torch.tensor(parts)
+    part_of = torch.arange(len(parts)).repeat_interleave(sizes)
+
+    def by_part(values: Tensor) -> Tensor:
+        return values.new_zeros(len(parts)).index_add(0, part_of, values)
+
+    # At first, each part is expected to explain as much as any other, and all as much as noise.
+    strengths = sizes.double() * len(parts) / count
+    for _ in range(_ROUNDS):
+        penalties = strengths.clamp(_WEAKEST, _STRONGEST)[part_of]
+        regularised = gram.diagonal_scatter(gram.diagonal() + penalties)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(regularised))
+        weights = inverse @ cross
+        used = by_part(1 - penalties * inverse.diagonal()).clamp(min=0)
+        lengths = weights.square().sum(1)
+        residual = max(squares - float((weights * cross).sum() + penalties @ lengths), 0.0)
+        free = max(count - 1 - float(used.sum()), 1e-9)
+        strengths = (used * residual / free / by_part(lengths)).nan_to_num(_STRONGEST)
+    return Ridge(weights, penalties, residual * (count / free) ** 2)

@@ -1,0 +1,16 @@
+from pydantic import Field
+
+from everlearn.options import Options
+
+
+class KeepLabel(Options):
+    forget_room: float = Field(50.0, ge=0)
+    """Megabytes for keeping lessons' sums apart, which `forget` needs. Beyond that, the oldest
+    lessons are added together for good."""
+    products: bool = True
+    """Also fit the products of pairs of features, where there are at most 64 features."""
+
+
+class KeepScore(KeepLabel):
+    difficulty: bool = False
+    """Predict score per unit of difficulty and multiply back. Every input then needs one."""

@@ -1,0 +1,37 @@
+"""The products of pairs of features: a non-linear expansion that needs no scale set beforehand."""
+
+import torch
+from torch import Tensor
+
+from everlearn.methods.keep.sums import Sums
+
+
+def with_products(features: Tensor) -> Tensor:
+    first, second = torch.triu_indices(features.shape[1], features.shape[1])
+    return torch.cat([features, features[:, first] * features[:, second]], dim=1)
+
+
+def recentred(sums: Sums, width: int) -> Sums:
+    """What the sums would be, had each feature's mean been taken off before multiplying.
+
+    Raw products of features far from zero would do little but repeat the features themselves.
+    """
+    origin, (first, second) = sums.centre[:width], torch.triu_indices(width, width)
+    pairs = slice(width, width + len(first))
+
+    def moved(rows: Tensor) -> Tensor:
+        rows = rows.clone()
+        rows[:, pairs] -= rows[:, first] * origin[second] + rows[:, second] * origin[first]
+        return rows
+
+    means = moved(sums.means)
+    means[:, :width] -= origin
+    means[:, pairs] += origin[first] * origin[second]
+    result = Sums(sums.counts, means, moved(moved(sums.scatter).T))
+
+    # Where rounding error is all that is left of a product, standardising would blow it up.
+    raw, kept = sums.squares, sums.inverse_spread > 0
+    noise = 1e-12 * (raw[pairs] + raw[first] * raw[second] / sums.count)
+    kept[pairs] = kept[first] & kept[second] & (result.squares[pairs] > noise)
+    kept[pairs.stop :] = True
+    return Sums(sums.counts, kept * result.means, kept[:, None] * result.scatter * kept)

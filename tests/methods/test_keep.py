@@ -1,0 +1,210 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
+from synthetic import (
+    answers,
+    close_to,
+    coloured_images,
+    files_of,
+    grey_frames,
+    labelled_features,
+    scored_features,
+)
+
+from everlearn import EverlearnError, Learner
+from everlearn.methods.keep.fitting import best_ridge, fit_labels
+from everlearn.methods.keep.sums import Sums
+
+TASKS = st.sampled_from(["score", "label"])
+
+
+def taught(*lessons, task=None, encoder=None, **options):
+    learner = Learner(task, "keep", encoder, options=options)
+    for lesson in lessons:
+        learner.learn(lesson)
+    return learner
+
+
+def awkward_data(task, seed, count):
+    """With a constant, a year, a rare flag and a tiny unit among the features."""
+    random = np.random.default_rng(seed)
+    plain = random.normal(size=(count + 8, 2))
+    year, flag = random.integers(2020, 2026, count + 8), random.random(count + 8) < 0.15
+    inputs = np.column_stack([plain * [1, 1e-6], np.full(count + 8, 0.1), year, flag])
+    scores = 50 + 10 * plain[:, 0] * plain[:, 1] + 5 * plain[:, 0] + random.normal(size=count + 8)
+    targets = scores if task == "score" else np.digitize(scores, [42, 50, 58]).astype(str)
+    return inputs[:count], targets[:count], inputs[count:]
+
+
+def cut(inputs, targets, seed, pieces):
+    """Sorted first, so that each lesson has its own scores or classes."""
+    random = np.random.default_rng(seed)
+    edges = np.sort(random.choice(np.arange(1, len(inputs)), pieces - 1, replace=False))
+    parts = np.split(np.argsort(targets), edges)
+    return [(inputs[parts[i]], targets[parts[i]]) for i in random.permutation(pieces)]
+
+
+def assert_alike(found, wanted, test):
+    # Scores range over about 50, so this is well within 1e-4 of the range.
+    assert answers(found, test) == [close_to(answer, 1e-3) for answer in answers(wanted, test)]
+
+
+@given(TASKS, st.integers(0, 999), st.integers(12, 60), st.integers(2, 6), st.booleans())
+def test_any_split_in_any_order_gives_the_joint_fit(task, seed, count, pieces, pooled):
+    inputs, targets, test = awkward_data(task, seed, count)
+    split = taught(*cut(inputs, targets, seed, pieces), forget_room=0 if pooled else 50)
+    assert_alike(split, taught((inputs, targets)), test)
+
+
+@given(TASKS, st.integers(0, 999), st.integers(1, 3))
+def test_merging_gives_the_joint_fit(task, seed, first_site):
+    inputs, targets, test = awkward_data(task, seed, 40)
+    lessons = cut(inputs, targets, seed, 5)
+    sites = [taught(*part) for part in (lessons[:first_site], lessons[first_site:4], lessons[4:])]
+    merged = sites[0].merge(*sites[1:])
+    assert_alike(merged, taught((inputs, targets)), test)
+    assert len({lesson["name"] for lesson in merged.info()["lessons"]}) == 5
+
+
+@given(TASKS, st.integers(0, 999), st.integers(0, 3))
+def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn):
+    inputs, targets, test = awkward_data(task, seed, 40)
+    lessons = cut(inputs, targets, seed, 4)
+    forgetful = taught(*lessons).forget(f"lesson-{withdrawn + 1}")
+    never = taught(*lessons[:withdrawn], *lessons[withdrawn + 1 :])
+    assert_alike(forgetful, never, test)
+    known = "classes" if task == "label" else "score_range"
+    assert forgetful.info()[known] == never.info()[known]
+
+
+def test_the_penalties_are_those_of_the_greatest_evidence():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(60, 10))
+    scores = inputs @ (random.normal(size=10) * np.repeat([1, 0.2], 5)) + random.normal(0, 0.5, 60)
+    inputs, scores = (inputs - inputs.mean(0)) / inputs.std(0) / 60**0.5, scores - scores.mean()
+
+    def surprise(logs):
+        *penalties, noise = np.exp(logs)
+        covariance = noise * (np.eye(60) + inputs / np.repeat(penalties, 5) @ inputs.T)
+        # Centring took one degree of freedom.
+        return -multivariate_normal(cov=covariance).logpdf(scores) - np.log(noise) / 2
+
+    best = np.repeat(np.exp(minimize(surprise, np.zeros(3)).x[:2]), 5)
+    gram, cross = torch.tensor(inputs.T @ inputs), torch.tensor(inputs.T @ scores[:, None])
+    ridge = best_ridge(gram, cross, scores @ scores, 60, [5, 5])
+    assert ridge.penalties.numpy() == pytest.approx(best, rel=1e-2)
+    smoother = inputs @ np.linalg.solve(inputs.T @ inputs + np.diag(best), inputs.T)
+    foreseen = np.sum((scores - smoother @ scores) ** 2) / (1 - (np.trace(smoother) + 1) / 60) ** 2
+    assert ridge.held_out_squares == pytest.approx(foreseen, rel=1e-3)
+
+
+def test_with_many_samples_labels_follow_bayes_rule_for_equal_classes():
+    random, centres = np.random.default_rng(0), np.array([[0.0, 0], [2, 0], [1, 3]])
+    classes, covariance = np.repeat([0, 1, 2], [50_000, 5_000, 3_000]), [[1, 0.5], [0.5, 2]]
+    inputs = centres[classes] + random.multivariate_normal([0, 0], covariance, len(classes))
+    fit = fit_labels(Sums.of(torch.tensor(inputs), torch.tensor(classes), 3), [2])
+    test = inputs[::1000]
+    found = ((torch.tensor(test) - fit.centre) @ fit.weights + fit.bias).softmax(1)
+    likelihoods = [multivariate_normal(centre, covariance).logpdf(test) for centre in centres]
+    assert found.numpy() == pytest.approx(softmax(likelihoods, axis=0).T, abs=0.03)
+
+
+def test_products_fit_what_no_straight_line_can_and_the_intervals_cover():
+    inputs, scores, _ = awkward_data("score", 0, 900)
+    lesson, test = (inputs[:300], scores[:300]), (inputs[300:], scores[300:])
+    curved, straight = (taught(lesson, products=on).evaluate(test) for on in (True, False))
+    assert curved["rmse"] < 1.2 < 5 < straight["rmse"]
+    assert 0.85 <= curved["coverage"] <= 0.95
+
+
+def test_the_difficulty_is_divided_out_and_multiplied_back():
+    inputs, quality = scored_features(60, 20, 30)
+    difficulty = np.random.default_rng(1).uniform(1, 4, 60)
+    dives = {"x": inputs, "score": quality * difficulty, "difficulty": difficulty}
+    scores = [row[0] for row in answers(taught(dives, difficulty=True), dives)]
+    plain = [row[0] for row in answers(taught((inputs, quality)), inputs)]
+    assert scores == pytest.approx(plain * difficulty, rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ["vit", "dinov2_with_registers", "resnet", "timm:test_resnet"])
+def test_images_are_described_alike_whatever_the_seed(family, tiny_encoder):
+    lessons = [coloured_images(names, each=6) for names in (["red", "green"], ["blue"])]
+    sites = [
+        Learner("label", "keep", tiny_encoder(family), seed=seed).learn(lesson)
+        for seed, lesson in enumerate(lessons)
+    ]
+    test = coloured_images(["red", "green", "blue"], seed=1)
+    assert sites[0].merge(sites[1]).evaluate(test)["accuracy"] == 1
+
+
+def test_a_video_differs_from_its_reverse(vit):
+    clips = [grey_frames(np.linspace(low, 250, 8), side=16) for low in range(0, 100, 10)]
+    videos = np.stack([way for clip in clips for way in (clip, clip[::-1])])
+    labels = ["dawn", "dusk"] * 10
+    learner = taught((videos[:14], labels[:14]), encoder=vit, frames=8)
+    assert learner.evaluate(videos[14:], labels[14:])["accuracy"] == 1
+
+
+def test_the_same_data_in_another_order_needs_a_flag():
+    inputs, scores = scored_features(20)
+    learner = taught((inputs, scores))
+    with pytest.raises(EverlearnError, match='already taught, as "lesson-1"'):
+        learner.learn(inputs[::-1], scores[::-1])
+    with pytest.raises(EverlearnError, match="would count twice"):
+        learner.merge(taught((inputs, scores)))
+    assert len(learner.learn(inputs, scores, repeat=True).info()["lessons"]) == 2
+
+
+def test_beyond_its_room_a_model_stops_growing_and_can_forget_only_late_lessons():
+    lessons = [scored_features(10, seed=seed) for seed in range(6)]
+    early, late = (taught(*lessons[:count], forget_room=0.011) for count in (3, 6))
+    assert early.info()["bytes"] == late.info()["bytes"]
+    with pytest.raises(EverlearnError, match="forget_room"):
+        late.forget("lesson-4")
+    assert_alike(late.forget("lesson-5"), taught(*lessons[:4], lessons[5]), lessons[0][0])
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        (lambda: taught(labelled_features(["a", "b"])), "differ in their task"),
+        (lambda: taught((np.eye(3), [1.0, 2, 3])), "number of features"),
+        (lambda: taught(scored_features(9), products=False), r"products \(True and False\)"),
+        (lambda: Learner("score", "magr").learn(scored_features(5)), "magr cannot be merged"),
+    ],
+)
+def test_unlike_models_are_not_merged(other, reason):
+    learner = taught(scored_features(8))
+    before = learner.info()
+    with pytest.raises(EverlearnError, match=reason):
+        learner.merge(other())
+    assert learner.info() == before
+
+
+def test_too_many_features_are_refused_at_once():
+    with pytest.raises(EverlearnError, match="up to 8,192 features"):
+        taught((np.eye(2, 9000), [1.0, 2]))
+
+
+def test_the_commands_merge_and_forget_and_leave_nothing_of_the_lesson(everlearn, tmp_path):
+    for site, classes in (("a", ["cat", "dog"]), ("b", ["ant", "dog", "secret"])):
+        inputs, labels = labelled_features(classes, seed=len(classes))
+        np.savez(tmp_path / site, x=inputs, label=labels)
+        everlearn(
+            "learn", tmp_path / site, tmp_path / f"{site}.npz", "--method=keep", "--name", site
+        )
+    first, second, merged = (tmp_path / name for name in ("a", "b", "merged"))
+    assert "already holds" in everlearn("merge", first, second, first, status=2).err
+    assert "4 classes" in everlearn("merge", merged, first, second).out
+    assert everlearn("evaluate", merged, tmp_path / "b.npz", "--json").json()["accuracy"] == 1
+
+    assert 'nearest is "b"' in everlearn("forget", merged, "bb", status=2).err
+    everlearn("forget", merged, "b")
+    assert b"secret" not in b"".join(files_of(merged).values())
+    assert [p.name for p in merged.glob("state*")] == [p.name for p in first.glob("state*")]
+    assert "only lesson" in everlearn("forget", merged, "a", status=2).err
