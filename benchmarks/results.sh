@@ -25,6 +25,43 @@ commas() {
     echo "$*"
 }
 
+score_methods=joint,finetune,finetune:learning_rate=3e-5,base-only,frozen,si,ewc,lwf,mer,derpp
+score_methods+=,topic,gem,feature-mer,slca,nc-fscil,magr
+
+diving_methods() {
+    diving --methods $score_methods --sweep base=true,false --seeds 5
+}
+rehab_methods() {
+    rehab --scenario grade --set test_shots=10 --methods $score_methods --sweep base=true,false \
+        --seeds 5
+}
+rehab_exercises() {
+    rehab --scenario domain --methods joint,finetune,magr --seeds 5
+}
+magr_ablations() {
+    diving --study ablations --sweep base=true,false --seeds 5
+}
+magr_studies() {
+    diving --methods magr,feature-mer --seeds 3 \
+        --study={memory-size,label-noise,label-scarcity,difficulty,online,drift}
+}
+digits_methods() {
+    local methods=(
+        icon lae l2p s-prompts dualprompt coda-prompt
+        joint finetune base-only frozen ewc si lwf mer derpp slca ncm ranpac
+    )
+    images digits --scenario versatile --methods "$(commas "${methods[@]}")" --seeds 3 \
+        --study cast --study classifier --set size=56 --set kept_shots=100 --set epochs=2 \
+        --set head_only_epochs=1 --set batch_size=12 --set replay_size=12 --set fisher_samples=30
+}
+pacs_scenarios() {
+    for scenario in class domain versatile cross-domain; do
+        images pacs --scenario $scenario --methods finetune,lae,icon,ranpac,joint --seeds 1 \
+            --set size=112 --set epochs=2 --set head_only_epochs=1 --set adapters_at=last \
+            --set blocks=3 --cache "$out/cache"
+    done
+}
+
 # Four settings for each method, on held-out training rows.
 score_tuning() {
     local grid=(

@@ -106,6 +106,7 @@ def _replayed(task: Task, lessons: Iterable[LessonRecord]) -> tuple[Task, list[L
         targets = lesson.classes or lesson.score_range or ()
         names = (lesson.name if n == 1 else f"{lesson.name} ({n})" for n in count(1))
         name = next(name for name in names if name not in records)
-        records[name] = LessonRecord(**lesson.model_dump() | task.news(targets) | {"name": name})
+        fields = lesson.model_dump() | task.news(targets) | {"name": name}
+        records[name] = LessonRecord.model_validate(fields)
         task = task.extended(targets)
     return task, list(records.values())

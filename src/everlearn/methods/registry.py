@@ -133,7 +133,7 @@ METHODS = {
     "feature-mer": Entry(
         "Replays a few features per lesson, uncorrected.",
         "features",
-        {"score": baseline.MerScore},
+        {"score": baseline.FeatureMerOptions},
         "baselines.feature_mer:FeatureMer",
     ),
     "nc-fscil": Entry(

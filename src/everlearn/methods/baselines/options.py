@@ -1,4 +1,7 @@
-"""The baselines' options. They stand apart so that listing them needs no torch."""
+"""The baselines' options. They stand apart so that listing them needs no torch.
+
+The defaults are the best of the settings that docs/results.md says were tried.
+"""
 
 from pydantic import Field
 
@@ -12,7 +15,7 @@ class _Masked(LabelTraining):
 
 
 class EwcOptions(Options):
-    ewc_weight: float = Field(500.0, ge=0)
+    ewc_weight: float = Field(1000.0, ge=0)
     """Weight of the penalty on moving important weights."""
     fisher_decay: float = Field(1.0, ge=0, le=1)
     """Share of the earlier importance that each lesson keeps."""
@@ -21,7 +24,7 @@ class EwcOptions(Options):
 
 
 class SiOptions(Options):
-    si_weight: float = Field(1.0, ge=0)
+    si_weight: float = Field(100.0, ge=0)
     """Weight of the penalty on moving important weights (c)."""
     si_damping: float = Field(0.1, gt=0)
     """Bounds the importance of weights that barely moved (xi)."""
@@ -69,36 +72,57 @@ class SlcaOptions(Options):
 class EwcScore(EwcOptions, ScoreTraining): ...
 
 
-class EwcLabel(EwcOptions, _Masked): ...
+class EwcLabel(EwcOptions, _Masked):
+    ewc_weight: float = Field(10.0, ge=0)
+    """Weight of the penalty on moving important weights."""
 
 
 class SiScore(SiOptions, ScoreTraining): ...
 
 
-class SiLabel(SiOptions, _Masked): ...
+class SiLabel(SiOptions, _Masked):
+    si_weight: float = Field(2500.0, ge=0)
+    """Weight of the penalty on moving important weights (c)."""
 
 
 class LwfScore(LwfOptions, ScoreTraining): ...
 
 
 class LwfLabel(LwfOptions, _Masked):
+    distillation_weight: float = Field(0.3, ge=0)
+    """Weight of the loss that holds outputs to the previous model's."""
     temperature: float = Field(2.0, gt=0)
     """Softens both models' probabilities (tau)."""
 
 
-class MerScore(MerOptions, ScoreTraining): ...
+class MerScore(MerOptions, ScoreTraining):
+    replay_size: int = Field(10, ge=1)
+    """Stored samples replayed per step."""
 
 
-class MerLabel(MerOptions, LabelTraining): ...
+class FeatureMerOptions(MerOptions, ScoreTraining):
+    encoder_slowdown: float = Field(0.1, ge=0)
+    """Multiplies the encoder's rates from the second lesson on."""
+
+
+class MerLabel(MerOptions, LabelTraining):
+    replay_size: int = Field(24, ge=1)
+    """Stored samples replayed per step."""
 
 
 class DerppScore(DerppOptions, ScoreTraining): ...
 
 
-class DerppLabel(DerppOptions, LabelTraining): ...
+class DerppLabel(DerppOptions, LabelTraining):
+    replay_size: int = Field(24, ge=1)
+    """Stored samples replayed per step."""
 
 
-class SlcaScore(SlcaOptions, ScoreTraining): ...
+class SlcaScore(SlcaOptions, ScoreTraining):
+    encoder_slowdown: float = Field(0.1, ge=0)
+    """Multiplies the encoder's rates from the second lesson on."""
+    rank: int = Field(32, ge=1)
+    """Directions that each Gaussian's covariance keeps, beside a diagonal."""
 
 
 class SlcaLabel(SlcaOptions, _Masked): ...
