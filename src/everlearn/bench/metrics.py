@@ -18,7 +18,8 @@ def score_metrics(matrix: Matrix, untrained: Sequence[Figure]) -> dict[str, Figu
         "rho_aft": _mean(_less(max(x or 0.0 for x in c), c[-1]) for c in columns[:-1]),
         "rho_aft_range": _over_earlier_sets(matrix, lambda since: max(since) - min(since)),
         "rho_aft_peak": _over_earlier_sets(matrix, _fall_from_peak),
-        "rho_fwt": _mean(_less(matrix[t - 1][t], untrained[t]) for t in range(1, len(matrix))),
+        # An untrained model that gives one answer to everything knows nothing: zero.
+        "rho_fwt": _mean(_less(matrix[t - 1][t], untrained[t] or 0) for t in range(1, len(matrix))),
     }
 
 

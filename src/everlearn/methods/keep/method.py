@@ -21,6 +21,9 @@ from everlearn.methods.keep.sums import Sums
 _MOST_FEATURES = 8192
 _MOST_FEATURES_FOR_PRODUCTS = 64
 _ROWS_AT_ONCE = 1024
+# Real features have heavier tails than the Gaussians that the logits assume. Chosen on held-out
+# training rows of five small data sets.
+_CAUTION = 0.4
 
 
 class Pool(NamedTuple):
@@ -101,9 +104,11 @@ class Keep(BaseMethod):
         return fit.error
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if not len(self.weights):  # a benchmark asks before the first lesson
+            return inputs.new_zeros(len(inputs))
         features = self.encoder(inputs).to(self.origin)
         outputs = (self._expand(features - self.origin) - self.centre) @ self.weights + self.bias
-        return outputs.squeeze(1) if self._scores else outputs.softmax(1)
+        return outputs.squeeze(1) if self._scores else (_CAUTION * outputs).softmax(1)
 
     def remembered(self) -> dict[str, int]:
         return {"separate_sums": len(self.pool_lessons)}
