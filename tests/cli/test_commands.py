@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import re
 import subprocess
 import sys
@@ -162,3 +163,12 @@ def test_a_terminal_gets_a_bar_with_the_time_left(everlearn, table, tmp_path, mo
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     assert re.search(r"Training.*\d:\d\d.* left", everlearn("learn", tmp_path / "m", table).err)
+
+
+def test_labels_are_printed_whole_in_an_ascii_locale(tmp_path):
+    Learner(method="ncm").learn(*labelled_features(["Zürich", "東京"])).save(tmp_path)
+    command = [sys.executable, "-m", "everlearn", "info", tmp_path]
+    shown = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "Zürich, 東京" in shown.stdout.decode()

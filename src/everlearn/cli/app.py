@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -39,6 +41,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Labels may be in any script, whatever the locale says.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     logging.getLogger("everlearn").handlers = [Warnings()]
     try:
         app(prog_name="everlearn")
