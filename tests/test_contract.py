@@ -120,7 +120,18 @@ def test_lessons_of_one_sample_work(course, tmp_path):
     learner.save(tmp_path)
     results = answers(Learner.load(tmp_path), course.test)
     assert results == answers(learner, course.test)
-    assert np.isfinite([result[-1] for result in results]).all()
+    assert np.isfinite([result[-2] for result in results]).all()
+
+
+def test_an_input_unlike_any_lesson_is_flagged(course):
+    learner = course.learner(len(course.lessons))
+    strange = course.test.copy()
+    if course.task == "score":
+        strange += 30 * np.random.default_rng(0).normal(size=strange.shape)
+    else:
+        strange[:, :8], strange[:, 8:, :8] = 0, 255
+    assert np.mean([row.unfamiliar for row in learner.predict(strange)]) > 0.6
+    assert np.mean([row.unfamiliar for row in learner.predict(course.test)]) < 0.25
 
 
 def test_no_input_is_found_in_the_saved_folder(course, tmp_path):

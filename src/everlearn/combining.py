@@ -5,7 +5,8 @@ from difflib import get_close_matches
 from itertools import count
 
 from everlearn.errors import EverlearnError
-from everlearn.methods.keep.method import Keep, Pool
+from everlearn.methods.keep.method import Keep
+from everlearn.methods.keep.pools import Pool
 from everlearn.model import Model
 from everlearn.store.records import LessonRecord, ModelRecord
 from everlearn.tasks.base import Task
@@ -34,10 +35,10 @@ def forget(model: Model, name: str) -> None:
         raise EverlearnError(f'"{name}" is the only lesson. Delete the model instead.')
     kept = [part for part in held if [lesson.name for lesson in part[0]] != [name]]
     if len(kept) == len(held):
-        megabytes = held[0][1].sums.packed_bytes / 1e6
+        megabytes = held[0][1].bytes / 1e6
         raise EverlearnError(
             f'the sums of "{name}" were added to other lessons\' to save room, so it cannot be '
-            f"withdrawn. Each lesson kept apart takes {megabytes:.3g} MB; create a model with "
+            f"withdrawn. A lesson kept apart takes up to {megabytes:.3g} MB; create a model with "
             "--set forget_room=MEGABYTES to keep more of them."
         )
     _rebuild(model, kept)
@@ -91,12 +92,11 @@ def _require_alike(first: ModelRecord, other: ModelRecord, number: int) -> None:
 def _rebuild(model: Model, held: Sequence[Held]) -> None:
     assert isinstance(model.method, Keep)
     task, lessons = _replayed(type(model.task)(), (row for rows, _, _ in held for row in rows))
-    pools = []
-    for _, (lesson_count, sums), own_classes in held:
-        numbers = {name: number for number, name in enumerate(own_classes)}
-        sources = [numbers.get(name, -1) for name in getattr(task, "classes", ())] or [0]
-        pools.append(Pool(lesson_count, sums.with_classes(sources)))
-    model.settle(task.with_error(model.method.refit(pools)), lessons)
+    numbers = {name: number for number, name in enumerate(getattr(task, "classes", ()))}
+    error, fits = model.method.refit(
+        [pool.renumbered([numbers.get(name, 0) for name in own] or [0]) for _, pool, own in held]
+    )
+    model.settle(task.with_error(error), lessons, fits)
 
 
 def _replayed(task: Task, lessons: Iterable[LessonRecord]) -> tuple[Task, list[LessonRecord]]:

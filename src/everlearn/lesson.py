@@ -31,9 +31,21 @@ class Lesson:
         """What the encoder's trainable part takes."""
         return self.encoder.resume(self.fetch(rows), augment)
 
+    def in_order(self, at_once: int, activity: str) -> Iterator[Tensor]:
+        return in_order(len(self), at_once, activity, self.progress)
+
     def all_inputs(self) -> Iterator[Tensor]:
-        at_once = self.encoder.reader.batch_size
-        return map(self.inputs, in_order(len(self), at_once, "Measuring", self.progress))
+        return map(self.inputs, self.in_order(self.encoder.reader.batch_size, "Measuring"))
+
+    def rows_and_classes(
+        self, features: Tensor, rows: Tensor | slice = slice(None)
+    ) -> tuple[Tensor, Tensor]:
+        """As sums take them: a score, per unit of difficulty, is a last column, and in class 0."""
+        values, targets = features.cpu().double(), self.targets[rows].cpu()
+        if not targets.is_floating_point():
+            return values, targets
+        scores = targets.double() / self.difficulty[rows].cpu()
+        return torch.column_stack([values, scores]), torch.zeros_like(targets, dtype=torch.long)
 
     @torch.no_grad()
     def features(self) -> Tensor:

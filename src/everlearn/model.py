@@ -100,10 +100,11 @@ class Model:
             if lesson.first:
                 self.encoder.fit_scale(lesson.all_inputs())
             if isinstance(self.method, Keep):
-                task = task.with_error(self.method.learn(lesson))
+                error, fits = self.method.learn(lesson)
+                task = task.with_error(error)
             else:
                 task = task.calibrated(lesson, self.method.head)
-                train(self.method, lesson, progress)
+                fits = train(self.method, lesson, progress)
         entry = LessonRecord(
             name=name,
             n=len(targets),
@@ -112,17 +113,23 @@ class Model:
             date=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.perf_counter() - started, 2),
             digest=examples.digest if isinstance(self.method, Keep) else None,
+            fit_then=fits[-1],
             **self.task.news(examples.targets),
         )
-        self.settle(task, (*earlier, entry))
+        self.settle(task, (*earlier, entry), fits)
 
-    def settle(self, task: Task, lessons: Sequence[LessonRecord]) -> None:
+    def settle(
+        self, task: Task, lessons: Sequence[LessonRecord], fits: Sequence[float | None]
+    ) -> None:
         """Brings the record up to date with what the method has just learnt."""
         self.record = self.record.model_copy(
             update={
                 "targets": task.model_dump(mode="json"),
                 "remembered": self.method.remembered(),
-                "lessons": tuple(lessons),
+                "lessons": tuple(
+                    lesson.model_copy(update={"fit_now": fit})
+                    for lesson, fit in zip(lessons, fits, strict=True)
+                ),
             }
         )
 
@@ -145,18 +152,23 @@ class Model:
         settle(source, problems, done - len(problems), skip_bad)
         return results
 
+    def answers(self, inputs: torch.Tensor) -> Iterator[tuple[torch.Tensor, bool]]:
+        """Each input's output, and whether it is unfamiliar."""
+        outputs, strangeness = self.method.answer(inputs)
+        return zip(outputs.cpu(), (strangeness > 1).tolist(), strict=True)
+
     def _predict_chunk(
         self, chunk: list[tuple[Sample, torch.Tensor] | Problem], task: Task
     ) -> Iterator[tuple[Sample | None, Prediction]]:
         good = [outcome[1] for outcome in chunk if not isinstance(outcome, Problem)]
-        outputs = iter(self.method(self.encoder.stem(torch.stack(good))).cpu() if good else ())
+        answers = iter(self.answers(self.encoder.stem(torch.stack(good))) if good else ())
         for outcome in chunk:
             if isinstance(outcome, Problem):
                 yield None, task.blank(outcome.name)
             else:
                 # An array's pixels must not stay alive until the last input is done.
                 sample = replace(outcome[0], content=Path())
-                yield sample, task.prediction(sample, next(outputs))
+                yield sample, task.prediction(sample, *next(answers))
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader

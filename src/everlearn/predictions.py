@@ -10,6 +10,8 @@ class ScorePrediction:
     low: float | None
     high: float | None
     """With `low`, an estimated 90% interval."""
+    unfamiliar: bool | None
+    """Whether the input is unlike anything taught, so that the answer deserves doubt."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class LabelPrediction:
     input: str
     label: str | None
     confidence: float | None
+    unfamiliar: bool | None
 
 
 Prediction = ScorePrediction | LabelPrediction

@@ -10,7 +10,10 @@ from everlearn.methods.base import Method
 from everlearn.progress import Progress
 
 
-def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> None:
+def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> list[float | None]:
+    """Returns how well each lesson so far is fitted."""
+    drifts = method.encoder.trainable() and not lesson.first
+    before = method.described(lesson) if drifts else None
     method.begin_lesson(lesson)
     optimiser, steps = _optimiser(method, lesson.first), method.step_count(lesson)
     progress("Training", 0, steps)
@@ -25,6 +28,7 @@ def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> None:
     method.end_lesson(lesson)
     for name, tensor in method.state().items():
         _require_finite(tensor, name)
+    return method.review(lesson, before)
 
 
 def _optimiser(method: Method[Any, Any], first: bool) -> torch.optim.Optimizer:

@@ -18,7 +18,7 @@ from synthetic import (
 
 from everlearn import EverlearnError, Learner
 from everlearn.methods.keep.fitting import best_ridge, fit_labels
-from everlearn.methods.keep.sums import Sums
+from everlearn.methods.sums import Sums
 
 TASKS = st.sampled_from(["score", "label"])
 
@@ -162,7 +162,7 @@ def test_the_same_data_in_another_order_needs_a_flag():
 
 def test_beyond_its_room_a_model_stops_growing_and_can_forget_only_late_lessons():
     lessons = [scored_features(10, seed=seed) for seed in range(6)]
-    early, late = (taught(*lessons[:count], forget_room=0.011) for count in (3, 6))
+    early, late = (taught(*lessons[:count], forget_room=0.0055) for count in (4, 6))
     assert early.info()["bytes"] == late.info()["bytes"]
     with pytest.raises(EverlearnError, match="forget_room"):
         late.forget("lesson-4")
@@ -184,6 +184,57 @@ def test_unlike_models_are_not_merged(other, reason):
     with pytest.raises(EverlearnError, match=reason):
         learner.merge(other())
     assert learner.info() == before
+
+
+def test_wide_lessons_stay_apart_in_little_room_and_hold_no_sample(tmp_path):
+    random = np.random.default_rng(0)
+    lessons = [(random.normal(size=(12, 400)), random.normal(size=12)) for _ in range(4)]
+    learner = taught(*lessons, forget_room=0.2)
+    assert_alike(learner.forget("lesson-1"), taught(*lessons[1:]), lessons[0][0])
+    for pool, (inputs, _) in zip(learner._model.method.pools(), lessons[1:], strict=True):
+        # Orthogonal rows are fixed by the scatter, whichever samples gave it.
+        products = (pool.spread @ pool.spread.T).numpy()
+        assert products == pytest.approx(np.diag(products.diagonal()), abs=1e-8)
+        assert pool.scatter_of(lambda rows: rows[:, :3]).numpy() == pytest.approx(
+            11 * np.cov(inputs[:, :3].T), abs=1e-4
+        )
+
+
+def test_stretching_lets_predictions_reach_rare_scores_and_the_intervals_still_cover():
+    random = np.random.default_rng(0)
+    scores = random.normal(50, 10, 4000)
+    inputs = scores[:, None] + random.normal(0, 10, (4000, 1))
+    lesson, test = (inputs[:2000], scores[:2000]), (inputs[2000:], scores[2000:])
+    plain, spread, unbiased = (taught(lesson, stretch=s, products=False) for s in (0, 0.5, 1))
+    found = [[row[0] for row in answers(model, test[0])] for model in (plain, spread, unbiased)]
+    assert np.polyfit(test[1], found[0], 1)[0] == pytest.approx(0.5, abs=0.05)
+    assert np.std(found[1]) == pytest.approx(10, abs=0.5)
+    assert np.polyfit(test[1], found[2], 1)[0] == pytest.approx(1, abs=0.1)
+    assert unbiased.evaluate(test)["coverage"] == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("pieces", [2, 8])
+def test_each_lessons_error_is_worked_out_exactly(pieces):
+    inputs, scores, _ = awkward_data("score", 0, 60)
+    lessons = cut(inputs, scores, 0, pieces)
+    learner = taught(*lessons)
+    errors = [learner.evaluate(lesson)["rmse"] for lesson in lessons]
+    assert [row["fit_now"] for row in learner.info()["lessons"]] == pytest.approx(errors, rel=1e-3)
+
+
+def test_lessons_that_were_added_together_have_no_fit_of_their_own():
+    lessons = taught(*(scored_features(9, seed=s) for s in (0, 1)), forget_room=0).info()["lessons"]
+    assert not any("fit_now" in lesson for lesson in lessons)
+
+
+def test_adapting_keeps_colours_apart_and_stays_exact(vit):
+    lessons = [coloured_images(names, each=6) for names in (["red", "green"], ["blue", "yellow"])]
+    test = coloured_images(["red", "green", "blue", "yellow"], seed=1)
+    forwards, backwards = (taught(*lessons[::way], encoder=vit, adapt=True) for way in (1, -1))
+    assert forwards.evaluate(test)["accuracy"] == 1
+    assert_alike(forwards, backwards, test[0])
+    with pytest.raises(EverlearnError, match="option adapt"):
+        forwards.merge(taught(coloured_images(["red"], seed=2), encoder=vit))
 
 
 def test_too_many_features_are_refused_at_once():

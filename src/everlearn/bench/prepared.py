@@ -61,6 +61,7 @@ class Preparer:
             encoder.fingerprint,
             encoder.split,
             options.descriptors,
+            options.adapt,
             options.bfloat16 == "always",
         )
         return digest_of(

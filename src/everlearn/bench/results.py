@@ -144,7 +144,7 @@ def _prediction_rows(
     records: Iterable[tuple[str, RunRecord]], data: Collection
 ) -> Iterator[Iterable[Cell]]:
     answer = ("score", "low", "high") if data.task == "score" else ("label", "confidence")
-    yield "method", "seed", "input", "domain", "target", *answer
+    yield "method", "seed", "input", "domain", "target", *answer, "unfamiliar"
     for name, record in records:
         for row, prediction in record.predictions.items():
             sample = data.samples[row]

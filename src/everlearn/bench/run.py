@@ -35,7 +35,7 @@ class RunRecord(BaseModel):
     """Each one's name, and how many samples it taught and tested."""
     matrix: list[list[Figure]]
     untrained: list[Figure]
-    predictions: dict[int, tuple[float | str, ...]]
+    predictions: dict[int, tuple[bool | float | str, ...]]
     """By row, from the final model."""
     options: dict[str, Any]
     remembered: dict[str, int]
@@ -88,7 +88,7 @@ def run(
     metrics |= {
         "seconds": teaching + len(everything) * prepared.seconds_each,
         "peak_memory_bytes": memory.bytes,
-        "stored_bytes": sum(t.nbytes for t in model.method.state().values()) + inputs_kept,
+        "stored_bytes": _bytes_for_learning(model) + inputs_kept,
     }
     return RunRecord(
         seed=record.seed,
@@ -106,6 +106,12 @@ def run(
     )
 
 
+def _bytes_for_learning(model: Model) -> int:
+    """Without what every model keeps only to qualify its answers."""
+    state = model.method.state().items()
+    return sum(t.nbytes for name, t in state if not name.startswith(("summary.", "familiarity.")))
+
+
 def _examples(samples: Sequence[Sample], prepared: Prepared, noise: float, seed: int) -> Examples:
     targets: list[Any] = [sample.target for sample in samples]
     if noise:
@@ -121,26 +127,32 @@ class _Tester:
     ) -> None:
         self._model, self._samples, self._fetch = model, samples, prepared.fetch
         self._progress = progress
-        self._outputs: dict[int, Tensor] = {}
+        self._outputs: dict[int, tuple[Tensor, bool]] = {}
 
     @torch.no_grad()
     def test(self, stages: Sequence[Stage], wanted: range | tuple[()]) -> list[Figure]:
         """A row that several test sets share is predicted once."""
         rows = sorted({row for t in wanted for row in stages[t].test})
-        outputs = (out for inputs in self._inputs(rows) for out in self._model.method(inputs).cpu())
+        outputs = (out for inputs in self._inputs(rows) for out in self._model.answers(inputs))
         self._outputs = dict(zip(rows, outputs, strict=True))
         return [self._figure(stage.test) if t in wanted else None for t, stage in enumerate(stages)]
 
     def predictions(self) -> dict[int, Any]:
         task = self._model.task
-        return {row: task.prediction(self._samples[row], out) for row, out in self._outputs.items()}
+        return {
+            row: task.prediction(self._samples[row], *out) for row, out in self._outputs.items()
+        }
 
     def final_metrics(self) -> dict[str, Figure]:
         predictions = self.predictions()
         samples = [self._samples[row] for row in predictions]
-        if self._model.record.task == "label":
-            return {"accuracy": None, "pooled_accuracy": self._figure(list(predictions))}
         pooled = self._model.task.metrics(samples, list(predictions.values()))
+        if self._model.record.task == "label":
+            return {
+                "accuracy": None,
+                "pooled_accuracy": pooled["accuracy"],
+                "calibration_error": pooled["calibration_error"],
+            }
         errors = {name: pooled[name] for name in ("mae", "rmse", "relative_l2", "coverage")}
         return {"rho_avg": pooled["spearman"], "mse": pooled["rmse"] ** 2, **errors}
 
@@ -159,8 +171,8 @@ class _Tester:
             return None
         task = self._model.task
         if self._model.record.task == "label":
-            return fmean(astuple(task.prediction(s, out))[1] == s.target for s, out in pairs)
-        scores = [float(output) * (sample.difficulty or 1.0) for sample, output in pairs]
+            return fmean(astuple(task.prediction(s, *out))[1] == s.target for s, out in pairs)
+        scores = [float(output) * (sample.difficulty or 1.0) for sample, (output, _) in pairs]
         return spearman(scores, np.array([sample.target for sample, _ in pairs]))
 
     def _inputs(self, rows: Sequence[int]) -> Iterator[Tensor]:

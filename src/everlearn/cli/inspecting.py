@@ -28,11 +28,18 @@ def info(model: arguments.ModelFolder, as_json: arguments.AsJson = False) -> Non
         ]
     )
     show()
+    measure = summaries.fit_heading(facts)
+    heading = ("lesson", "date", "samples", "seconds", f"{measure} then", "now", "brought")
     lessons = [
-        (row["name"], row["date"][:10], row["n"], f"{row['seconds']:.1f}", summaries.news(row))
+        (
+            *(row["name"], row["date"][:10], row["n"], f"{row['seconds']:.1f}"),
+            *(summaries.fit(facts, row, when) for when in ("then", "now")),
+            summaries.news(row),
+        )
         for row in facts["lessons"]
     ]
-    show_table([("lesson", "date", "samples", "seconds", "brought"), *lessons])
+    show_table([heading, *lessons])
+    show(f"\n{summaries.fit_note(facts)}")
 
 
 def methods(

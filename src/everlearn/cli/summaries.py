@@ -32,6 +32,25 @@ def knowledge(info: dict[str, Any]) -> str:
     return f"{counted(len(info['classes']), 'class')}: {names(info['classes'])}"
 
 
+def fit_heading(info: dict[str, Any]) -> str:
+    return "error" if info["task"] == "score" else "accuracy"
+
+
+def fit(info: dict[str, Any], lesson: dict[str, Any], when: str) -> str:
+    figure = lesson.get(f"fit_{when}")
+    if figure is None:
+        return "cannot tell"
+    return f"{figure:.3g}" if info["task"] == "score" else f"{figure:.0%}"
+
+
+def fit_note(info: dict[str, Any]) -> str:
+    unit = ", per unit of difficulty" if info["options"].get("difficulty") else ""
+    return (
+        f"The {fit_heading(info)} is on the lesson's own samples{unit}, as far as stored "
+        "statistics tell."
+    )
+
+
 def storage(info: dict[str, Any]) -> str:
     from rich.filesize import decimal
 

@@ -121,3 +121,10 @@ def _show_lesson(info: dict[str, Any], seconds: float) -> None:
     if info["columns"] and len(info["lessons"]) == 1:
         rows.insert(0, ("features", summaries.names(info["columns"])))
     show_table(rows, indent="  ")
+    if len(info["lessons"]) > 1:
+        fits = [
+            (row["name"], summaries.fit(info, row, "then"), summaries.fit(info, row, "now"))
+            for row in info["lessons"]
+        ]
+        show(f"\nDid it forget? {summaries.fit_note(info)}")
+        show_table([("lesson", "then", "now"), *fits], indent="  ")

@@ -31,6 +31,8 @@ def build_encoder(
         raise EverlearnError(
             "fixed descriptors, which keep uses, need depth=frozen and no augment."
         )
+    if options.adapt and not (options.descriptors and kind == "image"):
+        raise EverlearnError("option adapt is for images, with --method keep.")
     if name in BUILT_IN or input_width is not None:
         if name != kind or input_width is None:
             raise _mismatch(name, kind)
@@ -66,7 +68,7 @@ def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions
     if backbone.gives_frames:
         neck, parts = [SpansOfTime()], [count * backbone.width for count in SpansOfTime.PARTS]
     elif reader.kind == "image":
-        backbone, parts = with_inner_maps(backbone, reader.pixels.size)
+        backbone, parts = with_inner_maps(backbone, reader.pixels.size, options.adapt)
     return Encoder(reader, backbone.stages, neck, [], sum(parts), options, parts)
 
 

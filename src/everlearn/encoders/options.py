@@ -15,6 +15,9 @@ class EncoderOptions(Options):
     descriptors: bool = False
     """Describe each input from several depths, places and spans of time, with nothing fitted or
     random. Needs depth=frozen. Default: only for keep."""
+    adapt: bool = False
+    """Average an image's descriptors over eight views, some turned, zoomed or in negative. For
+    images unlike photographs, at 4.5 times the cost. Needs descriptors."""
     blocks: int | None = Field(None, ge=1)
     """How many blocks train or get adapters. Default: 5 adapters in a ViT on images, else 1
     pretrained block, or the 2 of the built-in network where there is one."""

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
+from everlearn.methods.familiarity import Familiarity
 from everlearn.methods.options import LabelTraining, ScoreTraining, Training
+from everlearn.methods.summary import Summary
 from everlearn.tasks.base import Head
 from everlearn.tasks.classifier import Classifier
 from everlearn.tasks.regressor import Regressor
@@ -23,7 +25,27 @@ class BaseMethod(nn.Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.familiarity = encoder, Familiarity()
+
+    def describe(self, inputs: Tensor) -> Tensor:
+        """The features that the answers rest on."""
+        return self.encoder(inputs)
+
+    def read(self, features: Tensor) -> Tensor:
+        """Scores or class probabilities."""
+        raise NotImplementedError
+
+    def respond(self, inputs: Tensor, features: Tensor) -> Tensor:
+        """The same, for a method that needs more than the features."""
+        return self.read(features)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.respond(inputs, self.describe(inputs))
+
+    def answer(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """What users get: the outputs, and a strangeness that passes 1 for unfamiliar inputs."""
+        features = self.describe(inputs)
+        return self.respond(inputs, features), self.familiarity(features)
 
     def remembered(self) -> dict[str, int]:
         """Counts of what is stored beside the weights, named for users."""
@@ -54,7 +76,7 @@ class Method(BaseMethod, Generic[OptionsT, HeadT]):
     def __init__(self, encoder: Encoder, options: OptionsT) -> None:
         super().__init__(encoder)
         self.options = options
-        self.head = self.build_head()
+        self.head, self.summary = self.build_head(), Summary()
 
     def build_head(self) -> Any:
         options, width = self.options, self.encoder.width
@@ -87,9 +109,25 @@ class Method(BaseMethod, Generic[OptionsT, HeadT]):
     def end_lesson(self, lesson: Lesson) -> None:
         pass
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Scores or class probabilities."""
-        return self.head(self.encoder(inputs))
+    def read(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    def answer(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, strangeness = super().answer(inputs)
+        return self.summary.calibrated(outputs), strangeness
+
+    def described(self, lesson: Lesson) -> Tensor:
+        """`describe` for a whole lesson."""
+        return lesson.features()
+
+    @torch.no_grad()
+    def review(self, lesson: Lesson, before: Tensor | None) -> list[float | None]:
+        """Sums up the lesson just learnt, and says how well each lesson is fitted now."""
+        after, fits = self.described(lesson), {}
+        if sums := self.summary.add(lesson, before, after):
+            self.familiarity.fit(sums, after.shape[1])
+            fits = self.summary.review(sums, after.shape[1], self.read)
+        return [fits.get(number) for number in range(int(self.summary.lessons))]
 
     def trained_weights(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.state().items() if tensor.requires_grad}

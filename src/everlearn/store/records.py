@@ -24,6 +24,9 @@ class LessonRecord(BaseModel):
     score_range: tuple[float, float] | None = None
     classes: list[str] | None = None
     new_classes: list[str] | None = None
+    fit_then: float | None = None
+    fit_now: float | None = None
+    """Its accuracy or root mean squared error, worked out from what is stored, if that can tell."""
 
 
 class ModelRecord(BaseModel):

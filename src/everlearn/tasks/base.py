@@ -64,7 +64,7 @@ class Task(BaseModel, ABC):
         return self
 
     @abstractmethod
-    def prediction(self, sample: Sample, output: Tensor) -> Prediction: ...
+    def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> Prediction: ...
 
     @abstractmethod
     def blank(self, name: str) -> Prediction:

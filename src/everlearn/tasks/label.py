@@ -34,11 +34,12 @@ class LabelTask(Task):
     def news(self, targets: Sequence[Target]) -> dict[str, Any]:
         return {"classes": sorted(set(map(str, targets))), "new_classes": self._new(targets)}
 
-    def prediction(self, sample: Sample, output: Tensor) -> LabelPrediction:
-        return LabelPrediction(sample.name, self.classes[int(output.argmax())], float(output.max()))
+    def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> LabelPrediction:
+        label = self.classes[int(output.argmax())]
+        return LabelPrediction(sample.name, label, float(output.max()), unfamiliar)
 
     def blank(self, name: str) -> LabelPrediction:
-        return LabelPrediction(name, None, None)
+        return LabelPrediction(name, None, None, None)
 
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
         right = [s.target == p.label for s, p in zip(samples, predictions, strict=True)]
@@ -47,12 +48,21 @@ class LabelTask(Task):
         return {
             "n": len(right),
             "accuracy": fmean(right),
+            "calibration_error": calibration_error([p.confidence for p in predictions], right),
             "per_class": _shares((str(sample.target) for sample in samples), right),
             "per_domain": _shares((sample.domain for sample in samples), right),
         }
 
     def _new(self, targets: Sequence[Target]) -> list[str]:
         return sorted(set(map(str, targets)).difference(self.classes))
+
+
+def calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
+    """The expected calibration error, over ten equal bands of confidence."""
+    gaps = [0.0] * 10
+    for confidence, outcome in zip(confidences, right, strict=True):
+        gaps[min(int(10 * confidence), 9)] += confidence - outcome
+    return sum(map(abs, gaps)) / len(right)
 
 
 def _shares(groups: Iterable[str | None], right: Sequence[bool]) -> dict[str, float]:

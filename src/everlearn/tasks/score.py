@@ -52,15 +52,15 @@ class ScoreTask(Task):
     def with_error(self, mean_square: float) -> Self:
         return self.model_copy(update={"error_count": 1, "error_squares": mean_square})
 
-    def prediction(self, sample: Sample, output: Tensor) -> ScorePrediction:
+    def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> ScorePrediction:
         difficulty = sample.difficulty or 1.0
         score = difficulty * float(output)
         error = math.sqrt(self.error_squares / self.error_count)
         margin = difficulty * _DEVIATIONS_FOR_90_PERCENT * error
-        return ScorePrediction(sample.name, score, score - margin, score + margin)
+        return ScorePrediction(sample.name, score, score - margin, score + margin, unfamiliar)
 
     def blank(self, name: str) -> ScorePrediction:
-        return ScorePrediction(name, None, None, None)
+        return ScorePrediction(name, None, None, None, None)
 
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
         true = np.array([sample.target for sample in samples])

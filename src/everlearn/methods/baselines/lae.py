@@ -41,8 +41,8 @@ class Lae(Method[LaeOptions, Classifier]):
         if len(self.average):
             self.average.lerp_(self.encoder.vector(), 1 - self.options.ema_decay)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        online = super().forward(inputs)
+    def respond(self, inputs: Tensor, features: Tensor) -> Tensor:
+        online = self.read(features)
         if not len(self.average):
             return online
         either = torch.maximum(online, self.head(self.encoder.as_of(self.average, inputs)))

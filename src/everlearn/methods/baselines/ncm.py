@@ -21,9 +21,9 @@ class Ncm(ClosedForm[LabelTraining]):
     def end_lesson(self, lesson: Lesson) -> None:
         self.sums = add_by_class(self.sums, lesson.features().double(), lesson.targets)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def read(self, features: Tensor) -> Tensor:
         directions = functional.normalize(self.sums).float()
-        return (COSINE_SCALE * functional.normalize(self.encoder(inputs)) @ directions.T).softmax(1)
+        return (COSINE_SCALE * functional.normalize(features) @ directions.T).softmax(1)
 
     def remembered(self) -> dict[str, int]:
         return {"class_means": len(self.sums)}

@@ -37,8 +37,11 @@ class Prompted(Method[OptionsT, Classifier], ABC):
         features = self.features(batch.inputs, queries, learning=True)
         return self.head.loss(features, batch) + self.penalty(queries)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.features(inputs, self.encoder(inputs), learning=False))
+    def describe(self, inputs: Tensor) -> Tensor:
+        return self.features(inputs, self.encoder(inputs), learning=False)
+
+    def described(self, lesson: Lesson) -> Tensor:
+        return replace(lesson, encode=self.describe).features()
 
 
 def uniform(*shape: int) -> nn.Parameter:

@@ -38,8 +38,8 @@ class Ranpac(ClosedForm[RanpacOptions]):
         regularised = self.gram.diagonal_scatter(self.gram.diagonal() + ridge)
         self.solution = torch.linalg.solve(regularised, self.sums.T)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return (_OUTPUT_SCALE * self._expand(self.encoder(inputs)) @ self.solution).softmax(1)
+    def read(self, features: Tensor) -> Tensor:
+        return (_OUTPUT_SCALE * self._expand(features) @ self.solution).softmax(1)
 
     def _expand(self, features: Tensor) -> Tensor:
         return (features @ self.projection).relu().double()

@@ -48,13 +48,17 @@ class SPrompts(Prompted[SPromptsOptions]):
         self.node_lessons = appended(self.node_lessons, torch.full_like(head.taught, number))
         self.node_classes = appended(self.node_classes, head.taught)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def describe(self, inputs: Tensor) -> Tensor:
+        """With the query, which also chooses the head."""
         queries = self.encoder(inputs)
-        features = self.features(inputs, queries, learning=False)
+        return torch.cat([self.features(inputs, queries, learning=False), queries], dim=1)
+
+    def read(self, features: Tensor) -> Tensor:
+        features, queries = features.chunk(2, dim=1)
         logits = functional.linear(features, self.nodes[:, :-1], self.nodes[:, -1])
         others = self.node_lessons != self._lessons_of(queries)[:, None]
         shares = logits.masked_fill(others, -torch.inf).softmax(1)
-        by_class = shares.new_zeros(len(inputs), self.head.class_count)
+        by_class = shares.new_zeros(len(queries), self.head.class_count)
         return by_class.index_add(1, self.node_classes, shares)
 
     def remembered(self) -> dict[str, int]:

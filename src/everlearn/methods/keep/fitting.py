@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from everlearn.methods.keep.sums import Sums
+from everlearn.methods.sums import Sums
 
 _ROUNDS = 6
 # Of a penalty, in units of a standardised feature's own sum of squares.
 _WEAKEST, _STRONGEST = 1e-7, 1e7
+_LEAST_EXPLAINED = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,16 @@ class Ridge:
     """The sum of squared errors that generalised cross-validation foresees."""
 
 
-def fit_scores(sums: Sums, parts: Sequence[int]) -> Fit:
+def fit_scores(sums: Sums, parts: Sequence[int], stretch: float) -> Fit:
     count, means, scatter, scale = sums.count, sums.centre, sums.scatter, sums.inverse_spread[:-1]
     gram, cross = scale[:, None] * scatter[:-1, :-1] * scale, scale[:, None] * scatter[:-1, -1:]
     ridge = best_ridge(gram, cross, float(scatter[-1, -1]), count, parts)
-    weights = scale[:, None] * ridge.weights
-    return Fit(means[:-1], weights, means[-1:], ridge.held_out_squares / count)
+    # Least squares answers with the mean plus only the explained share of a score's departure.
+    squares = max(float(scatter[-1, -1]), 1e-30)
+    explained = max(1 - ridge.held_out_squares / squares, 0.0)
+    factor = max(explained, _LEAST_EXPLAINED) ** -stretch
+    error = (ridge.held_out_squares + (factor - 1) ** 2 * explained * squares) / count
+    return Fit(means[:-1], factor * scale[:, None] * ridge.weights, means[-1:], error)
 
 
 def fit_labels(sums: Sums, parts: Sequence[int]) -> Fit:
@@ -55,6 +60,14 @@ def fit_labels(sums: Sums, parts: Sequence[int]) -> Fit:
     fitted_squares = classes - 1 - float((ridge.weights * cross).sum())
     weights *= fitted_squares / ridge.held_out_squares if ridge.held_out_squares > 0 else 1.0
     return Fit(centre, scale[:, None] * weights, -(departures.T * weights).sum(0) / 2)
+
+
+def expected_accuracy(means: Tensor, covariance: Tensor, classes: Tensor) -> Tensor:
+    """Of each class, were its logits Gaussian, and its leads over the others independent."""
+    variances, own = covariance.diagonal(), classes[:, None]
+    spreads = (variances[own] + variances - 2 * covariance[classes]).clamp(min=1e-30).sqrt()
+    chances = torch.special.ndtr((means.gather(1, own) - means) / spreads)
+    return chances.scatter(1, own, 1.0).prod(1)
 
 
 def best_ridge(

@@ -1,8 +1,7 @@
 """`keep`: add each lesson's sums to the earlier ones, and fit all that was ever taught."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -10,13 +9,12 @@ from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
-from everlearn.examples import in_order
 from everlearn.lesson import Lesson
 from everlearn.methods.base import BaseMethod
-from everlearn.methods.keep.fitting import fit_labels, fit_scores
+from everlearn.methods.keep.fitting import expected_accuracy, fit_labels, fit_scores
 from everlearn.methods.keep.options import KeepLabel, KeepScore
-from everlearn.methods.keep.products import recentred, with_products
-from everlearn.methods.keep.sums import Sums
+from everlearn.methods.keep.pools import Pool, packed, total, unpacked
+from everlearn.methods.keep.products import moved, recentred, with_products
 
 _MOST_FEATURES = 8192
 _MOST_FEATURES_FOR_PRODUCTS = 64
@@ -26,16 +24,16 @@ _ROWS_AT_ONCE = 1024
 _CAUTION = 0.4
 
 
-class Pool(NamedTuple):
-    """The sums of some consecutive lessons."""
-
-    lessons: int
-    sums: Sums
+class Refit(NamedTuple):
+    error: float
+    """For scores, the mean squared error to expect on new samples."""
+    fits: list[float | None]
+    """Of each lesson; None where it was added to others."""
 
 
 class Keep(BaseMethod):
-    packed_sums: Tensor
-    pool_lessons: Tensor
+    pool_sizes: Tensor
+    pool_numbers: Tensor
     origin: Tensor
     centre: Tensor
     weights: Tensor
@@ -55,67 +53,75 @@ class Keep(BaseMethod):
         self._parts = [*encoder.parts]
         if self._products:
             self._parts.append(encoder.width * (encoder.width + 1) // 2)
-        for name in ("packed_sums", "pool_lessons", "origin", "centre", "weights", "bias"):
+        for name in ("pool_sizes", "pool_numbers", "origin", "centre", "weights", "bias"):
             self.register_buffer(name, torch.zeros(0))
 
     @torch.no_grad()
-    def learn(self, lesson: Lesson) -> float:
-        """Returns what `refit` does."""
-        pools, targets = self.pools(), lesson.targets.cpu()
-        known = len(pools[0].sums.counts) if pools else 0
-        classes = torch.zeros_like(targets, dtype=torch.long) if self._scores else targets
-        class_count = max(known, int(classes.max()) + 1)
+    def learn(self, lesson: Lesson) -> Refit:
+        def chunk(rows: Tensor) -> tuple[Tensor, Tensor]:
+            features = self.encoder(lesson.inputs(rows)).cpu().double()
+            return lesson.rows_and_classes(self._expand(features), rows)
 
-        def sums_of(rows: Tensor) -> Sums:
-            values = self._expand(self.encoder(lesson.inputs(rows)).cpu().double())
-            if self._scores:
-                scores = targets[rows].double() / lesson.difficulty.cpu()[rows]
-                values = torch.column_stack([values, scores])
-            return Sums.of(values, classes[rows], class_count)
-
-        chunks = in_order(len(lesson), _ROWS_AT_ONCE, "Summing", lesson.progress)
-        sources = [*range(known), *[-1] * (class_count - known)]
-        pools = [Pool(count, sums.with_classes(sources)) for count, sums in pools]
-        return self.refit([*pools, Pool(1, reduce(add, map(sums_of, chunks)))])
+        chunks = map(chunk, lesson.in_order(_ROWS_AT_ONCE, "Summing"))
+        return self.refit([*self.pools(), Pool.of(chunks, len(lesson))])
 
     def pools(self) -> list[Pool]:
-        width = sum(self._parts) + self._scores
-        stored = zip(self.pool_lessons.tolist(), self.packed_sums.cpu(), strict=True)
-        return [Pool(count, Sums.unpacked(vector, width)) for count, vector in stored]
+        return unpacked(self.pool_sizes, self.pool_numbers.cpu(), sum(self._parts) + self._scores)
 
-    def refit(self, pools: Sequence[Pool]) -> float:
-        """Replaces all that is stored. For scores, returns the mean squared error to expect."""
-        room = max(int(self.options.forget_room * 1e6 // pools[0].sums.packed_bytes), 1)
-        joined = max(len(pools) - room + 1, 1)
-        pools = [_together(pools[:joined]), *pools[joined:]]
-        total = _together(pools).sums
-        origin = total.centre[: self.encoder.width] * self._products
+    def refit(self, pools: Sequence[Pool]) -> Refit:
+        """Replaces all that is stored."""
+        pools = self._within_room(pools)
+        sums, width = total(pools), self.encoder.width
+        self.familiarity.fit(sums, width)
+        origin = sums.centre[:width] * self._products
         if self._products:
-            total = recentred(total, self.encoder.width)
-        fit = (fit_scores if self._scores else fit_labels)(total, self._parts)
-        self.packed_sums = torch.stack([pool.sums.packed() for pool in pools])
-        self.pool_lessons = torch.tensor([pool.lessons for pool in pools])
-        self.origin, self.centre, self.weights, self.bias = (
-            origin,
-            fit.centre,
-            fit.weights,
-            fit.bias,
-        )
-        return fit.error
+            sums = recentred(sums, width)
+        if isinstance(self.options, KeepScore):
+            fit = fit_scores(sums, self._parts, self.options.stretch)
+        else:
+            fit = fit_labels(sums, self._parts)
+        self.pool_sizes, self.pool_numbers = packed(pools)
+        self.origin, self.centre = origin, fit.centre
+        self.weights, self.bias = fit.weights, fit.bias
+        fits: list[float | None] = []
+        for pool in pools:
+            fits += [self._fit_of(pool)] if pool.lessons == 1 else [None] * pool.lessons
+        return Refit(fit.error, fits)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def read(self, features: Tensor) -> Tensor:
         if not len(self.weights):  # a benchmark asks before the first lesson
-            return inputs.new_zeros(len(inputs))
-        features = self.encoder(inputs).to(self.origin)
-        outputs = (self._expand(features - self.origin) - self.centre) @ self.weights + self.bias
+            return features.new_zeros(features.shape[0])
+        outputs = self._linear(features.to(self.origin))
         return outputs.squeeze(1) if self._scores else (_CAUTION * outputs).softmax(1)
 
     def remembered(self) -> dict[str, int]:
-        return {"separate_sums": len(self.pool_lessons)}
+        return {"separate_sums": len(self.pool_sizes)}
+
+    def _within_room(self, pools: Sequence[Pool]) -> Sequence[Pool]:
+        sizes = accumulate(pool.bytes for pool in reversed(pools))
+        joined = sum(size > self.options.forget_room * 1e6 for size in sizes)
+        if joined < 2:
+            return pools
+        lessons = sum(pool.lessons for pool in pools[:joined])
+        return [Pool.packing(total(pools[:joined]), lessons), *pools[joined:]]
 
     def _expand(self, features: Tensor) -> Tensor:
         return with_products(features) if self._products else features
 
+    def _linear(self, features: Tensor) -> Tensor:
+        return (self._expand(features - self.origin) - self.centre) @ self.weights + self.bias
 
-def _together(pools: Sequence[Pool]) -> Pool:
-    return Pool(sum(pool.lessons for pool in pools), reduce(add, (pool.sums for pool in pools)))
+    def _fit_of(self, pool: Pool) -> float:
+        """On its own samples: the root mean squared error, or an estimate of the accuracy."""
+
+        def change(rows: Tensor) -> Tensor:
+            rows = moved(rows, self.origin) if self._products else rows
+            outputs = rows[:, : len(self.weights)] @ self.weights
+            return outputs - rows[:, -1:] if self._scores else outputs
+
+        means = change(pool.means) + self._linear(torch.zeros_like(self.origin)[None])
+        covariance = pool.scatter_of(change) / pool.counts.sum()
+        if self._scores:
+            return float((means.square() + covariance).clamp(min=0).sqrt())
+        accuracies = expected_accuracy(means, covariance, pool.classes)
+        return float(pool.counts @ accuracies / pool.counts.sum())

@@ -3,12 +3,22 @@
 import torch
 from torch import Tensor
 
-from everlearn.methods.keep.sums import Sums
+from everlearn.methods.sums import Sums
 
 
 def with_products(features: Tensor) -> Tensor:
     first, second = torch.triu_indices(features.shape[1], features.shape[1])
     return torch.cat([features, features[:, first] * features[:, second]], dim=1)
+
+
+def moved(rows: Tensor, origin: Tensor) -> Tensor:
+    """The linear part of what a move of the origin does to features and their products."""
+    width, rows = len(origin), rows.clone()
+    first, second = torch.triu_indices(width, width)
+    rows[:, width : width + len(first)] -= (
+        rows[:, first] * origin[second] + rows[:, second] * origin[first]
+    )
+    return rows
 
 
 def recentred(sums: Sums, width: int) -> Sums:
@@ -19,15 +29,10 @@ def recentred(sums: Sums, width: int) -> Sums:
     origin, (first, second) = sums.centre[:width], torch.triu_indices(width, width)
     pairs = slice(width, width + len(first))
 
-    def moved(rows: Tensor) -> Tensor:
-        rows = rows.clone()
-        rows[:, pairs] -= rows[:, first] * origin[second] + rows[:, second] * origin[first]
-        return rows
-
-    means = moved(sums.means)
+    means = moved(sums.means, origin)
     means[:, :width] -= origin
     means[:, pairs] += origin[first] * origin[second]
-    result = Sums(sums.counts, means, moved(moved(sums.scatter).T))
+    result = Sums(sums.counts, means, moved(moved(sums.scatter, origin).T, origin))
 
     # Where rounding error is all that is left of a product, standardising would blow it up.
     raw, kept = sums.squares, sums.inverse_spread > 0

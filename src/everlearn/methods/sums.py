@@ -1,11 +1,9 @@
-"""All that a linear fit needs to know of some samples. Sums of disjoint samples add exactly."""
+"""All that a linear fit needs to know of some samples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,10 @@ class Sums:
         departures = rows - means[classes]
         return cls(counts, means, departures.T @ departures)
 
-    def __add__(self, other: "Sums") -> "Sums":
-        counts, gaps = self.counts + other.counts, other.means - self.means
-        shares = (other.counts / counts.clamp(min=1))[:, None]
-        scatter = (self.scatter + other.scatter).addmm_(
-            gaps.T, self.counts[:, None] * shares * gaps
-        )
-        return Sums(counts, self.means + shares * gaps, scatter)
+    def beside(self, other: "Sums") -> "Sums":
+        """With the other's classes as further ones."""
+        counts, means = torch.cat([self.counts, other.counts]), torch.cat([self.means, other.means])
+        return Sums(counts, means, self.scatter + other.scatter)
 
     @property
     def count(self) -> float:
@@ -55,30 +50,22 @@ class Sums:
         squares, rounding = self.squares, self.count * (3e-7 * self.centre).square()
         return torch.where(squares > rounding, squares.rsqrt(), 0)
 
-    @property
-    def packed_bytes(self) -> int:
-        width = len(self.scatter)
-        return 8 * (len(self.counts) * (width + 1) + width * (width + 1) // 2)
-
-    def with_classes(self, sources: Sequence[int]) -> "Sums":
-        """Each new class's old number, or -1 for one that these samples lack."""
-        rows = torch.tensor(sources)
-        counts, means = (
-            functional.pad(self.counts, (0, 1)),
-            functional.pad(self.means, (0, 0, 0, 1)),
-        )
-        return replace(self, counts=counts[rows], means=means[rows])
-
     def packed(self) -> Tensor:
-        """As one vector, with half of the symmetric scatter."""
-        upper = torch.ones_like(self.scatter, dtype=torch.bool).triu()
-        return torch.cat([self.counts, self.means.flatten(), self.scatter[upper]])
+        return torch.cat([self.counts, self.means.flatten(), upper_half(self.scatter)])
 
     @classmethod
     def unpacked(cls, vector: Tensor, width: int) -> "Sums":
         triangle = width * (width + 1) // 2
         classes = (len(vector) - triangle) // (width + 1)
         counts, means, half = vector.split([classes, classes * width, triangle])
-        upper = torch.ones(width, width, dtype=torch.bool).triu()
-        scatter = vector.new_zeros(width, width).masked_scatter_(upper, half)
-        return cls(counts, means.view(classes, width), torch.where(upper, scatter, scatter.T))
+        return cls(counts, means.view(classes, width), symmetric(half, width))
+
+
+def upper_half(matrix: Tensor) -> Tensor:
+    return torch.cat([row[i:] for i, row in enumerate(matrix)])
+
+
+def symmetric(half: Tensor, width: int) -> Tensor:
+    upper = torch.ones(width, width, dtype=torch.bool).triu()
+    matrix = half.new_zeros(width, width).masked_scatter_(upper, half)
+    return torch.where(upper, matrix, matrix.T)

@@ -1,0 +1,57 @@
+"""Whether an input is unlike anything taught, by its Mahalanobis distance from the nearest mean."""
+
+import torch
+from scipy.special import chdtri
+from torch import Tensor, nn
+
+from everlearn.methods.sums import Sums
+
+_MOST_COLUMNS = 512
+# Added to each standardised variance, or a direction that never varied would count without bound.
+_SHRINKAGE = 0.1
+_FALSE_ALARMS = 0.001
+# In many dimensions a Gaussian's distances are nearly all equal, and real ones are not.
+_LEAST_MARGIN = 2.5
+
+
+class Familiarity(nn.Module):
+    columns: Tensor
+    origin: Tensor
+    whitening: Tensor
+    """Scaled so that the limit lies at a distance of one."""
+    centres: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("columns", "origin", "whitening", "centres"):
+            self.register_buffer(name, torch.zeros(0))
+
+    def fit(self, sums: Sums, width: int) -> None:
+        """The features are the first `width` columns of the sums."""
+        columns = torch.linspace(0, width - 1, min(width, _MOST_COLUMNS)).round().long()
+        scale, origin = sums.inverse_spread[columns], sums.centre[columns]
+        free = max(sums.count - len(sums.counts), 1)
+        covariance = scale[:, None] * sums.scatter[columns][:, columns] * scale * sums.count / free
+        variances, axes = torch.linalg.eigh(covariance)
+        # A few samples say little about the directions that they do not span.
+        shrunk = variances.clamp(min=0) + _SHRINKAGE + 1 / free
+        shares = variances.clamp(min=0) / shrunk
+        # A new sample lies further out than those that were fitted, as in leave-one-out.
+        usual = max(float(shares.sum()) / max(1 - float(shares.sum()) / free, 1e-3), 1.0)
+        freedom = max(float(shares.sum().square() / shares.square().sum().clamp(min=1e-12)), 1.0)
+        limit = usual * max(chdtri(freedom, _FALSE_ALARMS) / freedom, _LEAST_MARGIN)
+        whitening = scale[:, None] * axes * (sums.count / shrunk / limit).sqrt()
+        centres = (sums.means[:, columns] - origin) @ whitening
+        device = self.origin.device
+        self.columns = columns.to(device)
+        self.origin, self.whitening, self.centres = (
+            tensor.to(device, torch.float32) for tensor in (origin, whitening, centres)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Above one for an unfamiliar input."""
+        if not len(self.centres):
+            return features.new_zeros(len(features))
+        places = (features[:, self.columns] - self.origin) @ self.whitening
+        gaps = self.centres.square().sum(1) - 2 * places @ self.centres.T
+        return places.square().sum(1) + gaps.amin(1)
