@@ -25,11 +25,11 @@ def test_classes_are_their_names():
     assert learner.evaluate(labelled_features(["ant", "cat", "dog"], seed=2))["accuracy"] == 1
 
 
-def test_the_task_and_the_method_follow_from_the_data():
-    scorer = Learner(options=ONCE).learn(scored_features(5)).info()
-    labeller = Learner(options=ONCE).learn(labelled_features(["a"])).info()
-    assert (scorer["task"], scorer["method"]) == ("score", "magr")
-    assert (labeller["task"], labeller["method"]) == ("label", "icon")
+def test_the_task_follows_from_the_data_and_keep_is_the_default():
+    scorer = Learner().learn(scored_features(5)).info()
+    labeller = Learner().learn(labelled_features(["a"])).info()
+    assert (scorer["task"], scorer["method"]) == ("score", "keep")
+    assert (labeller["task"], labeller["method"]) == ("label", "keep")
 
 
 def test_whole_numbers_need_a_task():
@@ -40,7 +40,7 @@ def test_whole_numbers_need_a_task():
 def test_the_seed_decides_the_result():
     inputs, scores = scored_features(10)
     first, again, other = (
-        answers(Learner(options=ONCE, seed=seed).learn(inputs, scores), inputs)
+        answers(Learner(method="magr", options=ONCE, seed=seed).learn(inputs, scores), inputs)
         for seed in (1, 1, 2)
     )
     assert first == again != other
@@ -49,14 +49,14 @@ def test_the_seed_decides_the_result():
 def test_the_callers_random_state_and_gradient_mode_are_left_alone():
     state = torch.get_rng_state()
     with torch.no_grad():
-        Learner(options=ONCE).learn(scored_features(10))
+        Learner(method="magr", options=ONCE).learn(scored_features(10))
         assert not torch.is_grad_enabled()
     assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_a_loss_that_overflows_abandons_the_lesson():
     inputs, scores = scored_features(10)
-    learner = Learner(options={"epochs": 1, "batch_size": 10, "learning_rate": 1e3})
+    learner = Learner(method="magr", options={"epochs": 1, "batch_size": 10, "learning_rate": 1e3})
     before = answers(learner.learn(inputs, scores), inputs)
     with pytest.raises(EverlearnError, match="stopped being finite"):
         learner.learn(scored_features(200))
@@ -65,7 +65,7 @@ def test_a_loss_that_overflows_abandons_the_lesson():
 
 def test_skipped_inputs_keep_their_place_among_predictions():
     inputs, scores = scored_features(4)
-    learner = Learner(options=ONCE).learn(inputs, scores)
+    learner = Learner(method="magr", options=ONCE).learn(inputs, scores)
     inputs[1, 0] = np.nan
     predictions = learner.predict(inputs, skip_bad=True)
     assert [p.score is None for p in predictions] == [False, True, False, False]
@@ -74,7 +74,9 @@ def test_skipped_inputs_keep_their_place_among_predictions():
 
 def test_progress_counts_up_to_its_total():
     reports = []
-    learner = Learner(options={"epochs": 2, "batch_size": 5}, progress=lambda *r: reports.append(r))
+    learner = Learner(
+        method="magr", options={"epochs": 2, "batch_size": 5}, progress=lambda *r: reports.append(r)
+    )
     learner.learn(scored_features(11))
     assert [r[1:] for r in reports if r[0] == "Training"] == [(step, 6) for step in range(7)]
 
@@ -84,8 +86,9 @@ def test_progress_counts_up_to_its_total():
     [
         ({"method": "magir"}, 'nearest is "magr"'),
         ({"task": "label", "method": "magr"}, "does not do the label task"),
-        ({"task": "score", "options": {"epocs": 3}}, 'nearest is "epochs"'),
-        ({"task": "score", "options": {"epochs": 0}}, "epochs=0"),
+        ({"method": "magr", "options": {"epocs": 3}}, 'nearest is "epochs"'),
+        ({"method": "magr", "options": {"epochs": 0}}, "epochs=0"),
+        ({"task": "label", "options": {"epochs": 3}}, "keep has no option .* such as icon"),
         ({"task": "rank"}, 'unknown task "rank"'),
         ({"device": "abacus"}, 'device "abacus" cannot be used'),
         ({"seed": -1}, "seed -1"),
@@ -144,9 +147,11 @@ def test_sequences_of_varying_length_can_be_scored():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_model_taught_on_a_gpu_predicts_the_same_on_a_cpu(vit, tmp_path):
+@pytest.mark.parametrize("method", ["keep", "icon"])
+def test_a_model_taught_on_a_gpu_predicts_the_same_on_a_cpu(method, vit, tmp_path):
     images, labels = coloured_images(["red", "green"])
-    learner = Learner(encoder=vit, device="cuda").learn(images, labels).learn(images, labels)
+    learner = Learner("label", method, vit, device="cuda").learn(images[::2], labels[::2])
+    learner.learn(images, labels)
     learner.save(tmp_path)
     on_cpu = answers(Learner.load(tmp_path, device="cpu"), images)
     assert answers(learner, images) == [close_to(row, 1e-2) for row in on_cpu]

@@ -1,7 +1,7 @@
 """A source read to its end, with all the work done that no training can change."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from everlearn.cache import TensorCache
-from everlearn.data.checks import read_each, settle
-from everlearn.data.sample import Problem, Source, Target
+from everlearn.data.checks import settle
+from everlearn.data.sample import Problem, Sample, Source, Target
 from everlearn.encoders.encoder import Encoder
 from everlearn.progress import Progress
 
@@ -37,40 +37,56 @@ class Examples:
         )
 
 
+@dataclass(frozen=True)
+class Read:
+    tensor: Tensor
+    target: Target
+    difficulty: float
+    digest: int
+
+
+def read_of(outcome: tuple[Sample, Tensor] | Problem) -> Read | Problem:
+    if isinstance(outcome, Problem):
+        return outcome
+    sample, tensor = outcome
+    assert sample.target is not None
+    digest = hashlib.sha256(tensor.numpy().tobytes() + ascii(sample.target).encode()).digest()
+    return Read(tensor, sample.target, sample.difficulty or 1.0, int.from_bytes(digest))
+
+
 @contextmanager
-def prepare(
-    source: Source, encoder: Encoder, skip_bad: bool, progress: Progress
+def gathered(
+    source: Source, outcomes: Iterable[Read | Problem], skip_bad: bool, progress: Progress
 ) -> Iterator[Examples]:
-    """Every input is decoded and checked before any slow encoding starts."""
+    """Holds what was read on disk, or refuses the source with all its faults."""
     targets: list[Target] = []
     difficulties: list[float] = []
     problems: list[Problem] = []
     digests = 0
-    with closing(TensorCache()) as decoded, closing(TensorCache()) as encoded:
-        for done, outcome in enumerate(read_each(source, encoder.reader.read), 1):
+    with closing(TensorCache()) as cache:
+        for done, outcome in enumerate(outcomes, 1):
             if isinstance(outcome, Problem):
                 problems.append(outcome)
             else:
-                sample, tensor = outcome
-                assert sample.target is not None
-                decoded.append(tensor)
-                targets.append(sample.target)
-                content = tensor.numpy().tobytes() + ascii(sample.target).encode()
-                digests += int.from_bytes(hashlib.sha256(content).digest())
-                difficulties.append(sample.difficulty or 1.0)
+                cache.append(outcome.tensor)
+                targets.append(outcome.target)
+                difficulties.append(outcome.difficulty)
+                digests += outcome.digest
             progress("Reading", done, source.count)
-        settle(source, problems, len(decoded), skip_bad)
-        examples = Examples(
-            decoded.take, targets, difficulties, len(problems), f"{digests % 2**64:016x}"
-        )
-        if encoder.options.augment:
-            yield examples
-            return
-        for rows in in_order(len(decoded), encoder.reader.batch_size, "Encoding", progress):
-            for stem in encoder.prepare(decoded.take(rows)):
-                encoded.append(stem)
-        decoded.close()
-        yield replace(examples, fetch=encoded.take)
+        settle(source, problems, len(cache), skip_bad)
+        yield Examples(cache.take, targets, difficulties, len(problems), f"{digests % 2**64:016x}")
+
+
+@contextmanager
+def encoded(decoded: Examples, encoder: Encoder, progress: Progress) -> Iterator[Examples]:
+    if encoder.options.augment or not encoder.backbone:
+        yield decoded
+        return
+    with closing(TensorCache()) as cache:
+        for rows in in_order(len(decoded.targets), encoder.batch_size, "Encoding", progress):
+            for stem in encoder.prepare(decoded.fetch(rows)).cpu():
+                cache.append(stem)
+        yield replace(decoded, fetch=cache.take)
 
 
 def in_order(count: int, at_once: int, activity: str, progress: Progress) -> Iterator[Tensor]:

@@ -12,12 +12,13 @@ from everlearn import combining
 from everlearn.data.checks import inspect
 from everlearn.data.sample import Request, Source
 from everlearn.data.sources import open_source
-from everlearn.devices import choose_device
+from everlearn.devices import SEVERAL, choose_device, processes
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.errors import EverlearnError
-from everlearn.methods.registry import DEFAULT_METHODS, split_options
+from everlearn.methods.registry import DEFAULT_METHOD, split_options
 from everlearn.model import Model
 from everlearn.options import TaskName
+from everlearn.parallel import cluster
 from everlearn.predictions import Prediction
 from everlearn.progress import Progress, silent
 from everlearn.settings import check_seed, implied_task, wants_difficulty
@@ -50,8 +51,9 @@ class Learner:
         self._encoder = None if encoder is None else lasting_name(os.fspath(encoder))
         self._options, self._seed = dict(options or {}), check_seed(seed)
         if self._task:
-            split_options(method or DEFAULT_METHODS[self._task], self._task, self._options)
+            split_options(method or DEFAULT_METHOD, self._task, self._options)
         self._device, self._progress = choose_device(device), progress or silent
+        self._team = processes() if device == SEVERAL else None
         self._model: Model | None = None
         self._current: Snapshot | None = None
         self._previous: Snapshot | None = None
@@ -90,16 +92,29 @@ class Learner:
         path_column: str | None = None,
         target_column: str | None = None,
         encoding: str | None = None,
+        jobs: int = 1,
+        scheduler: str | None = None,
     ) -> Self:
-        """Teach one lesson: a path, inputs and targets, named arrays, a DataFrame or a Dataset."""
+        """Teach one lesson: a path, inputs and targets, named arrays, a DataFrame or a Dataset.
+
+        `jobs` local processes, or the Dask cluster at `scheduler`, can encode it for `keep`.
+        """
         name = self._lesson_name(name)
         request = self._request(True, path_column, target_column, encoding)
         source, model = open_source(data, targets, request), self._model
         if model is None:
             source, model = self._new_model(source, request)
         seed = model.record.seed if seed is None else check_seed(seed)
-        with self._changing(model, undoable=True):
-            model.learn(source, name, seed, skip_bad, repeat, self._progress)
+        if (jobs > 1 or scheduler) and (model.record.method != "keep" or self._team):
+            raise EverlearnError(
+                "--jobs and --scheduler are for keep, and not for accelerate launch."
+            )
+        with (
+            cluster(jobs, scheduler) as workers,
+            model.encoder.shared(self._team.num_processes if self._team else 1),
+            self._changing(model, undoable=True),
+        ):
+            model.learn(source, name, seed, skip_bad, repeat, self._progress, workers)
         if model.record.stores == "raw":
             logger.warning("%s keeps raw inputs in the model", model.record.method)
         return self
@@ -162,7 +177,9 @@ class Learner:
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model atomically. Replacing lessons learnt elsewhere needs `overwrite`."""
         current = self._taught()[1]
-        store.write(Path(folder), current, self._previous, None if overwrite else self._revisions)
+        if not self._team or self._team.is_main_process:
+            replaces = None if overwrite else self._revisions
+            store.write(Path(folder), current, self._previous, replaces)
         self._revisions.add(current.revision)
 
     @contextmanager
@@ -215,7 +232,7 @@ class Learner:
     def _new_model(self, source: Source, request: Request) -> tuple[Source, Model]:
         task = source.task
         assert task is not None
-        method = self._method or DEFAULT_METHODS[task]
+        method = self._method or DEFAULT_METHOD
         split_options(method, task, self._options)
         source, kind, input_width = inspect(source)
         record = ModelRecord(

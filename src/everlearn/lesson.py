@@ -35,7 +35,7 @@ class Lesson:
         return in_order(len(self), at_once, activity, self.progress)
 
     def all_inputs(self) -> Iterator[Tensor]:
-        return map(self.inputs, self.in_order(self.encoder.reader.batch_size, "Measuring"))
+        return map(self.inputs, self.in_order(self.encoder.batch_size, "Measuring"))
 
     def rows_and_classes(
         self, features: Tensor, rows: Tensor | slice = slice(None)

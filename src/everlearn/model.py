@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -17,13 +18,15 @@ from everlearn.devices import seeded
 from everlearn.encoders.assembly import build_encoder
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError
-from everlearn.examples import Examples, prepare
+from everlearn.examples import Examples, encoded, gathered, read_of
 from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.keep.method import Keep
 from everlearn.methods.registry import find_method, split_options
+from everlearn.parallel import Workers
 from everlearn.predictions import Prediction
 from everlearn.progress import Progress
+from everlearn.shards import encoded_by
 from everlearn.store.records import LessonRecord, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
 from everlearn.tasks.label import LabelTask
@@ -40,7 +43,8 @@ class Model:
             self.encoder = build_encoder(
                 record.encoder, record.kind, record.input_width, encoder_options, record.seed
             )
-            self.method: Method[Any, Any] | Keep = entry.load()(self.encoder, options).to(device)
+            self.method: Method[Any, Any] | Keep = entry.load()(self.encoder, options)
+        self.method.place(device)
         self.record = record.model_copy(
             update={
                 "options": options.model_dump() | self.encoder.options.model_dump(),
@@ -74,19 +78,34 @@ class Model:
         self.record = saved
 
     def learn(
-        self, source: Source, name: str, seed: int, skip_bad: bool, repeat: bool, progress: Progress
+        self,
+        source: Source,
+        name: str,
+        seed: int,
+        skip_bad: bool,
+        repeat: bool,
+        progress: Progress,
+        workers: Workers | None,
     ) -> None:
         """On failure the weights are in no useful state; the caller restores a snapshot."""
-        started = time.perf_counter()
+        started, reader = time.perf_counter(), self.encoder.reader
+        if workers:
+            reads = encoded_by(workers, source, self.record, reader.batch_size)
+        else:
+            reads = map(read_of, read_each(source, reader.read, reader.threads))
         # A Dataset's own transforms may draw random numbers.
-        with seeded(seed), prepare(source, self.encoder, skip_bad, progress) as examples:
-            same = [row.name for row in self.record.lessons if row.digest == examples.digest]
+        with seeded(seed), gathered(source, reads, skip_bad, progress) as read:
+            same = [row.name for row in self.record.lessons if row.digest == read.digest]
             if same and not repeat:
                 raise EverlearnError(
                     f'{source.origin} was already taught, as "{same[0]}", and would count twice. '
                     "Pass --repeat if that is meant."
                 )
-            self.teach(examples, name, seed, progress, started)
+            # Only now, with every input known to be good, does the slow work start.
+            with (
+                nullcontext(read) if workers else encoded(read, self.encoder, progress) as examples
+            ):
+                self.teach(examples, name, seed, progress, started)
 
     def teach(
         self, examples: Examples, name: str, seed: int, progress: Progress, started: float
@@ -141,7 +160,7 @@ class Model:
         task, reader = self.task, self.encoder.reader
         results: list[tuple[Sample | None, Prediction]] = []
         problems: list[Problem] = []
-        outcomes, done = read_each(source, reader.read), 0
+        outcomes, done = read_each(source, reader.read, reader.threads), 0
         while chunk := list(islice(outcomes, reader.batch_size)):
             problems += [outcome for outcome in chunk if isinstance(outcome, Problem)]
             # Once the call is bound to fail, the rest is only checked.

@@ -9,6 +9,8 @@ from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
 from everlearn.progress import Progress
 
+_STEPS_BETWEEN_LOOKS = 100
+
 
 def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> list[float | None]:
     """Returns how well each lesson so far is fitted."""
@@ -18,7 +20,9 @@ def train(method: Method[Any, Any], lesson: Lesson, progress: Progress) -> list[
     optimiser, steps = _optimiser(method, lesson.first), method.step_count(lesson)
     progress("Training", 0, steps)
     for done, loss in enumerate(method.losses(lesson), 1):
-        _require_finite(loss, "the loss")
+        # Looking at a number on a GPU waits for all the work that is queued there.
+        if loss.is_cpu or done % _STEPS_BETWEEN_LOOKS == 0:
+            _require_finite(loss, "the loss")
         loss.backward()
         method.before_step()
         optimiser.step()

@@ -68,7 +68,7 @@ def test_the_figures_follow_from_the_predictions_that_were_written(grade, tmp_pa
 
 def test_a_run_equals_teaching_the_same_lessons_by_hand(tmp_path):
     benchmark(*LABELLED, scenario="class", methods="icon", seeds=2, options=QUICK, out=tmp_path)
-    (train, test), learner, expected = LABELLED, Learner("label", options=QUICK, seed=1), []
+    (train, test), learner, expected = LABELLED, Learner("label", "icon", options=QUICK, seed=1), []
     for taught in (0, 16):
         rows = [taught + 8 * c + i for d in (0, 1) for c in (0, 1) for i in range(d, 8, 2)]
         learner.learn(train["x"][rows], train["label"][rows])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from synthetic import (
     answers,
+    close_to,
     files_of,
     labelled_features,
     scored_features,
@@ -28,7 +29,9 @@ def table(tmp_path):
 
 @pytest.fixture
 def model(everlearn, table, tmp_path):
-    everlearn("learn", tmp_path / "model", table, "--set", "epochs=2", "--name", "week 1")
+    everlearn(
+        "learn", tmp_path / "model", table, "--method=magr", "--set=epochs=2", "--name=week 1"
+    )
     return tmp_path / "model"
 
 
@@ -38,17 +41,20 @@ def rows_of(text):
 
 def test_the_command_line_gives_what_python_gives(everlearn, model, table):
     everlearn("learn", model, table)
-    learner = Learner(options={"epochs": 2}).learn(table).learn(table)
+    learner = Learner(method="magr", options={"epochs": 2}).learn(table).learn(table)
     header, *rows = rows_of(everlearn("predict", model, table).out)
-    assert header == ["input", "score", "low", "high"]
-    assert np.array(rows, float)[:, 1:] == pytest.approx(np.array(answers(learner, table)))
+    assert header == ["input", "score", "low", "high", "unfamiliar"]
+    assert [(*map(float, row[1:4]), row[4] == "True") for row in rows] == [
+        close_to(answer) for answer in answers(learner, table)
+    ]
     assert everlearn("evaluate", model, table, "--json").json() == learner.evaluate(table)
     assert re.search(r"spearman +-?0\.\d+", everlearn("evaluate", model, table).out)
 
 
 def test_a_lesson_reports_what_was_new_what_it_took_and_what_is_stored(everlearn, vit, tmp_path):
     model = tmp_path / "model"
-    everlearn("learn", model, write_image_folder(tmp_path / "a", ["red"]), "--encoder", vit)
+    first = write_image_folder(tmp_path / "a", ["red"])
+    everlearn("learn", model, first, "--encoder", vit, "--method=icon")
     report = everlearn("learn", model, write_image_folder(tmp_path / "b", ["blue", "red"])).out
     assert "new classes: blue; seen before: red" in report
     assert re.search(r"took +[\d.]+ s for 8 samples", report)
@@ -57,7 +63,7 @@ def test_a_lesson_reports_what_was_new_what_it_took_and_what_is_stored(everlearn
     one, folder = tmp_path / "a" / "red" / "2.png", tmp_path / "b" / "blue"
     everlearn("predict", model, one, folder, "--output", tmp_path / "out.csv")
     header, *rows = rows_of((tmp_path / "out.csv").read_text())
-    assert header == ["input", "label", "confidence"]
+    assert header == ["input", "label", "confidence", "unfamiliar"]
     assert [row[0] for row in rows] == [str(path) for path in [one, *sorted(folder.iterdir())]]
 
 
@@ -162,7 +168,9 @@ def test_labels_stay_text_in_a_spreadsheet_and_on_a_terminal(everlearn, tmp_path
 def test_a_terminal_gets_a_bar_with_the_time_left(everlearn, table, tmp_path, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    assert re.search(r"Training.*\d:\d\d.* left", everlearn("learn", tmp_path / "m", table).err)
+    assert re.search(
+        r"Training.*\d:\d\d.* left", everlearn("learn", tmp_path / "m", table, "--method=magr").err
+    )
 
 
 def test_labels_are_printed_whole_in_an_ascii_locale(tmp_path):

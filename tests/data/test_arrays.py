@@ -60,8 +60,7 @@ IMAGE_FORMS = {
 @pytest.mark.parametrize("form", IMAGE_FORMS)
 def test_images_in_every_form_give_the_same_model(form, vit, tmp_path):
     given, plain = (
-        Learner(encoder=vit, options={"epochs": 1}).learn(data)
-        for data in (IMAGE_FORMS[form](tmp_path), (IMAGES, LABELS))
+        Learner(encoder=vit).learn(data) for data in (IMAGE_FORMS[form](tmp_path), (IMAGES, LABELS))
     )
     assert answers(given, IMAGES) == answers(plain, IMAGES)
 
@@ -79,7 +78,7 @@ def test_numbers_in_every_form_give_the_same_model(shape, tmp_path):
         TensorDataset(torch.tensor(inputs), torch.tensor(scores)),
         ([tmp_path / f"{number}.npy" for number in range(8)], scores),
     ]
-    results = [answers(Learner(options={"epochs": 1}).learn(data), inputs) for data in forms]
+    results = [answers(Learner().learn(data), inputs) for data in forms]
     assert results == [results[0]] * len(forms)
 
 
@@ -98,7 +97,7 @@ def test_a_dataset_is_not_held_in_memory(vit):
             handed_out.append(weakref.ref(image := IMAGES[0].copy()))
             yield image, "blue"
 
-    Learner(encoder=vit, options={"epochs": 1}).learn(images())
+    Learner(encoder=vit).learn(images())
     assert max(most_alive) < 20
 
 

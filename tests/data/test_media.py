@@ -12,7 +12,7 @@ LEVELS = np.arange(0, 240, 6)
 
 
 def pictures(content, kind="image", frames=1, **cut):
-    return list(read_pictures(Sample("", "", content, **cut), kind, frames))
+    return list(read_pictures(Sample("", "", content, **cut), kind, frames, side=224))
 
 
 def frame_numbers(content, frames, **cut):

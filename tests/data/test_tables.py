@@ -15,7 +15,7 @@ SCORES = [10.5, 20, 31]
 
 
 def learnt(data, task=None, **arguments):
-    return Learner(task, options={"epochs": 1}).learn(data, **arguments)
+    return Learner(task).learn(data, **arguments)
 
 
 def from_text(folder, text, **arguments):
@@ -78,7 +78,7 @@ def test_columns_named_at_the_first_lesson_are_remembered(expected, tmp_path):
     table = write_table(tmp_path / "t.tsv", ["File", "Total points"], rows, "\t")
     learner = learnt(table, "score", path_column="file", target_column="Total points")
     assert answers(learner, table) == expected
-    assert learner.learn(table).evaluate(table)["n"] == 3
+    assert learner.learn(table, repeat=True).evaluate(table)["n"] == 3
 
 
 def test_labels_in_a_table_stay_text(tmp_path):

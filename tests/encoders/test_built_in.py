@@ -34,7 +34,7 @@ def test_the_units_of_the_features_do_not_matter():
     inputs, scores = scored_features(20)
     converted = inputs * [1, 1e3, 1e-3, 1, 5, 1] + [0, 0, 0, 100, 0, 0]
     usual, other = (
-        np.array(answers(Learner(options={"epochs": 2}).learn(x, scores), x))
+        np.array(answers(Learner(method="magr", options={"epochs": 2}).learn(x, scores), x))
         for x in (inputs, converted)
     )
     assert other == pytest.approx(usual, abs=0.1)

@@ -80,7 +80,9 @@ def test_the_stem_pads_two_before_and_three_after(checkpoint, weights):
 def test_videos_are_scored_at_each_depth(depth, checkpoint, tmp_path):
     videos = [grey_frames([0, 90]), grey_frames([200, 10])]
     options = {"depth": depth, "epochs": 1, "size": 16, "frames": 20, "bfloat16": "never"}
-    learner = Learner(encoder=f"i3d:{checkpoint}", options=options).learn(videos, [1.0, 2.0])
+    learner = Learner("score", "magr", f"i3d:{checkpoint}", options=options).learn(
+        videos, [1.0, 2.0]
+    )
     learner.save(tmp_path)
     first, second = answers(Learner.load(tmp_path), videos)
     assert first != second

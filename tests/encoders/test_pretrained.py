@@ -75,7 +75,7 @@ def test_each_family_trains_at_each_depth_and_reopens(family, kind, depth, tiny_
     if kind == "video":
         inputs = [grey_frames([start, 100, 200]) for start in (0, 50, 150, 250)]
     options = {"depth": depth, "epochs": 1, "size": 32, "frames": 2}
-    learner = Learner("score", encoder=tiny_encoder(family), options=options)
+    learner = Learner("score", "magr", encoder=tiny_encoder(family), options=options)
     learner.learn(inputs, [1, 2, 3, 4]).learn(inputs, [2, 3, 4, 5]).save(tmp_path)
     assert answers(Learner.load(tmp_path), inputs) == answers(learner, inputs)
 

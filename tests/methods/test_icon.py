@@ -98,7 +98,7 @@ def test_nodes_grow_for_a_new_domain_but_not_for_a_familiar_one():
         return taught(cells=cells, **options).info()["remembered"]["extra_nodes"]
 
     inputs, labels = in_domain("1", "ab")
-    swapped = Learner("label").learn(inputs, labels).learn(inputs, labels[::-1])
+    swapped = Learner("label", "icon").learn(inputs, labels).learn(inputs, labels[::-1])
     assert swapped.info()["remembered"]["extra_nodes"] == 2
     assert extra_nodes([("1", "ab"), ("1", "ab")]) == 0
     assert extra_nodes([("1", "ab"), ("2", "cd")]) == 0
@@ -109,7 +109,7 @@ def test_the_dynamic_threshold_sees_a_partial_drop_that_the_static_one_misses():
     inputs, labels = in_domain("1", "ab")
     partly_swapped = labels[:6] + ["b"] * 6 + ["a"] * 6 + labels[18:]
     for threshold, grown in (("dynamic", 2), ("static", 0)):
-        learner = Learner("label", options={"threshold": threshold}).learn(inputs, labels)
+        learner = Learner("label", "icon", options={"threshold": threshold}).learn(inputs, labels)
         assert learner.learn(inputs, partly_swapped).info()["remembered"]["extra_nodes"] == grown
 
 

@@ -15,7 +15,9 @@ INPUTS, SCORES = scored_features(8)
 
 @pytest.fixture
 def model(tmp_path):
-    learner = Learner(options={"epochs": 1}).learn(INPUTS, SCORES).learn(INPUTS, SCORES)
+    learner = (
+        Learner(method="magr", options={"epochs": 1}).learn(INPUTS, SCORES).learn(INPUTS, SCORES)
+    )
     learner.save(tmp_path / "model")
     return tmp_path / "model"
 

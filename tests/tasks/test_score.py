@@ -46,10 +46,10 @@ def test_a_new_range_of_scores_moves_no_prediction_by_itself():
 
 
 def test_the_metrics_agree_with_a_plain_calculation():
-    learner = Learner(options={"epochs": 2}).learn(scored_features(30))
+    learner = Learner(method="magr", options={"epochs": 2}).learn(scored_features(30))
     inputs, scores = scored_features(25, seed=1)
     scores = scores.round(-1)  # with ties
-    predicted, low, high = np.array(answers(learner, inputs)).T
+    predicted, low, high, _ = np.array(answers(learner, inputs)).T
     assert learner.evaluate(inputs, scores) == pytest.approx(
         {
             "n": 25,
@@ -64,19 +64,23 @@ def test_the_metrics_agree_with_a_plain_calculation():
 
 def test_metrics_that_constant_scores_leave_undefined_are_none():
     inputs, scores = scored_features(5)
-    metrics = Learner(options={"epochs": 1}).learn(inputs, scores).evaluate(inputs, np.ones(5))
+    metrics = (
+        Learner(method="magr", options={"epochs": 1})
+        .learn(inputs, scores)
+        .evaluate(inputs, np.ones(5))
+    )
     assert (metrics["spearman"], metrics["relative_l2"]) == (None, None)
 
 
 def test_intervals_cover_about_nine_in_ten():
-    learner = Learner().learn(scored_features(150)).learn(scored_features(50, seed=1))
+    learner = Learner(method="magr").learn(scored_features(150)).learn(scored_features(50, seed=1))
     assert 0.82 < learner.evaluate(scored_features(500, seed=2))["coverage"] < 0.97
 
 
 def test_difficulty_multiplies_the_predicted_execution():
     inputs, execution = scored_features(60, 10, 100)
     difficulty = np.random.default_rng(0).uniform(1, 4, 60)
-    learner = Learner(options={"difficulty": True})
+    learner = Learner(method="magr", options={"difficulty": True})
     for half in (slice(30), slice(30, None)):
         scores = (execution * difficulty)[half]
         learner.learn({"x": inputs[half], "score": scores, "difficulty": difficulty[half]})

@@ -15,6 +15,7 @@ from everlearn.devices import choose_device
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.errors import EverlearnError
 from everlearn.options import TaskName, require_known
+from everlearn.parallel import cluster
 from everlearn.progress import Progress, silent
 from everlearn.settings import implied_task, wants_difficulty
 
@@ -43,6 +44,8 @@ def benchmark(
     target_column: str | None = None,
     encoding: str | None = None,
     device: str = "auto",
+    jobs: int = 1,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Teach each method the same lessons with each seed, and return what `results.json` holds.
@@ -50,6 +53,7 @@ def benchmark(
     The data is `train` and `test`, in any form that `Learner.learn` takes as one argument, or a
     `preset` with the `root` of its data set. Runs that `out` already holds are not repeated.
     With `check`, nothing is trained or written: the data is read, and the lessons are returned.
+    Runs are spread over `jobs` local processes, or the Dask cluster at `scheduler`.
     """
     progress, options = progress or silent, dict(options or {})
     _check_usage(train, test, preset, root, parts, out if not check else ".", seeds)
@@ -84,9 +88,10 @@ def benchmark(
     experiment = Experiment(data, scenario, encoder_name, variants, seeds)
     if check or out is None:
         return experiment.check(progress)
-    return experiment.run(
-        Path(out), Path(cache) if cache else None, choose_device(device), progress
-    )
+    choose_device(device)
+    with cluster(jobs, scheduler) as workers:
+        kept = Path(cache).absolute() if cache else None
+        return experiment.run(Path(out), kept, device, workers, progress)
 
 
 def _check_usage(

@@ -102,7 +102,7 @@ def decode_all(data: Collection, progress: Progress) -> None:
 
     def decode(sample: Sample) -> None:
         if data.input_width is None:
-            list(read_pictures(sample, data.kind, frames=2))
+            list(read_pictures(sample, data.kind, frames=2, side=224))
         elif (width := read_numbers(sample, data.kind).shape[-1]) != data.input_width:
             raise BadSampleError(f"it has {width} features, but most have {data.input_width}")
 

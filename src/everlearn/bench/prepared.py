@@ -71,7 +71,8 @@ class Preparer:
     def _prepare(self, encoder: Encoder, cache: TensorCache, key: str) -> Prepared:
         data, started = self._data, time.perf_counter()
         count, room = len(data.samples), shutil.disk_usage(tempfile.gettempdir()).free / 3
-        outcomes = read_each(Source(data.origin, None, data.samples, None), encoder.reader.read)
+        source = Source(data.origin, None, data.samples, None)
+        outcomes = read_each(source, encoder.reader.read, encoder.reader.threads)
         problems: list[Problem] = []
         done = size = 0
         self._progress("Preparing", 0, count)

@@ -1,9 +1,11 @@
 """Running every variant with every seed, and picking up where an earlier call stopped."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,23 @@ from everlearn.bench.files import versions
 from everlearn.bench.plan import Variant
 from everlearn.bench.prepared import Preparer
 from everlearn.bench.results import RunFolder
-from everlearn.bench.run import run
+from everlearn.bench.run import RunRecord, run
 from everlearn.bench.scenarios import Stage, make_stages
+from everlearn.data.sample import portable
+from everlearn.devices import choose_device
 from everlearn.errors import EverlearnError, counted, reason
 from everlearn.model import Model
-from everlearn.progress import Progress, titled
+from everlearn.parallel import ONE_TASK_AT_A_TIME, Workers
+from everlearn.progress import Progress, silent, titled
 from everlearn.store.records import ModelRecord
 
 logger = logging.getLogger(__name__)
+
+Job = tuple[Variant, int]
+Outcome = RunRecord | str
+"""Text says why the run failed."""
+_preparers: dict[str, Preparer] = {}
+"""A worker's own, by the digest of its data, kept from one run to the next."""
 
 
 @dataclass(frozen=True)
@@ -40,34 +51,78 @@ class Experiment:
         return self._heading() | {"variants": names, "lessons": lessons}
 
     def run(
-        self, out: Path, cache: Path | None, device: torch.device, progress: Progress
+        self,
+        out: Path,
+        cache: Path | None,
+        device: str,
+        workers: Workers | None,
+        progress: Progress,
     ) -> dict[str, Any]:
         self._checked_stages()
-        encoder_key = self._encoder_fingerprint()
-        folder, failures = RunFolder(out), []
-        done: dict[str, list[str]] = {variant.name: [] for variant in self.variants}
+        encoder_key, folder, errors = self._encoder_fingerprint(), RunFolder(out), {}
         # Seeds go outside, so that a benchmark that is cut short has compared everything once.
         jobs = [(variant, seed) for seed in range(self.seeds) for variant in self.variants]
-        with closing(Preparer(self.data, cache, progress)) as preparer:
-            for number, (variant, seed) in enumerate(jobs, 1):
-                key = self._key(variant, seed, encoder_key)
-                report = titled(progress, f"run {number}/{len(jobs)}, {variant.name}")
-                try:
-                    if not folder.has(key):
-                        stages, record = self._stages(variant, seed), self._record(variant, seed)
-                        outcome = run(self.data, stages, variant, record, device, preparer, report)
-                        folder.store(key, outcome)
-                    done[variant.name].append(key)
-                except UnusableDataError:
-                    raise
-                except Exception as error:  # whatever one method does, the others must go on
-                    failures.append({"method": variant.name, "seed": seed, "error": reason(error)})
+        keys = [self._key(*job, encoder_key) for job in jobs]
+        waiting = {key: job for key, job in zip(keys, jobs, strict=True) if not folder.has(key)}
+        if workers:
+            outcomes = self._run_on(workers, waiting, cache, device, progress)
+        else:
+            outcomes = self._run_here(waiting, cache, device, progress)
+        for key, outcome in outcomes:
+            if isinstance(outcome, str):
+                errors[key] = outcome
+            else:
+                folder.store(key, outcome)
+        done: dict[str, list[str]] = {variant.name: [] for variant in self.variants}
+        failures = []
+        for key, (variant, seed) in zip(keys, jobs, strict=True):
+            if key in errors:
+                failures.append({"method": variant.name, "seed": seed, "error": errors[key]})
+            else:
+                done[variant.name].append(key)
         if len(failures) == len(jobs):
             first = failures[0]
             raise EverlearnError(f"every run failed. {first['method']}: {first['error']}.")
         for failure in failures:
             logger.warning("%(method)s failed with seed %(seed)s: %(error)s", failure)
         return folder.summarise(self.data, self.variants, done, self._heading(), failures)
+
+    def attempt(self, job: Job, device: str, preparer: Preparer, progress: Progress) -> Outcome:
+        stages, record = self._stages(*job), self._record(*job)
+        try:
+            return run(self.data, stages, job[0], record, choose_device(device), preparer, progress)
+        except UnusableDataError:
+            raise
+        except Exception as error:  # whatever one method does, the others must go on
+            return reason(error)
+
+    def _run_here(
+        self, jobs: Mapping[str, Job], cache: Path | None, device: str, progress: Progress
+    ) -> Iterator[tuple[str, Outcome]]:
+        with closing(Preparer(self.data, cache, progress)) as preparer:
+            for number, (key, job) in enumerate(jobs.items(), 1):
+                report = titled(progress, f"run {number}/{len(jobs)}, {job[0].name}")
+                yield key, self.attempt(job, device, preparer, report)
+
+    def _run_on(
+        self,
+        workers: Workers,
+        jobs: Mapping[str, Job],
+        cache: Path | None,
+        device: str,
+        progress: Progress,
+    ) -> Iterator[tuple[str, Outcome]]:
+        data = replace(self.data, samples=[portable(sample) for sample in self.data.samples])
+        work = partial(_attempt_on_worker, replace(self, data=data), cache, device)
+        keys = {workers.executor.submit(work, job): key for key, job in jobs.items()}
+        progress("Running", 0, len(keys))
+        for number, future in enumerate(as_completed(keys), 1):
+            error = future.exception()
+            if isinstance(error, UnusableDataError):
+                raise error
+            # Dask gives up on a task that has taken several workers down with it.
+            yield keys[future], reason(error) if error else future.result()
+            progress("Running", number, len(keys))
 
     def _heading(self) -> dict[str, Any]:
         task, seeds = self.data.task, self.seeds
@@ -121,3 +176,15 @@ class Experiment:
         setting = [self.scenario, variant.scenario.model_dump(), sorted(variant.options.items())]
         outcome = [setting, self.data.digest, difficulties, encoder_key, versions()["everlearn"]]
         return f"{variant.method}-seed{seed}-{digest_of(outcome)}"
+
+
+def _attempt_on_worker(
+    experiment: Experiment, cache: Path | None, device: str, job: Job
+) -> Outcome:
+    with ONE_TASK_AT_A_TIME:
+        digest = experiment.data.inputs_digest
+        if digest not in _preparers:
+            while _preparers:
+                _preparers.popitem()[1].close()
+            _preparers[digest] = Preparer(experiment.data, cache, silent)
+        return experiment.attempt(job, device, _preparers[digest], silent)

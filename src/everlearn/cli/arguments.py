@@ -11,7 +11,9 @@ ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The model's folder
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder of classes, a table or an .npz file.")
 ]
-Device = Annotated[str, Option(help="auto, cpu, cuda or another torch device.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, mps or another torch device.")]
+Jobs = Annotated[int, Option(help="Work in this many local processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on a running Dask cluster.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without unusable rows and files.")]
 Repeat = Annotated[
     bool, Option("--repeat", help="Let a keep model count data that it already has once more.")

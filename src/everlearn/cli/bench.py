@@ -44,6 +44,8 @@ def bench(
     task: arguments.Task = None,
     as_json: arguments.AsJson = False,
     device: arguments.Device = "auto",
+    jobs: arguments.Jobs = 1,
+    scheduler: arguments.Scheduler = None,
     path_column: arguments.PathColumn = None,
     target_column: arguments.TargetColumn = None,
     encoding: arguments.Encoding = None,
@@ -74,6 +76,8 @@ def bench(
             target_column=target_column,
             encoding=encoding,
             device=device,
+            jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     (show_json if as_json else _show_lessons if check else _show_results)(results)

@@ -1,6 +1,9 @@
 """`learn`, `undo`, `forget` and `merge`, the commands that change a model."""
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -10,6 +13,7 @@ from everlearn.cli import arguments, summaries
 from everlearn.cli.terminal import progress_bar, show, show_table
 from everlearn.errors import EverlearnError, counted
 from everlearn.options import TaskName
+from everlearn.progress import Progress
 from everlearn.settings import refuse_contradictions
 from everlearn.store import folder as store
 from everlearn.store.manifest import read_manifest
@@ -20,7 +24,7 @@ def learn(
     data: arguments.Data,
     name: Annotated[str | None, Option(help="A name for the lesson.")] = None,
     task: arguments.Task = None,
-    method: Annotated[str | None, Option(help="Default: magr for scores, icon for labels.")] = None,
+    method: Annotated[str | None, Option(help="Default: keep.")] = None,
     encoder: arguments.EncoderName = None,
     settings: arguments.Settings = None,
     seed: Annotated[int | None, Option(help="Default: the first lesson's, or 0.")] = None,
@@ -30,10 +34,12 @@ def learn(
     path_column: arguments.PathColumn = None,
     target_column: arguments.TargetColumn = None,
     encoding: arguments.Encoding = None,
+    jobs: arguments.Jobs = 1,
+    scheduler: arguments.Scheduler = None,
 ) -> None:
     """Create a model, or teach it one more lesson."""
     started, options = time.perf_counter(), arguments.parse_settings(settings)
-    with store.writing(model), progress_bar() as progress:
+    with _taking_part(model, device) as (device, progress):
         from everlearn.learner import Learner
 
         if store.holds_model(model):
@@ -58,9 +64,32 @@ def learn(
             path_column=path_column,
             target_column=target_column,
             encoding=encoding,
+            jobs=jobs,
+            scheduler=scheduler,
         )
         learner.save(model)
-    _show_lesson(learner.info(), time.perf_counter() - started)
+    if progress:
+        _show_lesson(learner.info(), time.perf_counter() - started)
+
+
+@contextmanager
+def _taking_part(model: Path, device: str) -> Iterator[tuple[str, Progress | None]]:
+    """Gives the device and the bar. Of several launched processes, only the first has a bar."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ or device not in ("auto", "accelerate"):
+        with store.writing(model), progress_bar() as progress:
+            yield device, progress
+        return
+    from everlearn.devices import SEVERAL, processes
+
+    team = processes()
+    if team.is_main_process:
+        with store.writing(model), progress_bar() as progress:
+            team.wait_for_everyone()  # so that none reads the model before it is locked
+            yield SEVERAL, progress
+    else:
+        team.wait_for_everyone()
+        yield SEVERAL, None
+    team.destroy_process_group()
 
 
 def undo(model: arguments.ModelFolder) -> None:

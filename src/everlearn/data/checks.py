@@ -3,7 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -11,6 +13,7 @@ from everlearn.data.content import kind_of, read_numbers
 from everlearn.data.sample import Entry, Problem, Sample, Source
 from everlearn.errors import BadSampleError, EverlearnError, counted
 from everlearn.options import Kind
+from everlearn.parallel import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -20,10 +23,15 @@ _SAMPLES_INSPECTED = 15
 
 
 def read_each(
-    source: Source, read: Callable[[Sample], Content]
+    source: Source, read: Callable[[Sample], Content], threads: int = 0
 ) -> Iterator[tuple[Sample, Content] | Problem]:
-    for entry in source.entries:
-        yield _attempt(entry, read)
+    """In order. Threads read a little ahead, while the caller works on what it has."""
+    attempt = partial(_attempt, read=read)
+    if not threads:
+        yield from map(attempt, source.entries)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from Workers(pool, threads).map(attempt, source.entries)
 
 
 def settle(source: Source, problems: Sequence[Problem], usable: int, skip_bad: bool) -> None:

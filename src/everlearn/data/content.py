@@ -29,13 +29,13 @@ def kind_of(sample: Sample) -> Kind:
     return _kind(_opened(sample))
 
 
-def read_pictures(sample: Sample, kind: Kind, frames: int) -> Iterator[Image.Image]:
-    """An image, or `frames` evenly spaced frames of a video."""
+def read_pictures(sample: Sample, kind: Kind, frames: int, side: int) -> Iterator[Image.Image]:
+    """An image, or `frames` evenly spaced frames of a video, to be shown `side` pixels wide."""
     content = _opened(sample, kind)
     if isinstance(content, tuple):
-        yield from (_read_frame(content[i]) for i in spread_positions(len(content), frames))
+        yield from (_read_frame(content[i], side) for i in spread_positions(len(content), frames))
     elif kind == "image":
-        yield read_image(content) if isinstance(content, Path) else image_from_array(content)
+        yield read_image(content, side) if isinstance(content, Path) else image_from_array(content)
     elif isinstance(content, np.ndarray):
         if content.shape[0] == 3 and min(content.shape[1:]) > 4:  # torch's (c, t, h, w)
             content = content.swapaxes(0, 1)
@@ -46,7 +46,7 @@ def read_pictures(sample: Sample, kind: Kind, frames: int) -> Iterator[Image.Ima
         if not files:
             raise BadSampleError("it is a folder with no frames in it")
         files = files[_cut(sample, len(files))]
-        yield from (_read_frame(files[i]) for i in spread_positions(len(files), frames))
+        yield from (_read_frame(files[i], side) for i in spread_positions(len(files), frames))
     else:
         yield from read_frames(content, frames, sample.start, sample.end)
 
@@ -128,8 +128,8 @@ def _cut(sample: Sample, length: int) -> slice:
     return slice(first, stop)
 
 
-def _read_frame(path: Path) -> Image.Image:
+def _read_frame(path: Path, side: int) -> Image.Image:
     try:
-        return read_image(path)
+        return read_image(path, side)
     except BadSampleError as error:
         raise BadSampleError(f"frame {path.name}: {error}") from error

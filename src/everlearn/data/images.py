@@ -20,9 +20,11 @@ IMAGE_SUFFIXES = frozenset(
 )
 
 
-def read_image(path: Path) -> Image.Image:
+def read_image(path: Path, side: int) -> Image.Image:
+    """A large JPEG is decoded at a reduced size, which stays at least twice `side`."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
+            image.draft(None, (2 * side, 2 * side))
             return to_rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError:
         raise BadSampleError("it is not a readable image") from None

@@ -1,10 +1,11 @@
 """What every reader is asked, and what it returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.options import Kind, TaskName
@@ -40,6 +41,16 @@ class Problem:
 
 
 Entry = Sample | Problem
+EntryT = TypeVar("EntryT", bound=Entry)
+
+
+def portable(entry: EntryT) -> EntryT:
+    """With paths that mean the same in a process with another working directory."""
+    if isinstance(entry, Problem) or isinstance(entry.content, np.ndarray):
+        return entry
+    if isinstance(entry.content, Path):
+        return replace(entry, content=entry.content.absolute())
+    return replace(entry, content=tuple(map(Path.absolute, entry.content)))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Evenly spaced frames of a video file, upright. Only those frames are converted."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import av
@@ -24,6 +24,7 @@ _OPEN_OPTIONS = {
     "protocol_whitelist": "file",
 }
 _SECONDS_SHORT_TOLERATED = 0.5
+_FRAMES_WORTH_A_SEEK = 60
 
 
 def spread_positions(available: int, wanted: int) -> list[int]:
@@ -37,17 +38,29 @@ def read_frames(
     try:
         with _open(path) as container:
             stream = _main_stream(container)
-            stamps, tick = _timestamps(container, stream), stream.time_base or Fraction(1)
+            stamps, keys = _timestamps(container, stream)
+            tick, is_indexed = stream.time_base or Fraction(1), "mpeg" not in container.format.name
         first = bisect_left(stamps, stamps[0] + round((start or 0) / tick))
         stop = len(stamps) if end is None else bisect_left(stamps, stamps[0] + round(end / tick))
         if first >= stop:
             length = float((stamps[-1] - stamps[0]) * tick)
             raise BadSampleError(f"no frame lies between start and end; it lasts {length:.1f} s")
         wanted = [first + position for position in spread_positions(stop - first, count)]
-        with closing(_numbered_frames(path, stamps, wanted[0] if first else 0)) as frames:
-            yield from _pick(frames, wanted)
+        for run in _runs(wanted, keys if is_indexed else []):
+            with closing(_numbered_frames(path, stamps, run[0])) as frames:
+                yield from _pick(frames, run)
     except av.FFmpegError as error:
         raise BadSampleError(f"it is not a readable video: {reason(error)}") from error
+
+
+def _runs(wanted: list[int], keys: list[int]) -> Iterator[list[int]]:
+    """Cut wherever a jump to a key frame saves decoding many frames."""
+    first = 0
+    for i, (earlier, later) in enumerate(pairwise(wanted), 1):
+        if bisect_left(keys, earlier + _FRAMES_WORTH_A_SEEK) < bisect_right(keys, later):
+            yield wanted[first:i]
+            first = i
+    yield wanted[first:]
 
 
 def _open(path: Path) -> InputContainer:
@@ -63,9 +76,9 @@ def _main_stream(container: InputContainer) -> VideoStream:
     return stream
 
 
-def _timestamps(container: InputContainer, stream: VideoStream) -> list[int]:
-    """One per frame, from the packets alone: containers misreport their frame counts."""
-    stamps, reached = [], 0.0
+def _timestamps(container: InputContainer, stream: VideoStream) -> tuple[list[int], list[int]]:
+    """One per frame, and the key frames' numbers. From the packets: containers misreport counts."""
+    stamps, keys, reached = [], [], 0.0
     for packet in container.demux():
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is None or packet.time_base is None:
@@ -75,19 +88,22 @@ def _timestamps(container: InputContainer, stream: VideoStream) -> list[int]:
             if packet.is_corrupt:
                 raise BadSampleError("the video is damaged or cut off")
             stamps.append(stamp)
+            if packet.is_keyframe:
+                keys.append(stamp)
     declared = (container.duration or 0) / av.time_base
     if reached < declared - _SECONDS_SHORT_TOLERATED:
         raise BadSampleError(f"the video is cut off after {reached:.1f} of {declared:.1f} s")
     if not stamps:
         raise BadSampleError("it has no frames")
-    return sorted(stamps)
+    stamps.sort()
+    return stamps, sorted(bisect_left(stamps, key) for key in keys)
 
 
 def _numbered_frames(
     path: Path, stamps: list[int], earliest: int
 ) -> Generator[tuple[int, av.VideoFrame], None, None]:
     """From frame number `earliest` or some frame before it."""
-    if earliest:
+    if earliest >= _FRAMES_WORTH_A_SEEK:
         with _open(path) as container:
             stream = _main_stream(container)
             container.seek(stamps[earliest], stream=stream)

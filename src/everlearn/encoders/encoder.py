@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from everlearn.encoders.neck import Standardise
 from everlearn.encoders.options import EncoderOptions
 from everlearn.encoders.precision import reduced_precision
 from everlearn.encoders.readers import Reader
+from everlearn.encoders.sharing import SummedGradient, divided
 
 
 class Encoder(nn.Module):
@@ -49,12 +51,16 @@ class Encoder(nn.Module):
             len(self._stages),
         )
         self.split = min(first_trained, self._standardise_at)
-        self._in_lesson = False
+        self._in_lesson, self._processes = False, 1
         self.eval()
 
     @property
     def device(self) -> torch.device:
         return self.get_buffer("_here").device
+
+    @property
+    def batch_size(self) -> int:
+        return self.reader.batch_size * self._processes
 
     @property
     def fingerprint(self) -> str | None:
@@ -70,10 +76,22 @@ class Encoder(nn.Module):
         finally:
             self._in_lesson = False
 
+    @contextmanager
+    def shared(self, processes: int) -> Iterator[None]:
+        """Meanwhile, this many processes make the same calls, and each does a share of the rows."""
+        self._processes = processes
+        try:
+            yield
+        finally:
+            self._processes = 1
+
     @torch.no_grad()
     def stem(self, batch: Tensor, augment: bool = False) -> Tensor:
-        view = self.reader.view(batch.to(self.device), augment)
-        return self._run(view, 0, self.split)
+        if pinned := self.device.type == "cuda" and batch.is_cpu:
+            batch = batch.pin_memory()
+        view = self.reader.view(batch.to(self.device, non_blocking=pinned), augment)
+        frozen = partial(self._run, first=0, stop=self.split)
+        return divided(frozen, view) if self._processes > 1 and self.split else frozen(view)
 
     def prepare(self, batch: Tensor) -> Tensor:
         """As much of the stem as can be kept: none of it, where each step draws a new view."""
@@ -83,8 +101,10 @@ class Encoder(nn.Module):
         """The rest of the stem."""
         return self.stem(prepared, augment) if self.options.augment else prepared.to(self.device)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self._run(inputs, self.split, len(self._stages))
+    def forward(self, inputs: Tensor, whole: bool = False) -> Tensor:
+        if whole or self._processes == 1 or not self.trainable():
+            return self._run(inputs, self.split, len(self._stages))
+        return self._with_weights(SummedGradient.apply(self.vector()), inputs)
 
     @torch.no_grad()
     def fit_scale(self, batches: Iterable[Tensor]) -> None:
@@ -103,7 +123,7 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def as_of(self, vector: Tensor, inputs: Tensor) -> Tensor:
         """The features that the encoder would give with these trainable weights."""
-        return torch.func.functional_call(self, self._named_parts(vector), (inputs,))
+        return self._with_weights(vector, inputs)
 
     @torch.no_grad()
     def load_vector(self, vector: Tensor) -> None:
@@ -117,6 +137,12 @@ class Encoder(nn.Module):
             for name, weight in self.backbone.named_parameters()
             if weight.requires_grad
         }
+
+    def _with_weights(self, vector: Tensor, inputs: Tensor) -> Tensor:
+        def run(rows: Tensor) -> Tensor:
+            return torch.func.functional_call(self, self._named_parts(vector), (rows, True))
+
+        return divided(run, inputs) if self._processes > 1 else run(inputs)
 
     def _named_parts(self, vector: Tensor) -> dict[str, Tensor]:
         weights = self.trainable()

@@ -18,6 +18,7 @@ from everlearn.errors import BadSampleError
 from everlearn.options import Kind
 
 _FRAMES_AT_ONCE = 16
+_MOST_THREADS = 8
 _WIDEST_CROP_ASPECT = 4 / 3
 
 
@@ -25,6 +26,10 @@ class Reader(Protocol):
     @property
     def batch_size(self) -> int:
         """How many inputs to encode together when nothing is being trained."""
+
+    @property
+    def threads(self) -> int:
+        """How many inputs to decode at once, beside the main thread."""
 
     def read(self, sample: Sample) -> Tensor:
         """The same shape for every sample."""
@@ -37,6 +42,7 @@ class NumberReader:
     kind: Kind
     input_width: int
     batch_size: int = 512
+    threads: int = 0
 
     @property
     def width(self) -> int:
@@ -72,8 +78,12 @@ class PixelReader:
     def batch_size(self) -> int:
         return max(_FRAMES_AT_ONCE * 224**2 // self.pixels.size**2 // self.frames, 1)
 
+    @property
+    def threads(self) -> int:
+        return min(torch.get_num_threads(), _MOST_THREADS)
+
     def read(self, sample: Sample) -> Tensor:
-        pictures = read_pictures(sample, self.kind, self.frames)
+        pictures = read_pictures(sample, self.kind, self.frames, max(self.canvas))
         arrays = [np.asarray(self._resized(picture)) for picture in pictures]
         stack = torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2)
         return stack[0] if self.kind == "image" else stack

@@ -67,6 +67,12 @@ class BaseMethod(nn.Module):
         for name, tensor in self.state().items():
             tensor.data = saved[name].to(tensor.device, copy=True)
 
+    def place(self, device: torch.device) -> None:
+        """Sums in float64 stay on the CPU, as Apple's GPUs have no such type."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.dtype != torch.float64:
+                tensor.data = tensor.data.to(device)
+
 
 class Method(BaseMethod, Generic[OptionsT, HeadT]):
     """Learns by gradients. `begin_lesson` sets afresh the attributes that are not saved."""

@@ -191,7 +191,7 @@ METHODS = {
         _FROZEN,
     ),
 }
-DEFAULT_METHODS: dict[TaskName, str] = {"score": "magr", "label": "icon"}
+DEFAULT_METHOD = "keep"
 
 
 def find_method(name: str) -> Entry:
@@ -203,8 +203,14 @@ def split_options(
     method: str, task: TaskName, settings: Mapping[str, Any]
 ) -> tuple[Options, EncoderOptions]:
     """Check the user's flat settings, and deal them to the method and the encoder."""
-    for key in settings:
-        require_known("option", key, option_names(method, task))
+    known = option_names(method, task)
+    for key in set(settings).difference(known):
+        able = [name for name, entry in METHODS.items() if task in entry.options]
+        if others := [name for name in able if key in option_names(name, task)]:
+            raise EverlearnError(
+                f'{method} has no option "{key}". Choose a --method that has, such as {others[0]}.'
+            )
+        require_known("option", key, known)
     entry = find_method(method)
     defaults = {"depth": "last" if task == "score" else "adapters", **entry.encoder_defaults}
     return _options(method, task).pick(settings), EncoderOptions.pick(defaults | dict(settings))

@@ -37,7 +37,7 @@ class Summary(nn.Module):
     def add(self, lesson: Lesson, before: Tensor | None, after: Tensor) -> Sums | None:
         """From the lesson's features before and after training. Returns the sums of all cells."""
         rows, classes = lesson.rows_and_classes(after)
-        sums = Sums.unpacked(self.packed.cpu(), rows.shape[1]) if len(self.cells) else None
+        sums = Sums.unpacked(self.packed, rows.shape[1]) if len(self.cells) else None
         if sums and before is not None:
             sums = _carried(sums, before.cpu().double(), rows[:, : after.shape[1]])
         kept = classes.bincount()[classes] >= _FEWEST_SAMPLES
@@ -70,7 +70,7 @@ class Summary(nn.Module):
         return {number: float(means[number]) for number in lessons.unique().tolist()}
 
     def calibrated(self, outputs: Tensor) -> Tensor:
-        return outputs if outputs.ndim == 1 else _tempered(outputs, self.temperature)
+        return outputs if outputs.ndim == 1 else _tempered(outputs, self.temperature.to(outputs))
 
 
 def _tempered(shares: Tensor, temperature: Tensor) -> Tensor:

@@ -19,10 +19,10 @@ class Ncm(ClosedForm[LabelTraining]):
         self.register_buffer("sums", torch.zeros(0, encoder.width, dtype=torch.float64))
 
     def end_lesson(self, lesson: Lesson) -> None:
-        self.sums = add_by_class(self.sums, lesson.features().double(), lesson.targets)
+        self.sums = add_by_class(self.sums, *lesson.rows_and_classes(lesson.features()))
 
     def read(self, features: Tensor) -> Tensor:
-        directions = functional.normalize(self.sums).float()
+        directions = functional.normalize(self.sums).float().to(features.device)
         return (COSINE_SCALE * functional.normalize(features) @ directions.T).softmax(1)
 
     def remembered(self) -> dict[str, int]:

@@ -29,7 +29,7 @@ class Ranpac(ClosedForm[RanpacOptions]):
         self.register_buffer("solution", torch.zeros(count, 0, dtype=torch.float64))
 
     def end_lesson(self, lesson: Lesson) -> None:
-        features, targets = lesson.features(), lesson.targets
+        features, targets = lesson.features(), lesson.targets.cpu()
         order = torch.randperm(len(lesson))
         held, fitted = order[: len(lesson) // 5], order[len(lesson) // 5 :]
         self._add(features[fitted], targets[fitted])
@@ -42,7 +42,7 @@ class Ranpac(ClosedForm[RanpacOptions]):
         return (_OUTPUT_SCALE * self._expand(features) @ self.solution).softmax(1)
 
     def _expand(self, features: Tensor) -> Tensor:
-        return (features @ self.projection).relu().double()
+        return (features @ self.projection).relu().cpu().double()
 
     def _add(self, features: Tensor, targets: Tensor) -> None:
         for start in range(0, len(features), _ROWS_AT_ONCE):

@@ -54,7 +54,7 @@ class Keep(BaseMethod):
         if self._products:
             self._parts.append(encoder.width * (encoder.width + 1) // 2)
         for name in ("pool_sizes", "pool_numbers", "origin", "centre", "weights", "bias"):
-            self.register_buffer(name, torch.zeros(0))
+            self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
 
     @torch.no_grad()
     def learn(self, lesson: Lesson) -> Refit:
@@ -66,7 +66,7 @@ class Keep(BaseMethod):
         return self.refit([*self.pools(), Pool.of(chunks, len(lesson))])
 
     def pools(self) -> list[Pool]:
-        return unpacked(self.pool_sizes, self.pool_numbers.cpu(), sum(self._parts) + self._scores)
+        return unpacked(self.pool_sizes, self.pool_numbers, sum(self._parts) + self._scores)
 
     def refit(self, pools: Sequence[Pool]) -> Refit:
         """Replaces all that is stored."""
