@@ -75,7 +75,7 @@ def client():
 
 
 def killing_a_worker(client, during):
-    """A progress callback that kills a worker at the first sign of work, and the list of the dead."""
+    """A progress callback that kills a worker at the first sign of work, and a list of the dead."""
     client.wait_for_workers(2)
     victim, dead = psutil.Process(next(iter(client.run(os.getpid).values()))), []
 

@@ -131,6 +131,7 @@ class Model:
             seed=seed,
             date=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.perf_counter() - started, 2),
+            arithmetic=self.encoder.arithmetic,
             digest=examples.digest if isinstance(self.method, Keep) else None,
             fit_then=fits[-1],
             **self.task.news(examples.targets),

@@ -1,7 +1,9 @@
 import pytest
 import torch
 from rig import Rig
-from synthetic import coloured_images
+from synthetic import answers, close_to, coloured_images
+
+from everlearn import Learner
 
 LESSON = coloured_images(["red", "blue"])
 
@@ -18,3 +20,11 @@ def test_bfloat16_gives_nearly_the_features_and_gradients_of_float32(vit):
         pytest.skip("this processor has no bfloat16")
     for wanted, found in zip(exact, reduced, strict=True):
         assert (found - wanted).norm() < 0.05 * wanted.norm()
+
+
+def test_in_bfloat16_an_answer_is_still_its_own_and_the_lesson_says_how_it_was_made(vit):
+    learner = Learner(encoder=vit, options={"bfloat16": "always"}).learn(LESSON)
+    alone = [answers(learner, LESSON[0][[i]])[0] for i in range(len(LESSON[0]))]
+    assert alone == [close_to(answer, 1e-9) for answer in answers(learner, LESSON[0])]
+    has_it = torch.cpu.get_capabilities().get("avx512_bf16") or torch.cuda.is_available()
+    assert learner.info()["lessons"][0]["arithmetic"].startswith("bf" if has_it else "float32")

@@ -8,7 +8,7 @@ from torch import nn
 
 from everlearn.data.content import KIND_NAMES
 from everlearn.encoders.backbone import Backbone, Block, has_weights, stage_outputs
-from everlearn.encoders.descriptors import SpansOfTime, with_inner_maps
+from everlearn.encoders.descriptors import OverTime, with_inner_maps
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.i3d import CLIP_LENGTH
 from everlearn.encoders.names import BUILT_IN
@@ -16,6 +16,7 @@ from everlearn.encoders.neck import PoolOverTime, small_network
 from everlearn.encoders.options import EncoderOptions
 from everlearn.encoders.pretrained import load_backbone
 from everlearn.encoders.readers import NumberReader, PixelReader
+from everlearn.encoders.sequence import WithRoots
 from everlearn.encoders.video import frame_by_frame
 from everlearn.errors import EverlearnError, reason
 from everlearn.options import Kind
@@ -40,21 +41,23 @@ def build_encoder(
         reader = NumberReader(kind, input_width)
         options = _settled(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
         if options.descriptors:
-            parts = [input_width] * (reader.width // input_width)
-            return Encoder(reader, [], [], [], reader.width, options, parts)
+            roots = [WithRoots()] if kind == "sequence" else []
+            parts = [input_width] * (reader.width // input_width + len(roots) * WithRoots.ADDED)
+            return Encoder(reader, [], roots, [], sum(parts), options, parts)
         neck = small_network(reader.width, options.width)
         return Encoder(reader, [], neck, _blocks_of(neck, 0, options), options.width, options)
 
     backbone = load_backbone(name)
     if backbone.reads_video and kind == "image":
         raise _mismatch(name, kind)
+    as_loaded = backbone
     if kind == "video" and not backbone.reads_video:
         backbone = frame_by_frame(backbone)
     options = _settled_for_pixels(options, backbone, kind)
     pixel_reader = _pixel_reader(name, backbone, kind, options)
     torch.default_generator.manual_seed(seed)
     if options.descriptors:
-        return _describing(pixel_reader, backbone, options)
+        return _describing(pixel_reader, as_loaded, options)
     neck, width = [], backbone.width
     if backbone.gives_frames:
         neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
@@ -64,11 +67,12 @@ def build_encoder(
 
 
 def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> Encoder:
-    neck, parts = [], [backbone.width]
-    if backbone.gives_frames:
-        neck, parts = [SpansOfTime()], [count * backbone.width for count in SpansOfTime.PARTS]
-    elif reader.kind == "image":
-        backbone, parts = with_inner_maps(backbone, reader.pixels.size, options.adapt)
+    parts, of_frames = [backbone.width], reader.kind == "video"
+    if not backbone.reads_video:
+        backbone, parts = with_inner_maps(backbone, reader.pixels.size, of_frames, options.adapt)
+        backbone = frame_by_frame(backbone) if of_frames else backbone
+    neck = [OverTime(parts)] if backbone.gives_frames else []
+    parts = neck[0].parts if neck else parts
     return Encoder(reader, backbone.stages, neck, [], sum(parts), options, parts)
 
 

@@ -1,21 +1,23 @@
-"""Fixed descriptions of an input, from several depths, places and spans of time.
+"""Fixed descriptions of an input, from several depths and places, and over time.
 
 Nothing here is fitted or drawn at random, so any two models describe an input alike.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everlearn.encoders.backbone import Backbone, Block
+from everlearn.encoders.backbone import Backbone
+from everlearn.encoders.neck import PoolOverTime
 
 # Middle blocks keep the shapes and strokes that the last has learnt to ignore.
-_DEPTHS = (1 / 3, 1 / 2)
+_IMAGE_DEPTHS, _FRAME_DEPTHS = (1 / 3, 1 / 2), (1 / 6, 3 / 4)
 _GRID = 2
-_MOST_CHANNELS = 384
+_MOST_CHANNELS, _MOST_FRAME_FEATURES = 384, 768
 # Each one's turn in radians, share of the side kept, shift across and down, and whether negative.
 _FURTHER_VIEWS = (
     (0.0, 1.0, 0.0, 0.0, True),
@@ -28,14 +30,21 @@ _FURTHER_VIEWS = (
 )
 
 
-class _Tapped(nn.Module):
-    """An image network's feature, behind a coarse map from each of some inner stages."""
+Summary = Callable[[Tensor], list[Tensor]]
+"""From a stage's map, of shape (inputs, height, width, channels), to parts of a description."""
 
-    def __init__(self, backbone: Backbone, blocks: list[Block], adapt: bool) -> None:
+
+class _Tapped(nn.Module):
+    """An image network's feature, behind a summary of each of some inner stages."""
+
+    def __init__(
+        self, backbone: Backbone, depths: Sequence[float], summary: Summary, adapt: bool
+    ) -> None:
         super().__init__()
         self.stages, self.pixels = nn.ModuleList(backbone.stages), backbone.pixels
+        blocks = [backbone.blocks[math.ceil(depth * len(backbone.blocks)) - 1] for depth in depths]
         self.channel_axes = {block.stage: block.channel_axis for block in blocks}
-        self.views = _FURTHER_VIEWS if adapt else ()
+        self.summary, self.views = summary, _FURTHER_VIEWS if adapt else ()
 
     def parts(self, pixels: Tensor) -> list[Tensor]:
         """The feature comes from the plain view alone, and so still tells colours apart."""
@@ -53,7 +62,7 @@ class _Tapped(nn.Module):
         for number, stage in enumerate(self.stages[:stages]):
             hidden = stage(hidden)
             if number in self.channel_axes and hidden.ndim > 2:
-                maps.append(_coarse_map(hidden.float().movedim(self.channel_axes[number], -1)))
+                maps += self.summary(_as_map(hidden.float().movedim(self.channel_axes[number], -1)))
         return maps, hidden.float()
 
     def _view(
@@ -70,35 +79,55 @@ class _Tapped(nn.Module):
         return functional.grid_sample(pixels, grids, padding_mode="border", align_corners=False)
 
 
-def with_inner_maps(backbone: Backbone, size: int, adapt: bool) -> tuple[Backbone, list[int]]:
+def with_inner_maps(
+    backbone: Backbone, size: int, of_frames: bool, adapt: bool
+) -> tuple[Backbone, list[int]]:
     """Also gives the width of each part of the new output."""
-    blocks = [backbone.blocks[math.ceil(depth * len(backbone.blocks)) - 1] for depth in _DEPTHS]
-    tapped = _Tapped(replace(backbone, pixels=replace(backbone.pixels, size=size)), blocks, adapt)
+    sized = replace(backbone, pixels=replace(backbone.pixels, size=size))
+    depths, summary = (_FRAME_DEPTHS, _anywhere) if of_frames else (_IMAGE_DEPTHS, _coarse_grid)
+    tapped = _Tapped(sized, depths, summary, adapt)
     with torch.no_grad():
         widths = [part.shape[1] for part in tapped.parts(torch.zeros(1, 3, size, size))]
     return replace(backbone, stages=[tapped], blocks=[], width=sum(widths)), widths
 
 
-def _coarse_map(places: Tensor) -> Tensor:
+def _as_map(places: Tensor) -> Tensor:
     if places.ndim == 3:  # a transformer's class and register tokens come before its patches
         side = math.isqrt(places.shape[1])
         places = places[:, -side * side :].unflatten(1, (side, side))
-    channels = places.shape[-1]
-    cells = functional.adaptive_avg_pool2d(
-        functional.layer_norm(places, (channels,)).movedim(-1, 1), _GRID
+    return functional.layer_norm(places, places.shape[-1:])
+
+
+def _coarse_grid(places: Tensor) -> list[Tensor]:
+    cells = functional.adaptive_avg_pool2d(places.movedim(-1, 1), _GRID)
+    return [_narrowed(cells.flatten(2).mT, _MOST_CHANNELS).flatten(1)]
+
+
+def _anywhere(places: Tensor) -> list[Tensor]:
+    """A moving subject keeps to no cell: each channel's spread, its peak, and its middle's mean."""
+    side = places.shape[1]
+    middle = slice(side // 4, side - side // 4)
+    statistics = (
+        places.std((1, 2), correction=0),
+        places.amax((1, 2)),
+        places[:, middle, middle].mean((1, 2)),
     )
-    return functional.adaptive_avg_pool1d(
-        cells.flatten(2).mT, min(channels, _MOST_CHANNELS)
-    ).flatten(1)
+    return [_narrowed(statistic, _MOST_CHANNELS) for statistic in statistics]
 
 
-class SpansOfTime(nn.Module):
-    """The frames' features: their mean in each quarter, their spread, and how fast they change."""
+def _narrowed(values: Tensor, most: int) -> Tensor:
+    return functional.adaptive_avg_pool1d(values, most) if values.shape[-1] > most else values
 
-    SPANS = 4
-    PARTS = (SPANS, 1, 1)
+
+class OverTime(nn.Module):
+    """The mean of each part of the frames' descriptions, and the last one's spread and trend."""
+
+    def __init__(self, frame_parts: Sequence[int]) -> None:
+        super().__init__()
+        *inner, feature = frame_parts
+        self.inner, self.pool = sum(inner), PoolOverTime()
+        self.parts = [*inner, *[min(feature, _MOST_FRAME_FEATURES)] * PoolOverTime.STATISTICS]
 
     def forward(self, frames: Tensor) -> Tensor:
-        spans = functional.adaptive_avg_pool1d(frames.mT, self.SPANS).mT.flatten(1)
-        motion = frames.diff(dim=1, prepend=frames[:, :1]).abs().mean(1)
-        return torch.cat([spans, frames.std(1, correction=0), motion], dim=1)
+        features = _narrowed(frames[..., self.inner :], _MOST_FRAME_FEATURES)
+        return torch.cat([frames[..., : self.inner].mean(1), self.pool(features)], dim=1)

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -13,7 +13,7 @@ from everlearn.encoders.adapters import Adapter
 from everlearn.encoders.backbone import Block
 from everlearn.encoders.neck import Standardise
 from everlearn.encoders.options import EncoderOptions
-from everlearn.encoders.precision import reduced_precision
+from everlearn.encoders.precision import Arithmetic, choose_arithmetic, computing_in
 from everlearn.encoders.readers import Reader
 from everlearn.encoders.sharing import SummedGradient, divided
 
@@ -67,6 +67,13 @@ class Encoder(nn.Module):
         """Identifies the pretrained weights, whatever their file or their keys are called."""
         names = " ".join(sorted(self._weight_names.values()))
         return hashlib.sha256(names.encode()).hexdigest() if names else None
+
+    @property
+    def arithmetic(self) -> str:
+        """What makes the features of a lesson here."""
+        trains = self.split < len(self.backbone)
+        chosen = self._arithmetic(trains, trains) if self.backbone else "float32"
+        return f"{chosen} on {self.device.type}"
 
     @contextmanager
     def in_lesson(self) -> Iterator[None]:
@@ -165,14 +172,21 @@ class Encoder(nn.Module):
             stage.requires_grad_(True)
         return first
 
+    def _arithmetic(self, in_training: bool, with_gradients: bool) -> Arithmetic:
+        when = self.options.bfloat16
+        reduced = when == "always" or (when == "training" and in_training)
+        return choose_arithmetic(self.device, reduced, with_gradients)
+
     def _run(self, hidden: Tensor, first: int, stop: int) -> Tensor:
         boundary = max(first, min(stop, len(self.backbone)))
-        when = self.options.bfloat16
-        in_training = self._in_lesson and first >= self.split
-        reduced = when == "always" or (when == "training" and in_training)
-        with reduced_precision(hidden.device) if reduced and boundary > first else nullcontext():
-            for stage in self._stages[first:boundary]:
-                hidden = stage(hidden)
+        if boundary > first:
+            in_training = self._in_lesson and first >= self.split
+            arithmetic = self._arithmetic(in_training, torch.is_grad_enabled())
+            # With so few digits, a row's rounding could depend on how many came with it.
+            alone = arithmetic == "bfloat16" and hidden.is_cpu and not in_training
+            pretrained = nn.Sequential(*self._stages[first:boundary])
+            with computing_in(arithmetic, hidden.device):
+                hidden = torch.cat([*map(pretrained, hidden.split(1) if alone else [hidden])])
         hidden = hidden.float()
         for stage in self._stages[boundary:stop]:
             hidden = stage(hidden)

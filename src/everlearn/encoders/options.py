@@ -13,7 +13,7 @@ class EncoderOptions(Options):
     depth: Depth | None = None
     """What trains. Default: adapters for labels, the last blocks for scores."""
     descriptors: bool = False
-    """Describe each input from several depths, places and spans of time, with nothing fitted or
+    """Describe each input from several depths and places, with nothing fitted or
     random. Needs depth=frozen. Default: only for keep."""
     adapt: bool = False
     """Average an image's descriptors over eight views, some turned, zoomed or in negative. For
@@ -40,5 +40,5 @@ class EncoderOptions(Options):
     flip: bool | None = None
     """Mirror half of the random crops. Default: only for I3D."""
     bfloat16: Literal["never", "training", "always"] = "training"
-    """When pretrained layers use it, on processors built for it. "always" predicts faster, but a
-    prediction's later digits may then depend on its batch."""
+    """When pretrained layers use it, on processors built for it. "always" is about twice as fast
+    with keep, but models from unlike machines then merge only nearly exactly."""

@@ -22,16 +22,31 @@ def load_backbone(name: str) -> Backbone:
     try:
         if "/" not in name and not Path(name).is_dir():
             return _from_timm(name)
-        if "architecture" in _settings(name, "config.json"):
-            return _from_timm(f"{'local-dir' if Path(name).is_dir() else 'hf-hub'}:{name}")
-        return _from_transformers(name)
+        place = name if Path(name).is_absolute() else _downloaded_copy(name) or name
+        if "architecture" in _settings(place, "config.json"):
+            return _from_timm(f"{'local-dir' if Path(place).is_dir() else 'hf-hub'}:{place}")
+        return _from_transformers(place)
     except EverlearnError:
         raise
     except Exception as error:  # the hub, its HTTP client and both libraries have their own
         raise EverlearnError(
             f'encoder "{name}" cannot be loaded: {reason(error)}. Check the name and the '
-            "connection, or pass a folder that holds a copy of it as --encoder."
+            "connection. To work offline, run `hf download NAME --local-dir FOLDER` elsewhere, "
+            "and pass that folder as --encoder."
         ) from error
+
+
+def _downloaded_copy(name: str) -> str | None:
+    """With one, the hub is not even asked, so a model never waits for a connection."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    if not isinstance(config, str):
+        return None
+    files = {path.name for path in Path(config).parent.iterdir()}
+    has_settings = "preprocessor_config.json" in files or name.startswith("timm/")
+    has_weights = files & {"model.safetensors", "pytorch_model.bin"}
+    return str(Path(config).parent) if has_settings and has_weights else None
 
 
 def _settings(name: str, file: str) -> dict[str, Any]:

@@ -19,6 +19,8 @@ class LessonRecord(BaseModel):
     seed: int
     date: str
     seconds: float
+    arithmetic: str
+    """The precision and the kind of device that made its features."""
     digest: str | None = None
     """Of the data, for a method that would count it twice if it came again."""
     score_range: tuple[float, float] | None = None

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from scipy.linalg import lapack
 from torch import Tensor
 
+from everlearn.errors import EverlearnError
 from everlearn.methods.sums import Sums
 
 _ROUNDS = 6
@@ -54,8 +56,8 @@ def fit_labels(sums: Sums, parts: Sequence[int]) -> Fit:
     # the same sum of squares.
     cross = departures.T * sums.counts.sqrt()
     ridge = best_ridge(within.addmm(cross, cross.T), cross, classes - 1, count, parts)
-    within.diagonal().add_(ridge.penalties)
-    weights = count * torch.cholesky_solve(departures.T, torch.linalg.cholesky(within))
+    root = _inverse_root(within, ridge.penalties)
+    weights = root @ (root.T @ (count * departures.T))
     # Classes look further apart in the samples that were fitted than they will in new ones.
     fitted_squares = classes - 1 - float((ridge.weights * cross).sum())
     weights *= fitted_squares / ridge.held_out_squares if ridge.held_out_squares > 0 else 1.0
@@ -87,12 +89,20 @@ def best_ridge(
     strengths = sizes.double() * len(parts) / count
     for _ in range(_ROUNDS):
         penalties = strengths.clamp(_WEAKEST, _STRONGEST)[part_of]
-        regularised = gram.diagonal_scatter(gram.diagonal() + penalties)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(regularised))
-        weights = inverse @ cross
-        used = by_part(1 - penalties * inverse.diagonal()).clamp(min=0)
+        root = _inverse_root(gram, penalties)
+        weights = root @ (root.T @ cross)
+        used = by_part(1 - penalties * torch.linalg.vector_norm(root, dim=1).square()).clamp(min=0)
         lengths = weights.square().sum(1)
         residual = max(squares - float((weights * cross).sum() + penalties @ lengths), 0.0)
         free = max(count - 1 - float(used.sum()), 1e-9)
         strengths = (used * residual / free / by_part(lengths)).nan_to_num(_STRONGEST)
     return Ridge(weights, penalties, residual * (count / free) ** 2)
+
+
+def _inverse_root(gram: Tensor, penalties: Tensor) -> Tensor:
+    """R, such that R @ R.T is the penalised matrix's inverse, at half the cost of that inverse."""
+    penalised = gram.diagonal_scatter(gram.diagonal() + penalties)
+    factor, failed = lapack.dpotrf(penalised.numpy().T, overwrite_a=True)
+    if failed or not penalised.diagonal().isfinite().all():
+        raise EverlearnError("the sums cannot be solved. Check the data for extreme values.")
+    return torch.from_numpy(lapack.dtrtri(factor, overwrite_c=True)[0])

@@ -14,6 +14,6 @@ class KeepLabel(Options):
 class KeepScore(KeepLabel):
     difficulty: bool = False
     """Predict score per unit of difficulty and multiply back. Every input then needs one."""
-    stretch: float = Field(0.5, ge=0, le=1)
+    stretch: float = Field(0.25, ge=0, le=1)
     """How far to undo the pull of common scores on rare ones. At 0 the squared error is least; at
     0.5 predictions spread as widely as the scores; at 1 every score is met on average."""
