@@ -1,6 +1,7 @@
 """Somewhere other than memory to keep a lesson's decoded inputs."""
 
 import tempfile
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -39,4 +40,5 @@ class TensorCache:
         return batch
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # on a full disk, closing fails to write what nobody wants
+            self._file.close()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from everlearn.cache import TensorCache
+from everlearn.data import limits
 from everlearn.data.checks import settle
 from everlearn.data.sample import Problem, Sample, Source, Target
 from everlearn.encoders.encoder import Encoder
@@ -62,6 +63,7 @@ def gathered(
     targets: list[Target] = []
     difficulties: list[float] = []
     problems: list[Problem] = []
+    labels: set[str] = set()
     digests = 0
     with closing(TensorCache()) as cache:
         for done, outcome in enumerate(outcomes, 1):
@@ -72,6 +74,9 @@ def gathered(
                 targets.append(outcome.target)
                 difficulties.append(outcome.difficulty)
                 digests += outcome.digest
+                if isinstance(outcome.target, str):
+                    labels.add(outcome.target)
+                    limits.CLASSES.check(len(labels), source.origin)
             progress("Reading", done, source.count)
         settle(source, problems, len(cache), skip_bad)
         yield Examples(cache.take, targets, difficulties, len(problems), f"{digests % 2**64:016x}")
@@ -79,7 +84,7 @@ def gathered(
 
 @contextmanager
 def encoded(decoded: Examples, encoder: Encoder, progress: Progress) -> Iterator[Examples]:
-    if encoder.options.augment or not encoder.backbone:
+    if encoder.options.augment or not encoder.split:
         yield decoded
         return
     with closing(TensorCache()) as cache:

@@ -12,6 +12,7 @@ from everlearn import combining
 from everlearn.data.checks import inspect
 from everlearn.data.sample import Request, Source
 from everlearn.data.sources import open_source
+from everlearn.data.values import as_text
 from everlearn.devices import SEVERAL, choose_device, processes
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.errors import EverlearnError
@@ -122,7 +123,7 @@ class Learner:
     def forget(self, lesson: str) -> Self:
         """Withdraw a lesson from a `keep` model. Nothing of it stays, so there is no undoing."""
         with self._changing(model := self._taught()[0], undoable=False):
-            combining.forget(model, lesson)
+            combining.forget(model, as_text(lesson))
         return self
 
     def merge(self, *others: "Learner", repeat: bool = False) -> Self:
@@ -202,6 +203,7 @@ class Learner:
 
     def _lesson_name(self, name: str | None) -> str:
         """Never taken from the data's path, which may name a person."""
+        name = as_text(name)
         taken = [lesson.name for lesson in self._current.record.lessons] if self._current else []
         if name in taken:
             raise EverlearnError(f'the model already has a lesson named "{name}".')

@@ -32,7 +32,7 @@ def test_a_kill_at_any_point_of_a_save_would_leave_a_whole_model(model, monkeypa
     learner, seen = Learner.load(model).learn(INPUTS, SCORES), []
     monkeypatch.setattr(os, "fsync", lambda _: seen.append(answers(Learner.load(model), INPUTS)))
     learner.save(model)
-    assert seen == [old, old, old, answers(learner, INPUTS)]
+    assert seen == [old] * 3 + [answers(learner, INPUTS)] * 3
 
 
 @pytest.mark.parametrize("doomed", ["state-*", "manifest*"])

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from io import TextIOWrapper
 from typing import cast
 
@@ -10,7 +11,7 @@ import typer
 
 from everlearn.cli import bench, demo, inspecting, predicting, teaching
 from everlearn.cli.terminal import Warnings, tell
-from everlearn.errors import EverlearnError
+from everlearn.errors import EverlearnError, reason
 
 app = typer.Typer(
     help="Teach a vision model in instalments. It keeps what it learnt and none of the raw data.",
@@ -41,6 +42,7 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    warnings.filterwarnings("ignore", module="PIL|openpyxl")
     # Labels may be in any script, whatever the locale says.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     logging.getLogger("everlearn").handlers = [Warnings()]
@@ -48,4 +50,7 @@ def main() -> None:
         app(prog_name="everlearn")
     except EverlearnError as error:
         tell(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:  # a folder that may not be entered, or a full disk
+        tell(f"error: {error.filename or 'a file'} cannot be used: {reason(error)}.")
         sys.exit(2)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from everlearn.data import limits
 from everlearn.data.images import to_rgb
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.values import DETAILS, RecordParser, infer_task
@@ -24,10 +25,9 @@ def open_npz(path: Path, request: Request) -> Source:
             if "x" not in names:
                 raise EverlearnError(f'{path} has no array "x"; it has: {", ".join(names)}.')
             task = infer_task(str(path), names, request)
-            with archive.open("x.npy") as member:
-                shape, _, _ = _header(member)
+            count = _checked_count(archive, path)
             values = {
-                name: np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
+                name: _read_values(archive, name, path)
                 for name in names
                 if name == task or name in DETAILS
             }
@@ -35,7 +35,7 @@ def open_npz(path: Path, request: Request) -> Source:
         raise
     except Exception as error:  # the zip and array parsers fail in many ways
         raise _unreadable(path, error) from error
-    return _open(str(path), _stream_rows(path), shape[0], values, request)
+    return _open(str(path), _stream_rows(path), count, values, request)
 
 
 def open_arrays(arrays: Mapping[str, Any], request: Request) -> Source:
@@ -99,24 +99,42 @@ def _one_per_input(origin: str, name: str, array: Any, count: int) -> list[objec
     return [as_plain(cell) for cell in cells.reshape(count)]
 
 
+def _checked_count(archive: zipfile.ZipFile, path: Path) -> int:
+    with archive.open("x.npy") as member:
+        shape, by_column, dtype = _header(member)
+    if dtype.kind not in "biuf" or len(shape) < 2 or min(shape) < 0:
+        raise ValueError(f'"x" must be numbers of shape (n, ...), not {dtype} of shape {shape}')
+    limits.ROWS.check(shape[0], path)
+    limits.ARRAY_NUMBERS.check(math.prod(shape[1:]), path)
+    room = limits.HELD_BYTES if by_column else limits.STREAMED_BYTES
+    room.check(math.prod(shape) * dtype.itemsize, path)
+    return shape[0]
+
+
+def _read_values(archive: zipfile.ZipFile, name: str, path: Path) -> NDArray[Any]:
+    with archive.open(f"{name}.npy") as member:
+        shape, _, dtype = _header(member)
+        limits.ROWS.check(math.prod(filter(None, shape)), path)
+        limits.HELD_BYTES.check(math.prod(shape) * dtype.itemsize, path)
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
 def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     if np.lib.format.read_magic(member) == (1, 0):
-        shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
-    else:
-        shape, by_column, dtype = np.lib.format.read_array_header_2_0(member)
-    if dtype.kind not in "biuf" or len(shape) < 2:
-        raise ValueError(f'"x" must be numbers of shape (n, ...), not {dtype} of shape {shape}')
-    return shape, by_column, dtype
+        return np.lib.format.read_array_header_1_0(member)
+    return np.lib.format.read_array_header_2_0(member)
 
 
 def _stream_rows(path: Path) -> Iterator[NDArray[Any]]:
     try:
         with zipfile.ZipFile(path) as archive, archive.open("x.npy") as member:
             shape, by_column, dtype = _header(member)
-            if by_column:  # no row is contiguous, so there is nothing to stream
-                yield from np.frombuffer(member.read(), dtype).reshape(shape, order="F")
-                return
             row_bytes = math.prod(shape[1:]) * dtype.itemsize
+            if by_column:  # no row is contiguous, so there is nothing to stream
+                whole = np.frombuffer(member.read(shape[0] * row_bytes), dtype)
+                yield from whole.reshape(shape, order="F")
+                return
             for _ in range(shape[0]):
                 yield np.frombuffer(member.read(row_bytes), dtype).reshape(shape[1:])
     except Exception as error:

@@ -1,5 +1,6 @@
 """What a sample holds: its kind, and its pictures or numbers."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from everlearn.data import limits
 from everlearn.data.folders import frame_files
 from everlearn.data.images import IMAGE_SUFFIXES, image_from_array, is_animated, read_image
 from everlearn.data.sample import Content, Sample
@@ -53,14 +55,29 @@ def read_pictures(sample: Sample, kind: Kind, frames: int, side: int) -> Iterato
 
 def read_numbers(sample: Sample, kind: Kind) -> NDArray[np.float64]:
     """Features of shape (d,), or a sequence of shape (t, d) with any further axes flattened."""
-    content = np.asarray(_opened(sample, kind), dtype=np.float64)
+    content = np.asarray(_opened(sample, kind))
+    limits.ARRAY_NUMBERS.check(content.size)
     if kind == "sequence":
         content = content.reshape(len(content), -1)[_cut(sample, len(content))]
+    limits.FEATURES.check(content.shape[-1])
+    content = content.astype(np.float64)
+    if kind == "sequence":
+        _bridge_gaps(content)
     if not np.isfinite(content).all():
         raise BadSampleError("it holds a missing or infinite value")
     if np.abs(content).max() > LARGEST_NUMBER:
         raise BadSampleError(f"it holds a value beyond the limit of {LARGEST_NUMBER:g}")
     return content
+
+
+def _bridge_gaps(steps: NDArray[np.float64]) -> None:
+    """A dropped joint moves in a straight line, and stands still before and after it is seen."""
+    gaps = np.isnan(steps)
+    for channel in np.flatnonzero(gaps.any(0)):
+        missing, known = np.flatnonzero(gaps[:, channel]), np.flatnonzero(~gaps[:, channel])
+        if not len(known):
+            raise BadSampleError(f"channel {channel} is missing at every step")
+        steps[missing, channel] = np.interp(missing, known, steps[known, channel])
 
 
 def _opened(sample: Sample, kind: Kind | None = None) -> Content:
@@ -72,6 +89,8 @@ def _opened(sample: Sample, kind: Kind | None = None) -> Content:
             raise BadSampleError("it holds something other than numbers")
         if content.size == 0 or not 1 <= content.ndim <= 4:
             raise BadSampleError(f"an array of shape {content.shape} is no usable input")
+        # A video's frames are read one at a time.
+        limits.IMAGE_PIXELS.check(math.prod(content.shape[-3:]) // 4)
     elif isinstance(content, Path) and content.suffix.lower() == ".gif" and kind in _PICTURES:
         return content
     if kind and (found := _kind(content)) != kind:

@@ -8,9 +8,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
+from everlearn.data import limits
 from everlearn.errors import BadSampleError, reason
 
 register_heif_opener()
+# Pillow's own bound would refuse the 200 megapixels that some phones take.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.IMAGE_PIXELS.most)
 
 # Named, because Pillow would hand some other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
@@ -24,10 +28,16 @@ def read_image(path: Path, side: int) -> Image.Image:
     """A large JPEG is decoded at a reduced size, which stays at least twice `side`."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
+            limits.IMAGE_PIXELS.check(image.width * image.height)
             image.draft(None, (2 * side, 2 * side))
-            return to_rgb(ImageOps.exif_transpose(image))
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_rgb(image)
+    except BadSampleError:
+        raise
     except UnidentifiedImageError:
         raise BadSampleError("it is not a readable image") from None
+    except Image.DecompressionBombError:
+        raise limits.IMAGE_PIXELS.refusal() from None
     except Exception as error:  # each of Pillow's decoders fails in its own way
         raise BadSampleError(f"it is not a readable image: {reason(error)}") from error
 
@@ -41,11 +51,19 @@ def is_animated(path: Path) -> bool:
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # converting would clip 16-bit grey to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # converting would clip deep grey to white
+        image = Image.fromarray(_as_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _as_bytes(grey: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scanners and microscopes save 10 or 12 bits in 16, which would show as black."""
+    grey = np.nan_to_num(grey.astype(np.float32))
+    whites = (1, 255, 1023, 4095, 65535, grey.max())
+    white = next(white for white in whites if grey.max() <= white)
+    return (grey.clip(0) * (255 / white)).round().astype(np.uint8)
 
 
 def image_from_array(pixels: NDArray[Any]) -> Image.Image:

@@ -1,27 +1,34 @@
 """The rows of a CSV, TSV or Excel file, and which of them is the header."""
 
 import csv
-import io
 import re
-from collections.abc import Collection, Sequence
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
+from everlearn.data import limits
 from everlearn.data.values import as_text, is_number
 from everlearn.errors import EverlearnError, reason
 
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx"})
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx"})
 _ROWS_SEARCHED_FOR_HEADER = 30
+_LONGEST_LINE = 2**22
+_END_MARK = "end"
 
 Row = Sequence[object]
+Rows = Callable[[], Iterator[tuple[int, Row]]]
+"""Reads afresh the rows that hold something, each with the number that a spreadsheet shows."""
 
 
 @dataclass(frozen=True)
 class Sheet:
     header: list[str]
-    rows: list[tuple[int, Row]]
-    """The rows that hold something, each with the number that a spreadsheet shows for it."""
+    rows: Rows
+    count: int
 
 
 def column_name(cell: object) -> str:
@@ -30,31 +37,72 @@ def column_name(cell: object) -> str:
 
 def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> Sheet:
     """`expected` holds column names that mark the header out from any title above it."""
+    limits.TABLE_BYTES.check(path.stat().st_size, path)
+    readings: list[Rows]
     if path.suffix.lower() == ".xlsx":
-        rows = max(_worksheets(path), key=lambda sheet: _find_header(sheet, expected)[0])
+        readings = [partial(_filled, sheet) for sheet in _worksheets(path)]
     else:
-        rows = _delimited_rows(path, expected, encoding)
-    filled = [(number, row) for number, row in enumerate(rows, 1) if any(map(as_text, row))]
-    if not filled:
+        readings = [partial(_delimited_rows, path, encoding, mark) for mark in ",;\t|"]
+    rows = max(readings, key=lambda reading: _find_header(reading, expected)[0])
+    _, position, header = _find_header(rows, expected)
+    count = sum(1 for _ in islice(rows(), position + 1, position + 2 + limits.ROWS.most))
+    if not header:
         raise EverlearnError(f"{path} is empty.")
-    _, position = _find_header([row for _, row in filled], expected)
-    return Sheet([column_name(cell) for cell in filled[position][1]], filled[position + 1 :])
+    limits.ROWS.check(count, path)
+    while not as_text(header[-1]):
+        header.pop()
+    limits.FEATURES.check(len(header), path)
+    return Sheet([*map(column_name, header)], lambda: islice(rows(), position + 1, None), count)
 
 
-def _find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[tuple[int, int], int]:
-    """How much like a header the likeliest row is, and its position."""
+def _find_header(
+    rows: Rows, expected: Collection[str]
+) -> tuple[tuple[int, int], int, list[object]]:
+    """How much like a header the likeliest row is, its position and its cells."""
 
     def likeness(row: Row) -> tuple[int, int]:
-        names = {column_name(cell) for cell in row if not is_number(as_text(cell))} - {""}
-        return len({column_name(cell) for cell in row}.intersection(expected)), len(names)
+        cells = [cell for cell in row[: limits.FEATURES.most] if cell not in ("", None)]
+        names = {column_name(cell) for cell in cells if not is_number(as_text(cell))}
+        return len(set(map(column_name, cells)).intersection(expected)), len(names)
 
-    scores = [likeness(row) for row in rows[:_ROWS_SEARCHED_FOR_HEADER]] or [(0, 0)]
-    return max(scores), scores.index(max(scores))
+    candidates = []
+    # With the wrong separator a quote may seem never to close. Real faults show in the full read.
+    with suppress(EverlearnError):
+        for position, (_, row) in enumerate(islice(rows(), _ROWS_SEARCHED_FOR_HEADER)):
+            candidates.append((likeness(row), position, list(row)))
+    return max(candidates, key=lambda candidate: candidate[0], default=((0, 0), 0, []))
 
 
-def _delimited_rows(path: Path, expected: Collection[str], encoding: str | None) -> Sequence[Row]:
+def _filled(rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
+    return ((number, row) for number, row in enumerate(rows, 1) if any(map(as_text, row)))
+
+
+def _delimited_rows(path: Path, encoding: str | None, delimiter: str) -> Iterator[tuple[int, Row]]:
+    # An open quote silently swallows the rest of a file, and then swallows this mark as well.
+    lines = chain(_lines(path, encoding), ["\n", _END_MARK])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number, following = 0, [_END_MARK]
     try:
-        text = path.read_text(encoding=encoding or "utf-8").removeprefix("\ufeff")
+        for number, (row, following) in enumerate(pairwise(chain([[]], reader))):  # noqa: B007
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+    except csv.Error as error:
+        raise EverlearnError(
+            f"{path}, row {number + 2}: {reason(error)}. Is a quote left open?"
+        ) from error
+    if following != [_END_MARK]:
+        raise EverlearnError(f"{path}, row {number + 1}: a quote is opened and never closed.")
+
+
+def _lines(path: Path, encoding: str | None) -> Iterator[str]:
+    try:
+        with path.open(encoding=encoding or "utf-8") as file:
+            while line := file.readline(_LONGEST_LINE):
+                if len(line) == _LONGEST_LINE:
+                    raise limits.Limit(_LONGEST_LINE, "characters in a line").refusal(path)
+                if "\0" in line:  # UTF-16 with no byte-order mark passes for UTF-8
+                    raise UnicodeError
+                yield line.removeprefix("\ufeff")
     except UnicodeError:
         raise EverlearnError(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding "
@@ -63,28 +111,25 @@ def _delimited_rows(path: Path, expected: Collection[str], encoding: str | None)
     except (OSError, LookupError) as error:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
 
-    def split(delimiter: str, limit: int | None = None) -> list[list[str]]:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in islice(reader, limit)]
 
-    def likeness(delimiter: str) -> tuple[int, int]:
-        return _find_header(split(delimiter, _ROWS_SEARCHED_FOR_HEADER), expected)[0]
-
-    try:
-        return split(max(",;\t|", key=likeness))
-    except csv.Error as error:
-        raise EverlearnError(f"{path} is not a readable table: {reason(error)}.") from error
-
-
-def _worksheets(path: Path) -> list[Sequence[Row]]:
+def _worksheets(path: Path) -> list[list[Row]]:
     import openpyxl
 
+    sheets: list[list[Row]] = []
+    cells = 0
     try:
         with path.open("rb") as file:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for sheet in book.worksheets:
+            unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+            limits.HELD_BYTES.check(unpacked, path)
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 # Some programs write a wrong extent, which would cut rows off silently.
                 sheet.reset_dimensions()
-            return [list(sheet.iter_rows(values_only=True)) for sheet in book.worksheets]
+                sheets.append([])
+                for row in sheet.iter_rows(values_only=True):
+                    limits.WORKBOOK_CELLS.check(cells := cells + max(len(row), 8), path)
+                    sheets[-1].append(row)
+    except EverlearnError:
+        raise
     except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through
         raise EverlearnError(f"{path} is not a readable workbook: {reason(error)}.") from error
+    return sheets or [[]]

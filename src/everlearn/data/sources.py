@@ -59,7 +59,7 @@ def _open_path(path: Path, request: Request) -> Source:
         return Source(str(path), None, [parser.entry(str(path), str(path), path, {})], 1)
     if not path.exists():
         raise EverlearnError(f"{path}: there is no such file or folder.")
-    if is_table or is_npz:
+    if (is_table or is_npz) and path.is_file():
         return open_table(path, request) if is_table else open_npz(path, request)
     raise EverlearnError(
         f"{path} gives no scores or labels. Pass a folder of classes, a table "

@@ -1,15 +1,19 @@
 """Tables and DataFrames, with a path or a set of features in each row."""
 
 import logging
+import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from everlearn.data import limits
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.sheets import Row, Sheet, column_name, read_sheet
 from everlearn.data.values import (
@@ -28,6 +32,9 @@ logger = logging.getLogger(__name__)
 
 _NEVER_FEATURES = frozenset({"score", "label", "domain", "difficulty", "subject"})
 _IDENTIFIER = re.compile(r"|index|(.*_)?id|unnamed:_\d+")
+_PERHAPS_IDENTIFIER = re.compile(r".*(id|#)|id_.*|(.*_)?(no|nr|number|code|patient|participant)\.?")
+_GAPS = frozenset({"na", "n/a", "nan", "null", "none", "-", "?", "#n/a"})
+_ROWS_SAMPLED, _CELLS_SAMPLED = 2000, 200
 
 
 def open_table(path: Path, request: Request) -> Source:
@@ -39,14 +46,15 @@ def open_table(path: Path, request: Request) -> Source:
 
 
 def open_dataframe(frame: Any, request: Request) -> Source:
+    limits.FEATURES.check(len(frame.columns), "the DataFrame")
     cells = frame.astype(object).where(frame.notna(), None)
     rows: list[tuple[int, Row]] = list(enumerate(cells.itertuples(index=False, name=None)))
-    sheet = Sheet([column_name(name) for name in frame.columns], rows)
+    sheet = Sheet([column_name(name) for name in frame.columns], rows.__iter__, len(rows))
     return _open("the DataFrame", sheet, Path(), request)
 
 
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
-    if not sheet.rows:
+    if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
     sheet = _with_standard_names(origin, sheet, request)
     task = infer_task(origin, sheet.header, request)
@@ -58,13 +66,13 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     numeric = used - {"path", "label", "domain", "subject"}
     decimal_comma = uses_decimal_comma(
         cell
-        for _, row in sheet.rows
+        for _, row in sheet.rows()
         for name, cell in zip(sheet.header, row, strict=False)
         if name in numeric
     )
     parser = RecordParser(task, request.with_difficulty, decimal_comma)
     entries = _entries(origin, sheet, folder, features, parser)
-    return Source(origin, task, entries, len(sheet.rows), features)
+    return Source(origin, task, entries, sheet.count, features)
 
 
 def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
@@ -89,27 +97,43 @@ def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
 
 
 def _task_of_column(origin: str, sheet: Sheet, name: str) -> TaskName:
-    if not _is_numeric(sheet, sheet.header.index(name)):
+    if not _is_numeric(_top_cells(sheet)[name]):
         return "label"
     raise EverlearnError(
         f'{origin}: the numbers in "{name}" may be scores or labels. Say which with --task.'
     )
 
 
-def _is_numeric(sheet: Sheet, position: int) -> bool:
+def _top_cells(sheet: Sheet) -> dict[str, list[str]]:
+    """Each column's first filled cells, which tell what sort of column it is."""
+    columns: dict[str, list[str]] = {name: [] for name in sheet.header}
+    for _, row in islice(sheet.rows(), _ROWS_SAMPLED):
+        for name, cell in zip(sheet.header, row, strict=False):
+            if len(columns[name]) < _CELLS_SAMPLED and (text := as_text(cell)):
+                columns[name].append(text)
+    return columns
+
+
+def _is_numeric(cells: list[str]) -> bool:
     """Judged by the majority, so that one typing slip is reported instead of losing a column."""
-    cells = (as_text(row[position]) for _, row in sheet.rows if position < len(row))
-    votes = Counter(is_number(cell) for cell in cells if cell)
+    votes = Counter(is_number(cell) for cell in cells if cell.casefold() not in _GAPS)
     return votes[True] > 0 and votes[True] >= votes[False]
 
 
+def _looks_like_an_identifier(name: str, cells: list[str]) -> bool:
+    if len(set(cells)) < 3 or not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+        return False
+    numbers = [*map(int, cells)]
+    rises = len(cells) >= 5 and all(a < b for a, b in pairwise(numbers))
+    return rises or bool(_PERHAPS_IDENTIFIER.fullmatch(name))
+
+
 def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, ...]:
+    top = _top_cells(sheet)
     found = tuple(
         name
-        for position, name in enumerate(sheet.header)
-        if name not in _NEVER_FEATURES
-        and not _IDENTIFIER.fullmatch(name)
-        and _is_numeric(sheet, position)
+        for name, cells in top.items()
+        if name not in _NEVER_FEATURES and not _IDENTIFIER.fullmatch(name) and _is_numeric(cells)
     )
     if request.columns:
         if missing := [name for name in request.columns if name not in sheet.header]:
@@ -125,13 +149,32 @@ def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, 
             f'{origin} has no "path" column{"" if found else " and no numeric features"}; '
             f"it has: {', '.join(sheet.header[:12])}. Name the column with --path-column."
         )
+    if suspects := [name for name in found if _looks_like_an_identifier(name, top[name])]:
+        logger.warning(
+            '%s: "%s" looks like an identifier, but is used as a feature. To leave a column out, '
+            'end its name with "_id"',
+            *(origin, '", "'.join(suspects[:12])),
+        )
+    if unused := [name for name in top if name and name not in {*found, *_NEVER_FEATURES}]:
+        logger.warning("%s: names or text, so not features: %s", origin, ", ".join(unused[:12]))
     return found
+
+
+def _located(folder: Path, name: str) -> Path:
+    """A Mac spells an accent in a file's name as two characters, and a keyboard as one."""
+    name = name.replace("\\", "/")
+    if name.isascii():
+        return folder / name
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next(
+        filter(os.path.exists, (folder / spelling for spelling in spellings)), folder / name
+    )
 
 
 def _entries(
     origin: str, sheet: Sheet, folder: Path, features: tuple[str, ...], parser: RecordParser
 ) -> Iterator[Entry]:
-    for position, (number, row) in enumerate(sheet.rows):
+    for position, (number, row) in enumerate(sheet.rows()):
         values: dict[str, object] = dict.fromkeys(sheet.header)
         values.update(zip(sheet.header, row, strict=False))
         place = f"{origin}, row {number}"
@@ -148,8 +191,7 @@ def _entries(
                 details = {key: values[key] for key in _NEVER_FEATURES.intersection(values)}
                 yield parser.entry(name, place, np.array(numbers), details)
             elif name:
-                path = folder / name.replace("\\", "/")
-                yield parser.entry(name, f"{place} ({name})", path, values)
+                yield parser.entry(name, f"{place} ({name})", _located(folder, name), values)
             else:
                 raise BadSampleError("the path is empty")
         except BadSampleError as error:

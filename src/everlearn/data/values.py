@@ -15,11 +15,15 @@ from everlearn.options import TaskName
 LARGEST_NUMBER = 1e15
 DETAILS = ("domain", "difficulty", "start", "end", "subject")
 
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
 _COMMA_GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_CLOCK = re.compile(r"(\d+:){1,2}\d+(\.\d+)?")
+_SPACE_GROUPS = re.compile(r"[+-]?\d{1,3}([ ']\d{3})+([.,]\d*)?")
+_TYPOGRAPHY = {0x2212: "-", 0xA0: " ", 0x2009: " ", 0x202F: " ", 0x2019: "'"} | {
+    0xFEE0 + ord(sign): sign for sign in "0123456789+-.,"
+}
+_CLOCK = re.compile(r"(\d{1,6}:){1,2}\d{1,6}(\.\d+)?")
 
 
 def as_text(value: object) -> str:
@@ -30,23 +34,36 @@ def as_text(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return unicodedata.normalize("NFC", str(value)).strip()
+    # A file's name may hold bytes that are no text, and could not be saved.
+    return unicodedata.normalize("NFC", str(value).encode(errors="replace").decode()).strip()
 
 
 def is_number(text: str) -> bool:
+    text = _ordinary(text)
     return any(form.fullmatch(text) for form in (_PLAIN, _DECIMAL_COMMA, _COMMA_GROUPS))
+
+
+def _ordinary(text: str) -> str:
+    """Without full-width digits, typographic signs, or spaces between the thousands."""
+    text = text.translate(_TYPOGRAPHY)
+    return re.sub("[ ']", "", text) if _SPACE_GROUPS.fullmatch(text) else text
 
 
 def uses_decimal_comma(cells: Iterable[object]) -> bool:
     """Whether some cell, such as 72,5, can only be read with a decimal comma."""
     return any(
-        isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell) and not _ONE_GROUP.fullmatch(cell)
+        _DECIMAL_COMMA.fullmatch(text := _ordinary(cell)) and not _ONE_GROUP.fullmatch(text)
         for cell in cells
+        if isinstance(cell, str) and "," in cell
     )
 
 
 def parse_number(what: str, value: object, decimal_comma: bool = False) -> float:
-    text = plain = as_text(value).replace("\N{MINUS SIGN}", "-")
+    # Nearly every cell of a large table is of this kind.
+    is_plain = isinstance(value, str) and not decimal_comma and _PLAIN.fullmatch(value)
+    if (is_plain or type(value) is float) and abs(number := float(str(value))) <= LARGEST_NUMBER:
+        return number
+    text = plain = _ordinary(as_text(value))
     if not text:
         raise BadSampleError(f"{what} is empty or not a number")
     if isinstance(value, str) and _ONE_GROUP.fullmatch(text) and ("," in text) != decimal_comma:

@@ -4,14 +4,17 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
+from functools import lru_cache
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
 from av.video.stream import VideoStream
 from PIL import Image
 
+from everlearn.data import limits
 from everlearn.errors import BadSampleError, reason
 
 VIDEO_SUFFIXES = frozenset(
@@ -23,8 +26,17 @@ _OPEN_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,gif,mpeg,mpegts,asf,flv,ogg",
     "protocol_whitelist": "file",
 }
+_DECODER_OPTIONS = {"max_pixels": str(limits.FRAME_PIXELS.most)}
 _SECONDS_SHORT_TOLERATED = 0.5
 _FRAMES_WORTH_A_SEEK = 60
+
+
+class _Index(NamedTuple):
+    stamps: list[int]
+    """One per frame, in order."""
+    keys: list[int]
+    """The numbers of the frames that a seek can reach."""
+    tick: Fraction
 
 
 def spread_positions(available: int, wanted: int) -> list[int]:
@@ -36,20 +48,18 @@ def read_frames(
     path: Path, count: int, start: float | None, end: float | None
 ) -> Iterator[Image.Image]:
     try:
-        with _open(path) as container:
-            stream = _main_stream(container)
-            stamps, keys = _timestamps(container, stream)
-            tick, is_indexed = stream.time_base or Fraction(1), "mpeg" not in container.format.name
+        status = path.stat()
+        stamps, keys, tick = _index(path.absolute(), (status.st_mtime_ns, status.st_size))
         first = bisect_left(stamps, stamps[0] + round((start or 0) / tick))
         stop = len(stamps) if end is None else bisect_left(stamps, stamps[0] + round(end / tick))
         if first >= stop:
             length = float((stamps[-1] - stamps[0]) * tick)
             raise BadSampleError(f"no frame lies between start and end; it lasts {length:.1f} s")
         wanted = [first + position for position in spread_positions(stop - first, count)]
-        for run in _runs(wanted, keys if is_indexed else []):
+        for run in _runs(wanted, keys):
             with closing(_numbered_frames(path, stamps, run[0])) as frames:
                 yield from _pick(frames, run)
-    except av.FFmpegError as error:
+    except (av.FFmpegError, OSError) as error:
         raise BadSampleError(f"it is not a readable video: {reason(error)}") from error
 
 
@@ -65,7 +75,10 @@ def _runs(wanted: list[int], keys: list[int]) -> Iterator[list[int]]:
 
 def _open(path: Path) -> InputContainer:
     return av.open(
-        f"file:{path.absolute()}", container_options=_OPEN_OPTIONS, metadata_errors="ignore"
+        f"file:{path.absolute()}",
+        container_options=_OPEN_OPTIONS,
+        options=_DECODER_OPTIONS,
+        metadata_errors="ignore",
     )
 
 
@@ -73,7 +86,22 @@ def _main_stream(container: InputContainer) -> VideoStream:
     stream = container.streams.best("video")
     if not isinstance(stream, VideoStream):
         raise BadSampleError("it has no video track")
+    if stream.codec_context is None:
+        raise BadSampleError("its video track is in an unknown format")
+    limits.FRAME_PIXELS.check(stream.width * stream.height)
+    stream.codec_context.options = dict(_DECODER_OPTIONS)
     return stream
+
+
+@lru_cache(maxsize=2)
+def _index(path: Path, version: object) -> _Index:
+    """Kept, as a table may cut many clips from one long recording."""
+    with _open(path) as container:
+        stream = _main_stream(container)
+        limits.FRAMES.check(stream.frames)
+        stamps, keys = _timestamps(container, stream)
+        is_indexed = "mpeg" not in container.format.name
+        return _Index(stamps, keys if is_indexed else [], stream.time_base or Fraction(1))
 
 
 def _timestamps(container: InputContainer, stream: VideoStream) -> tuple[list[int], list[int]]:
@@ -88,6 +116,7 @@ def _timestamps(container: InputContainer, stream: VideoStream) -> tuple[list[in
             if packet.is_corrupt:
                 raise BadSampleError("the video is damaged or cut off")
             stamps.append(stamp)
+            limits.FRAMES.check(len(stamps))
             if packet.is_keyframe:
                 keys.append(stamp)
     declared = (container.duration or 0) / av.time_base
@@ -106,6 +135,8 @@ def _numbered_frames(
     if earliest >= _FRAMES_WORTH_A_SEEK:
         with _open(path) as container:
             stream = _main_stream(container)
+            # The first packet may name the encoder, whose quirks the decoder has to know.
+            next(container.demux(stream)).decode()
             container.seek(stamps[earliest], stream=stream)
             frames = container.decode(stream)
             landed = next(frames, None)

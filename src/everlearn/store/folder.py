@@ -9,16 +9,16 @@ from pathlib import Path
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.store.lock import LOCK, locked
-from everlearn.store.manifest import MANIFEST, Manifest, State, read_manifest
+from everlearn.store.manifest import MANIFEST, SPARE, Manifest, State, read_manifest
 from everlearn.store.records import LessonRecord, Snapshot
 
 logger = logging.getLogger(__name__)
 
-_OWN_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors(\.partial)?|manifest\.json\.partial")
+_OWN_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors(\.partial)?|manifest\.[a-z.]+\.partial")
 
 
 def holds_model(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
+    return (folder / MANIFEST).is_file() or (folder / SPARE).is_file()
 
 
 def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
@@ -31,8 +31,12 @@ def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
         if whole or read_manifest(folder) == manifest:  # otherwise a writer came in between
             break
     if current is None:
-        way_back = " `everlearn undo` goes back to before the last lesson." if previous else ""
-        raise EverlearnError(f"{folder / manifest.current.file} is missing or damaged.{way_back}")
+        way_back = (
+            "`everlearn undo` goes back to before the last lesson"
+            if previous
+            else "No earlier state is kept, so restore the folder from a backup"
+        )
+        raise EverlearnError(f"{folder / manifest.current.file} is missing or damaged. {way_back}.")
     if manifest.previous and previous is None:
         logger.warning("%s is damaged: undo is not possible", folder / manifest.previous.file)
     return current, previous
@@ -41,11 +45,14 @@ def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Hold a model's folder, or a new or empty one. Any other is refused untouched."""
+    is_free = not folder.exists() or (folder.is_dir() and all(map(_is_litter, folder.iterdir())))
+    # In this order, as another writer may make it a model meanwhile.
     if holds_model(folder):
         read_manifest(folder)
-    elif folder.exists() and not (folder.is_dir() and all(map(_is_litter, folder.iterdir()))):
+    elif not is_free:
         raise EverlearnError(f"{folder} exists and is not an everlearn model. Choose another name.")
     with locked(folder):
+        _tidy(folder)  # after a writer that was killed
         yield
 
 
@@ -67,6 +74,7 @@ def undo(folder: Path) -> LessonRecord:
     """Works even when the current state is damaged. Returns the lesson that was taken back."""
     read_manifest(folder)
     with locked(folder):
+        _tidy(folder)
         manifest = read_manifest(folder)
         if manifest.previous is None:
             raise nothing_to_undo(len(manifest.current.model.lessons))
@@ -89,6 +97,8 @@ def _is_litter(path: Path) -> bool:
 
 
 def _read_state(folder: Path, state: State) -> Snapshot | None:
+    if not (folder / state.file).is_file():
+        return None
     try:
         snapshot = Snapshot(state.model, (folder / state.file).read_bytes())
     except FileNotFoundError:
@@ -107,16 +117,17 @@ def _commit(folder: Path, current: Snapshot, previous: Snapshot | None) -> None:
             state = State.of(snapshot)
             if _read_state(folder, state) is None:
                 _replace(folder / state.file, snapshot.tensors)
-        _replace(folder / MANIFEST, manifest.model_dump_json(indent=2).encode())
+        _replace(folder / MANIFEST, manifest.sealed())
     except OSError as error:
         raise EverlearnError(f"{folder} cannot be written: {reason(error)}.") from error
     finally:
-        _sweep(folder)
+        _tidy(folder)
 
 
 def _replace(path: Path, content: bytes) -> None:
     partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
+    partial.unlink(missing_ok=True)  # a link left here must not be written through
+    with partial.open("xb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -130,9 +141,15 @@ def _replace(path: Path, content: bytes) -> None:
             os.close(directory)
 
 
-def _sweep(folder: Path) -> None:
-    """Remove our files that the manifest on disk does not name."""
+def _tidy(folder: Path) -> None:
+    """Renew the spare manifest, and remove our files that the manifest on disk does not name."""
     manifest = read_manifest(folder) if holds_model(folder) else None
+    if manifest:
+        content, spare = (folder / MANIFEST).read_bytes(), folder / SPARE
+        with suppress(OSError):
+            if not spare.is_file() or spare.read_bytes() != content:
+                spare.unlink(missing_ok=True)  # it may name a lesson that is to be forgotten
+                _replace(spare, content)
     states = (manifest.current, manifest.previous) if manifest else ()
     needed = {state.file for state in states if state}
     for path in folder.iterdir():

@@ -1,7 +1,9 @@
 """`manifest.json`, which says what a model is and which files hold it."""
 
+import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +12,8 @@ from everlearn.store.records import ModelRecord, Snapshot, revision
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+SPARE = "manifest.spare.json"
+"""A copy, as the tensors are useless without the classes and options that the manifest holds."""
 
 
 class State(BaseModel):
@@ -35,10 +39,18 @@ class Manifest(BaseModel):
     current: State
     previous: State | None = None
 
+    def sealed(self) -> bytes:
+        content = self.model_dump(mode="json")
+        return json.dumps(content | {"sha256": _seal(content)}, indent=2).encode()
+
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
+    has_spare = (folder / SPARE).is_file()
+    way_back = f" To go back to the last saved state, copy {SPARE} over it." if has_spare else ""
     if not path.is_file():
+        if has_spare:
+            raise EverlearnError(f"{path} is missing.{way_back}")
         raise EverlearnError(f"{folder} is not an everlearn model: it has no {MANIFEST}.")
     try:
         content = json.loads(path.read_bytes())
@@ -47,10 +59,17 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{folder} was saved by a newer everlearn (format {content['format']}; this one "
                 f"reads up to {FORMAT}). Upgrade everlearn."
             )
+        if content.pop("sha256") != _seal(content):
+            raise ValueError
         return Manifest.model_validate(content)
     except EverlearnError:
         raise
     except OSError as error:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise EverlearnError(f"{path} is damaged, or is not everlearn's.") from error
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise EverlearnError(f"{path} is damaged, or is not everlearn's.{way_back}") from error
+
+
+def _seal(content: dict[str, Any]) -> str:
+    """Of the content, so that other line ends or indents do no harm."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from everlearn.data import limits
 from everlearn.data.sample import Sample, Target
 from everlearn.predictions import LabelPrediction
 from everlearn.tasks.base import Task
@@ -21,10 +22,15 @@ class LabelTask(Task):
 
     def extended(self, targets: Sequence[Target]) -> Self:
         new = self._new(targets)
+        limits.CLASSES.check(len(self.classes) + len(new), "the model")
         spellings = {name.casefold(): name for name in self.classes}
         for name in new:
             if (twin := spellings.setdefault(name.casefold(), name)) != name:
-                logger.warning('"%s" and "%s" differ only in case, and are two classes', twin, name)
+                logger.warning(
+                    '"%s" and "%s" differ only in case, and are two classes. If they are one, undo '
+                    "this lesson and spell them alike",
+                    *(twin, name),
+                )
         return self.model_copy(update={"classes": (*self.classes, *new)})
 
     def encode(self, targets: Sequence[Target]) -> Tensor:
