@@ -1,5 +1,6 @@
 """Teach a vision model in instalments. It keeps what it learnt and none of the raw data."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from everlearn.errors import EverlearnError
@@ -7,19 +8,29 @@ from everlearn.predictions import LabelPrediction, ScorePrediction
 
 if TYPE_CHECKING:
     from everlearn.bench.api import benchmark
+    from everlearn.estimators import EverlearnClassifier, EverlearnRegressor
     from everlearn.learner import Learner
 
-__all__ = ["EverlearnError", "LabelPrediction", "Learner", "ScorePrediction", "benchmark"]
+__all__ = [
+    "EverlearnClassifier",
+    "EverlearnError",
+    "EverlearnRegressor",
+    "LabelPrediction",
+    "Learner",
+    "ScorePrediction",
+    "benchmark",
+]
+
+# On demand, because they import torch and the quick commands must not.
+_HOMES = {
+    "EverlearnClassifier": "estimators",
+    "EverlearnRegressor": "estimators",
+    "Learner": "learner",
+    "benchmark": "bench.api",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, because they import torch and the quick commands must not.
-    if name == "Learner":
-        from everlearn.learner import Learner
-
-        return Learner
-    if name == "benchmark":
-        from everlearn.bench.api import benchmark
-
-        return benchmark
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"everlearn.{_HOMES[name]}"), name)

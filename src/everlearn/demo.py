@@ -11,8 +11,16 @@ from sklearn.datasets import load_diabetes, load_digits
 
 from everlearn.learner import Learner
 from everlearn.options import TaskName
+from everlearn.progress import Progress, titled
+from everlearn.report import plots
+from everlearn.report.page import Plot, Section
 
 Examples = tuple[NDArray[Any], NDArray[Any]]
+# By task: the paper's method, and the metric with its name and its format.
+_MEASURES = {
+    "score": ("magr", "mae", "Mean error", ".0f"),
+    "label": ("icon", "accuracy", "Accuracy", ".0%"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,17 +55,47 @@ def diabetes_course() -> Course:
     return _course("score", story, (measurements, progression), grades, names)
 
 
-def teach(course: Course, method: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+COURSES = {"score": diabetes_course, "label": digits_course}
+
+
+def compare(course: Course, progress: Progress) -> Section:
+    paper, metric, measure, form = _MEASURES[course.task]
+    methods, numbers = ("finetune", paper, "keep"), list(range(1, len(course.lessons) + 1))
+    results = {m: list(_teach(course, m, titled(progress, m))) for m in methods}
+    rows = [
+        (name, *(format(results[m][i][on][metric], form) for on in (0, 1) for m in methods))
+        for i, name in enumerate(course.lessons)
+    ]
+    headings = [
+        (f"{measure}, held-out rows", "lesson 1", "", "", "all", "", ""),
+        ("after learning", *methods, *methods),
+    ]
+    drawn = [
+        Plot(
+            f"{measure} on {rows_of}",
+            "Measured on held-out rows after each lesson.",
+            plots.lines(
+                {m: (numbers, [pair[on][metric] for pair in results[m]]) for m in methods},
+                ("lesson", measure.lower()),
+            ),
+        )
+        for on, rows_of in enumerate(("the first lesson", "all lessons"))
+    ]
+    return Section(course.task.title(), course.story, table=[*headings, *rows], plots=drawn)
+
+
+def _teach(course: Course, method: str, progress: Progress) -> Iterator[list[dict[str, Any]]]:
     """After each lesson, the metrics on the first lesson's test rows and on all of them.
 
     The model is saved and loaded between lessons, as it would be between days.
     """
     learner = Learner(course.task, method)
     with tempfile.TemporaryDirectory() as folder:
-        for name, examples in course.lessons.items():
+        for done, (name, examples) in enumerate(course.lessons.items(), 1):
             learner.learn(examples, name=name).save(folder)
             learner = Learner.load(folder)
-            yield learner.evaluate(course.first_lesson_test), learner.evaluate(course.test)
+            progress("Teaching", done, len(course.lessons))
+            yield [learner.evaluate(course.first_lesson_test), learner.evaluate(course.test)]
 
 
 def _is_test(count: int) -> NDArray[np.bool_]:

@@ -8,14 +8,20 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
 from everlearn import combining
 from everlearn.data.checks import inspect
-from everlearn.data.sample import Request, Source
+from everlearn.data.sample import Problem, Request, Source
 from everlearn.data.sources import open_source
 from everlearn.data.values import as_text
 from everlearn.devices import SEVERAL, choose_device, processes
-from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
+from everlearn.encoders.names import DEFAULT_ENCODERS, OWN, lasting_name
 from everlearn.errors import EverlearnError
+from everlearn.extras import require_extra
+from everlearn.files import checked_output
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
 from everlearn.model import Model
 from everlearn.options import TaskName
@@ -41,7 +47,7 @@ class Learner:
         self,
         task: TaskName | None = None,
         method: str | None = None,
-        encoder: str | os.PathLike[str] | None = None,
+        encoder: str | os.PathLike[str] | nn.Module | None = None,
         *,
         options: Mapping[str, Any] | None = None,
         seed: int = 0,
@@ -49,7 +55,8 @@ class Learner:
         progress: Progress | None = None,
     ) -> None:
         self._task, self._method = implied_task(task, method), method
-        self._encoder = None if encoder is None else lasting_name(os.fspath(encoder))
+        self._module = encoder if isinstance(encoder, nn.Module) else None
+        self._encoder = _name_of(encoder)
         self._options, self._seed = dict(options or {}), check_seed(seed)
         if self._task:
             split_options(method or DEFAULT_METHOD, self._task, self._options)
@@ -65,21 +72,28 @@ class Learner:
         cls,
         folder: str | os.PathLike[str],
         *,
-        encoder: str | os.PathLike[str] | None = None,
+        encoder: str | os.PathLike[str] | nn.Module | None = None,
         device: str = "auto",
         progress: Progress | None = None,
     ) -> Self:
-        """`encoder` points to another copy of the model's own pretrained weights."""
+        """`encoder` is another copy of the model's pretrained weights, or the user's own module."""
         current, previous = store.read(Path(folder))
         learner = cls(encoder=encoder, device=device, progress=progress)
         learner._revisions.add(current.revision)
         if learner._encoder:
             current = current.with_encoder(learner._encoder)
             previous = previous and previous.with_encoder(learner._encoder)
-        learner._model = Model(current.record, learner._device)
-        learner._model.restore(current)
         learner._current, learner._previous = current, previous
+        learner._model = learner._restored(current)
         return learner
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For scikit-learn and `copy`. The snapshots hold all that was learnt."""
+        return vars(self) | {"_model": None, "_progress": silent}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._model = self._current and self._restored(self._current)
 
     def learn(
         self,
@@ -106,9 +120,11 @@ class Learner:
         if model is None:
             source, model = self._new_model(source, request)
         seed = model.record.seed if seed is None else check_seed(seed)
-        if (jobs > 1 or scheduler) and (model.record.method != "keep" or self._team):
+        can_shard = model.record.method == "keep" and not self._team and self._module is None
+        if (jobs > 1 or scheduler) and not can_shard:
             raise EverlearnError(
-                "--jobs and --scheduler are for keep, and not for accelerate launch."
+                "--jobs and --scheduler are for keep with a named encoder, and not for "
+                "accelerate launch."
             )
         with (
             cluster(jobs, scheduler) as workers,
@@ -145,6 +161,15 @@ class Learner:
         source = open_source(inputs, None, self._request(False, path_column, None, encoding))
         return [prediction for _, prediction in model.predict(source, skip_bad, self._progress)]
 
+    def probabilities(self, inputs: Any) -> NDArray[np.float64]:
+        """A row per input, and a column for each of `info()["classes"]`."""
+        model = self._taught()[0]
+        if model.record.task != "label":
+            raise EverlearnError("this model gives scores, which have no probabilities.")
+        source = open_source(inputs, None, self._request(False, None, None, None))
+        outputs = model.outputs(source, False, self._progress)
+        return np.array([o[1].double().numpy() for o in outputs if not isinstance(o, Problem)])
+
     def evaluate(
         self,
         data: Any,
@@ -161,6 +186,38 @@ class Learner:
         results = model.predict(open_source(data, targets, request), skip_bad, self._progress)
         samples, predictions = zip(*(pair for pair in results if pair[0]), strict=True)
         return model.task.metrics(samples, predictions)
+
+    def report(
+        self,
+        output: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        thumbnails: bool = False,
+        plots: str | os.PathLike[str] | None = None,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        target_column: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        """Write an HTML page on the model and, given `data` with targets, on how well it does.
+
+        `thumbnails` shows the inputs of the worst mistakes. `plots` is a folder for SVG files.
+        """
+        from everlearn.report.model import model_page
+
+        path, (model, current) = checked_output(output, ".html", ".htm"), self._taught()
+        request = self._request(True, path_column, target_column, encoding)
+        source = None if data is None else open_source(data, None, request)
+        page = model_page(model, current.describe(), source, thumbnails, skip_bad, self._progress)
+        page.write(path, plots)
+
+    def export(self, output: str | os.PathLike[str]) -> float:
+        """Write an ONNX file. Returns how far its answers were from the model's, at most 1e-3."""
+        path = checked_output(output, ".onnx")
+        require_extra("export", "onnx", "onnxruntime", "onnxscript")
+        from everlearn.export import export
+
+        return export(self._taught()[1], self._module, path)
 
     def info(self) -> dict[str, Any]:
         """The task, method, encoder, options, classes or score range, lessons and size."""
@@ -195,6 +252,11 @@ class Learner:
             raise
         self._previous = self._current if undoable else None
         self._model, self._current = model, changed
+
+    def _restored(self, snapshot: Snapshot) -> Model:
+        model = Model(snapshot.record, self._device, self._module)
+        model.restore(snapshot)
+        return model
 
     def _taught(self) -> tuple[Model, Snapshot]:
         if self._model is None or self._current is None:
@@ -249,4 +311,10 @@ class Learner:
             path_column=request.path_column,
             target_column=request.target_column,
         )
-        return source, Model(record, self._device)
+        return source, Model(record, self._device, self._module)
+
+
+def _name_of(encoder: str | os.PathLike[str] | nn.Module | None) -> str | None:
+    if isinstance(encoder, nn.Module):
+        return OWN + type(encoder).__name__
+    return None if encoder is None else lasting_name(os.fspath(encoder))

@@ -35,13 +35,20 @@ from everlearn.training import train
 
 
 class Model:
-    def __init__(self, record: ModelRecord, device: torch.device) -> None:
+    def __init__(
+        self, record: ModelRecord, device: torch.device, module: torch.nn.Module | None = None
+    ) -> None:
         """Untaught. `restore` gives it a saved state."""
         entry = find_method(record.method)
         options, encoder_options = split_options(record.method, record.task, record.options)
         with seeded(record.seed):
             self.encoder = build_encoder(
-                record.encoder, record.kind, record.input_width, encoder_options, record.seed
+                record.encoder,
+                record.kind,
+                record.input_width,
+                encoder_options,
+                record.seed,
+                module,
             )
             self.method: Method[Any, Any] | Keep = entry.load()(self.encoder, options)
         self.method.place(device)
@@ -153,42 +160,50 @@ class Model:
             }
         )
 
-    @torch.no_grad()
     def predict(
         self, source: Source, skip_bad: bool, progress: Progress
     ) -> list[tuple[Sample | None, Prediction]]:
         """In input order. A skipped input has no sample and a blank prediction."""
-        task, reader = self.task, self.encoder.reader
-        results: list[tuple[Sample | None, Prediction]] = []
+        task = self.task
+        return [
+            (None, task.blank(outcome.name))
+            if isinstance(outcome, Problem)
+            else (outcome[0], task.prediction(*outcome))
+            for outcome in self.outputs(source, skip_bad, progress)
+        ]
+
+    @torch.no_grad()
+    def outputs(
+        self, source: Source, skip_bad: bool, progress: Progress
+    ) -> Iterator[tuple[Sample, torch.Tensor, bool] | Problem]:
+        reader = self.encoder.reader
         problems: list[Problem] = []
         outcomes, done = read_each(source, reader.read, reader.threads), 0
         while chunk := list(islice(outcomes, reader.batch_size)):
             problems += [outcome for outcome in chunk if isinstance(outcome, Problem)]
             # Once the call is bound to fail, the rest is only checked.
             if skip_bad or not problems:
-                results += self._predict_chunk(chunk, task)
+                yield from self._outputs_of(chunk)
             done += len(chunk)
             progress("Predicting", done, source.count)
         settle(source, problems, done - len(problems), skip_bad)
-        return results
 
     def answers(self, inputs: torch.Tensor) -> Iterator[tuple[torch.Tensor, bool]]:
         """Each input's output, and whether it is unfamiliar."""
         outputs, strangeness = self.method.answer(inputs)
         return zip(outputs.cpu(), (strangeness > 1).tolist(), strict=True)
 
-    def _predict_chunk(
-        self, chunk: list[tuple[Sample, torch.Tensor] | Problem], task: Task
-    ) -> Iterator[tuple[Sample | None, Prediction]]:
+    def _outputs_of(
+        self, chunk: list[tuple[Sample, torch.Tensor] | Problem]
+    ) -> Iterator[tuple[Sample, torch.Tensor, bool] | Problem]:
         good = [outcome[1] for outcome in chunk if not isinstance(outcome, Problem)]
         answers = iter(self.answers(self.encoder.stem(torch.stack(good))) if good else ())
         for outcome in chunk:
             if isinstance(outcome, Problem):
-                yield None, task.blank(outcome.name)
+                yield outcome
             else:
                 # An array's pixels must not stay alive until the last input is done.
-                sample = replace(outcome[0], content=Path())
-                yield sample, task.prediction(sample, *next(answers))
+                yield replace(outcome[0], content=Path()), *next(answers)
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader

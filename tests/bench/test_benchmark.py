@@ -36,7 +36,12 @@ def table(path):
 @pytest.fixture
 def grade(tmp_path):
     def run(methods="magr", data=SCORED, out=tmp_path / "out", seeds=1, options=(), **arguments):
-        arguments |= {"options": GRADES | dict(options), "seeds": seeds, "out": out}
+        arguments |= {
+            "options": GRADES | dict(options),
+            "seeds": seeds,
+            "out": out,
+            "report": False,
+        }
         return benchmark(*data, scenario="grade", methods=methods, **arguments)
 
     return run
@@ -47,6 +52,7 @@ def files(tmp_path):
     for name, arrays in zip(("train", "test"), LABELLED, strict=True):
         np.savez(tmp_path / name, **arrays)
     flags = ["--test", tmp_path / "test.npz", "--out", tmp_path / "out", "--set", "epochs=1"]
+    flags.append("--no-report")
     return namedtuple("Files", "bench out")(["bench", tmp_path / "train.npz", *flags], flags[3])
 
 

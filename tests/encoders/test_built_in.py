@@ -11,9 +11,9 @@ from everlearn.encoders.sequence import describe_movement
 
 
 def test_a_movement_is_described_by_position_speed_and_trend():
-    described = describe_movement(np.array([[0.0], [1], [5]]))
+    described = describe_movement(torch.tensor([[[0.0], [1], [5]]]).double())[0].numpy()
     assert described == pytest.approx([2, (14 / 3) ** 0.5, 2.5, 1.5, 5 / 3])
-    assert describe_movement(np.array([[7.0]])).tolist() == [7, 0, 0, 0, 0]
+    assert describe_movement(torch.tensor([[[7.0]]])).tolist() == [[7, 0, 0, 0, 0]]
 
 
 def test_frames_are_pooled_to_their_mean_spread_and_trend():

@@ -39,6 +39,7 @@ def benchmark(
     parts: str | Sequence[str] = (),
     check: bool = False,
     cache: Folder | None = None,
+    report: bool = True,
     task: TaskName | None = None,
     path_column: str | None = None,
     target_column: str | None = None,
@@ -91,7 +92,12 @@ def benchmark(
     choose_device(device)
     with cluster(jobs, scheduler) as workers:
         kept = Path(cache).absolute() if cache else None
-        return experiment.run(Path(out), kept, device, workers, progress)
+        results = experiment.run(Path(out), kept, device, workers, progress)
+    if report:
+        from everlearn.report.benchmark import benchmark_page
+
+        benchmark_page(Path(out)).write(Path(out) / "report.html", Path(out) / "plots")
+    return results
 
 
 def _check_usage(

@@ -14,12 +14,13 @@ import torch
 from torch import Tensor
 
 from everlearn.bench.collection import Collection, digest_of, refuse
-from everlearn.bench.files import versions, writing
+from everlearn.bench.versions import versions
 from everlearn.cache import TensorCache
 from everlearn.data.checks import read_each
 from everlearn.data.sample import Problem, Source
 from everlearn.encoders.encoder import Encoder
 from everlearn.examples import Fetch
+from everlearn.files import writing
 from everlearn.progress import Progress
 
 logger = logging.getLogger(__name__)

@@ -11,15 +11,18 @@ import psutil
 from pydantic import ValidationError
 
 from everlearn.bench.collection import Collection
-from everlearn.bench.files import writing
 from everlearn.bench.metrics import Figure
 from everlearn.bench.plan import Variant
-from everlearn.bench.run import RunRecord
+from everlearn.bench.run import FEATURE_COMPONENTS, RunRecord
 from everlearn.errors import EverlearnError, reason
+from everlearn.files import writing
 from everlearn.text import Cell, write_csv
 
 _RUNS = "runs"
-_SUMMARIES = ("results.json", "results.csv", "matrices.csv", "predictions.csv", "settings.json")
+_SUMMARIES = (
+    *("results.json", "results.csv", "matrices.csv", "predictions.csv", "features.csv"),
+    *("settings.json", "report.html"),
+)
 
 Runs = Mapping[str, Sequence[str]]
 """The keys of each variant's finished runs."""
@@ -69,7 +72,7 @@ class RunFolder:
             for record in map(self.load, runs[variant.name]):
                 for metric, figure in record.metrics.items():
                     figures.setdefault(metric, []).append(figure)
-                measured = {"metrics", "matrix", "untrained", "predictions"}
+                measured = {"metrics", "matrix", "untrained", "predictions", "features"}
                 described.append(record.model_dump(exclude=measured))
             if figures:
                 methods[variant.name] = {name: _spread(each) for name, each in figures.items()}
@@ -88,6 +91,7 @@ class RunFolder:
         self._write_csv("results.csv", _result_rows(methods))
         self._write_csv("matrices.csv", _matrix_rows(self._records(runs), data))
         self._write_csv("predictions.csv", _prediction_rows(self._records(runs), data))
+        self._write_csv("features.csv", _feature_rows(self._records(runs)))
         return results
 
     def _records(self, runs: Runs) -> Iterator[tuple[str, RunRecord]]:
@@ -138,6 +142,13 @@ def _matrix_rows(
             for t, figure in enumerate(row):
                 if figure is not None:
                     yield name, record.seed, lesson, t + 1, record.lessons[t][0], figure
+
+
+def _feature_rows(records: Iterable[tuple[str, RunRecord]]) -> Iterator[Iterable[Cell]]:
+    yield "method", "target", "remembered", *(f"pc{i + 1}" for i in range(FEATURE_COMPONENTS))
+    for name, record in records:
+        for target, remembered, components in record.features:
+            yield name, target, remembered, *components
 
 
 def _prediction_rows(

@@ -10,22 +10,28 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
+from torch.nn import functional
 
 from everlearn.bench.collection import Collection
-from everlearn.bench.files import versions
 from everlearn.bench.meter import PeakMemory
 from everlearn.bench.metrics import Figure, label_metrics, score_metrics
 from everlearn.bench.plan import Variant
 from everlearn.bench.prepared import Prepared, Preparer
 from everlearn.bench.scenarios import Stage
+from everlearn.bench.versions import versions
 from everlearn.data.sample import Sample
 from everlearn.examples import Examples
+from everlearn.methods.memory import Memory
 from everlearn.model import Model
 from everlearn.progress import Progress, titled
 from everlearn.store.records import ModelRecord
 from everlearn.tasks.score import spearman
 
 _NEED_THE_WHOLE_MATRIX = ("rho_aft", "rho_aft_range", "rho_aft_peak", "forgetting")
+FEATURE_COMPONENTS, _FEATURES_KEPT = 16, 200
+
+Feature = tuple[float | str, bool, list[float]]
+"""A target, whether the method remembers the feature, and its principal components."""
 
 
 class RunRecord(BaseModel):
@@ -37,6 +43,8 @@ class RunRecord(BaseModel):
     untrained: list[Figure]
     predictions: dict[int, tuple[bool | float | str, ...]]
     """By row, from the final model."""
+    features: list[Feature] = []
+    """Of some test inputs, with the first seed alone."""
     options: dict[str, Any]
     remembered: dict[str, int]
     encoder_fingerprint: str | None
@@ -97,6 +105,7 @@ def run(
         matrix=matrix,
         untrained=untrained,
         predictions={row: astuple(p)[1:] for row, p in tester.predictions().items()},
+        features=tester.features() if record.seed == 0 else [],
         options=model.record.options,
         remembered=model.record.remembered,
         encoder_fingerprint=model.record.fingerprint,
@@ -164,6 +173,21 @@ class _Tester:
             for inputs in self._inputs(list(self._outputs))
         )
         return float(torch.cat(list(squares)).mean())
+
+    @torch.no_grad()
+    def features(self) -> list[Feature]:
+        method, rows = self._model.method, list(self._outputs)
+        rows = rows[:: -(-len(rows) // _FEATURES_KEPT)]
+        features = [method.describe(inputs) for inputs in self._inputs(rows)]
+        targets: list[Any] = [self._samples[row].target for row in rows]
+        memory = getattr(method, "memory", None)
+        if isinstance(memory, Memory) and self._model.record.stores == "features":
+            features.append(memory.items)
+            targets += memory.targets.tolist()
+        values = torch.cat(features).cpu()
+        scores, lengths, _ = torch.linalg.svd(values - values.mean(0), full_matrices=False)
+        components = functional.pad(scores * lengths, (0, FEATURE_COMPONENTS - len(lengths)))
+        return [(targets[i], i >= len(rows), row) for i, row in enumerate(components.tolist())]
 
     def _figure(self, rows: Iterable[int]) -> Figure:
         pairs = [(self._samples[row], self._outputs[row]) for row in rows]

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 
 from everlearn.bench.collection import Collection, UnusableDataError, decode_all, digest_of
-from everlearn.bench.files import versions
 from everlearn.bench.plan import Variant
 from everlearn.bench.prepared import Preparer
 from everlearn.bench.results import RunFolder
 from everlearn.bench.run import RunRecord, run
 from everlearn.bench.scenarios import Stage, make_stages
+from everlearn.bench.versions import versions
 from everlearn.data.sample import portable
 from everlearn.devices import choose_device
 from everlearn.errors import EverlearnError, counted, reason

@@ -9,7 +9,7 @@ from typing import cast
 
 import typer
 
-from everlearn.cli import bench, demo, inspecting, predicting, teaching
+from everlearn.cli import bench, demo, inspecting, predicting, publishing, teaching
 from everlearn.cli.terminal import Warnings, tell
 from everlearn.errors import EverlearnError, reason
 
@@ -29,6 +29,8 @@ for command in (
     teaching.undo,
     teaching.forget,
     teaching.merge,
+    publishing.report,
+    publishing.export,
     inspecting.methods,
     bench.bench,
 ):

@@ -1,18 +1,16 @@
 """`bench`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
+from everlearn import summaries
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
 from everlearn.errors import counted
 from everlearn.options import TaskName
-
-_FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "backward_transfer")
 
 
 def bench(
@@ -41,6 +39,7 @@ def bench(
     cache: Annotated[
         Path | None, Option(help="Keep the frozen layers' outputs here, for later commands.")
     ] = None,
+    report: Annotated[bool, Option(help="Also write report.html and its plots.")] = True,
     task: arguments.Task = None,
     as_json: arguments.AsJson = False,
     device: arguments.Device = "auto",
@@ -71,6 +70,7 @@ def bench(
             parts=parts,
             check=check,
             cache=cache,
+            report=report,
             task=cast(TaskName | None, task),
             path_column=path_column,
             target_column=target_column,
@@ -82,7 +82,7 @@ def bench(
         )
     (show_json if as_json else _show_lessons if check else _show_results)(results)
     if not check:
-        tell(f"The matrices, predictions and settings are in {out}.")
+        tell(f"The {'report, ' if report else ''}matrices, predictions and settings are in {out}.")
     if results.get("failures"):
         raise Exit(1)
 
@@ -95,28 +95,5 @@ def _show_lessons(checked: Any) -> None:
 
 
 def _show_results(results: Any) -> None:
-    from rich.filesize import decimal
-
-    def spread(figure: Any) -> str:
-        deviation = f" ± {figure['std']:.3f}" if len(figure["runs"]) > 1 else ""
-        return f"{figure['mean']:.3f}{deviation}"
-
-    def size(figure: Any) -> str:
-        return decimal(round(figure["mean"]))
-
-    methods = results["methods"]
-    formats: dict[str, Callable[[Any], str]] = dict.fromkeys((*_FIGURES, "drift"), spread)
-    formats["seconds"] = lambda figure: f"{figure['mean']:.1f}"
-    formats |= dict.fromkeys(("peak_memory_bytes", "stored_bytes"), size)
-    columns = [name for name in formats if any(name in row for row in methods.values())]
-    rows = [
-        [name, *(_cell(row.get(column), formats[column]) for column in columns)]
-        for name, row in methods.items()
-    ]
-    seeds = counted(results["seeds"], "seed")
-    show(f"{results['scenario']} scenario, {results['encoder']}: mean ± deviation over {seeds}")
-    show_table([["method", *(column.removesuffix("_bytes") for column in columns)], *rows])
-
-
-def _cell(figure: Any, formatted: Callable[[Any], str]) -> str:
-    return "-" if not figure or figure["mean"] is None else formatted(figure)
+    show(summaries.comparison_title(results))
+    show_table(summaries.comparison(results))

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from everlearn import summaries
 from everlearn.bench.options import SCENARIO_OPTIONS
-from everlearn.cli import arguments, summaries
+from everlearn.cli import arguments
 from everlearn.cli.terminal import show, show_json, show_table
 from everlearn.encoders.options import EncoderOptions
 from everlearn.methods.registry import METHODS, find_method
@@ -28,17 +29,7 @@ def info(model: arguments.ModelFolder, as_json: arguments.AsJson = False) -> Non
         ]
     )
     show()
-    measure = summaries.fit_heading(facts)
-    heading = ("lesson", "date", "samples", "seconds", f"{measure} then", "now", "brought")
-    lessons = [
-        (
-            *(row["name"], row["date"][:10], row["n"], f"{row['seconds']:.1f}"),
-            *(summaries.fit(facts, row, when) for when in ("then", "now")),
-            summaries.news(row),
-        )
-        for row in facts["lessons"]
-    ]
-    show_table([heading, *lessons])
+    show_table(summaries.history(facts))
     show(f"\n{summaries.fit_note(facts)}")
 
 
@@ -80,7 +71,7 @@ def _options(options: type[Options]) -> dict[str, dict[str, Any]]:
         choices = schema.get("anyOf", [schema])[0].get("enum")
         described[key] = {
             "default": schema["default"],
-            "help": " ".join(schema["description"].split()),
+            "help": " ".join(schema.get("description", "").split()),
             **({"choices": choices} if choices else {}),
         }
     return described

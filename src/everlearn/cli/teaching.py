@@ -9,7 +9,8 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
-from everlearn.cli import arguments, summaries
+from everlearn import summaries
+from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_table
 from everlearn.errors import EverlearnError, counted
 from everlearn.options import TaskName

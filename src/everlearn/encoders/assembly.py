@@ -7,13 +7,22 @@ import torch
 from torch import nn
 
 from everlearn.data.content import KIND_NAMES
-from everlearn.encoders.backbone import Backbone, Block, has_weights, stage_outputs
+from everlearn.encoders.backbone import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
+    Backbone,
+    Block,
+    Pixels,
+    has_weights,
+    stage_outputs,
+)
 from everlearn.encoders.descriptors import OverTime, with_inner_maps
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.i3d import CLIP_LENGTH
-from everlearn.encoders.names import BUILT_IN
+from everlearn.encoders.names import BUILT_IN, OWN
 from everlearn.encoders.neck import PoolOverTime, small_network
 from everlearn.encoders.options import EncoderOptions
+from everlearn.encoders.own import own_backbone
 from everlearn.encoders.pretrained import load_backbone
 from everlearn.encoders.readers import NumberReader, PixelReader
 from everlearn.encoders.sequence import WithRoots
@@ -22,48 +31,81 @@ from everlearn.errors import EverlearnError, reason
 from everlearn.options import Kind
 
 _NECK_BLOCKS = 2
+_OWN_PIXELS, _OWN_STEPS = Pixels(224, IMAGENET_MEAN, IMAGENET_DEVIATION), 64
 
 
 def build_encoder(
-    name: str, kind: Kind, input_width: int | None, options: EncoderOptions, seed: int
+    name: str,
+    kind: Kind,
+    input_width: int | None,
+    options: EncoderOptions,
+    seed: int,
+    module: nn.Module | None = None,
 ) -> Encoder:
     """Seeds torch's generator, after loading: libraries draw from it in ways that may change."""
     if options.descriptors and (options.depth != "frozen" or options.augment):
         raise EverlearnError(
             "fixed descriptors, which keep uses, need depth=frozen and no augment."
         )
-    if options.adapt and not (options.descriptors and kind == "image"):
-        raise EverlearnError("option adapt is for images, with --method keep.")
-    if name in BUILT_IN or input_width is not None:
-        if name != kind or input_width is None:
-            raise _mismatch(name, kind)
-        torch.default_generator.manual_seed(seed)
-        reader = NumberReader(kind, input_width)
-        options = _settled(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
-        if options.descriptors:
-            roots = [WithRoots()] if kind == "sequence" else []
-            parts = [input_width] * (reader.width // input_width + len(roots) * WithRoots.ADDED)
-            return Encoder(reader, [], roots, [], sum(parts), options, parts)
-        neck = small_network(reader.width, options.width)
-        return Encoder(reader, [], neck, _blocks_of(neck, 0, options), options.width, options)
+    if options.adapt and not (options.descriptors and kind == "image" and module is None):
+        raise EverlearnError("option adapt is for images, with --method keep and a named encoder.")
+    if name.startswith(OWN) and module is None:
+        raise EverlearnError(
+            f"this model's encoder is a module of your own, {name.removeprefix(OWN)}. Open it in "
+            "Python, with Learner.load(folder, encoder=module)."
+        )
+    if input_width is None and name not in BUILT_IN:
+        return _for_pixels(name, kind, options, seed, module)
+    if input_width is None or (name != kind and module is None):
+        raise _mismatch(name, kind)
+    options = _settled(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
+    if module is not None:
+        return _own_for_numbers(module, kind, input_width, options, seed)
+    torch.default_generator.manual_seed(seed)
+    reader = NumberReader(kind, input_width)
+    if options.descriptors:
+        roots = [WithRoots()] if kind == "sequence" else []
+        parts = [input_width] * (reader.width // input_width + len(roots) * WithRoots.ADDED)
+        return Encoder(reader, [], roots, [], sum(parts), options, parts)
+    neck = small_network(reader.width, options.width)
+    return Encoder(reader, [], neck, _blocks_of(neck, 0, options), options.width, options)
 
-    backbone = load_backbone(name)
+
+def _own_for_numbers(
+    module: nn.Module, kind: Kind, input_width: int, options: EncoderOptions, seed: int
+) -> Encoder:
+    steps = (options.frames or _OWN_STEPS) if kind == "sequence" else None
+    options = _settled(options, frames=steps)
+    own = own_backbone(module, (steps, input_width) if steps else (input_width,), _OWN_PIXELS)
+    torch.default_generator.manual_seed(seed)
+    reader = NumberReader(kind, input_width, steps)
+    return Encoder(reader, own.stages, [], own.blocks, own.width, options, [own.width])
+
+
+def _for_pixels(
+    name: str, kind: Kind, options: EncoderOptions, seed: int, module: nn.Module | None
+) -> Encoder:
+    if module is None:
+        backbone = load_backbone(name)
+    else:
+        size = options.size or _OWN_PIXELS.size
+        backbone = own_backbone(module, (3, size, size), replace(_OWN_PIXELS, size=size))
     if backbone.reads_video and kind == "image":
         raise _mismatch(name, kind)
     as_loaded = backbone
     if kind == "video" and not backbone.reads_video:
         backbone = frame_by_frame(backbone)
     options = _settled_for_pixels(options, backbone, kind)
-    pixel_reader = _pixel_reader(name, backbone, kind, options)
+    reader = _pixel_reader(name, backbone, kind, options)
     torch.default_generator.manual_seed(seed)
     if options.descriptors:
-        return _describing(pixel_reader, as_loaded, options)
+        return _describing(reader, as_loaded, options)
     neck, width = [], backbone.width
     if backbone.gives_frames:
         neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
         width = options.width
     blocks = backbone.blocks + _blocks_of(neck, len(backbone.stages), options)
-    return Encoder(pixel_reader, backbone.stages, neck, blocks, width, options)
+    return Encoder(reader, backbone.stages, neck, blocks, width, options)
 
 
 def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> Encoder:
@@ -95,7 +137,8 @@ def _settled(options: EncoderOptions, **defaults: Any) -> EncoderOptions:
 
 
 def _settled_for_pixels(options: EncoderOptions, backbone: Backbone, kind: Kind) -> EncoderOptions:
-    adapts_a_vit = options.depth == "adapters" and kind == "image" and backbone.blocks[0].beside
+    is_vit = any(block.beside for block in backbone.blocks)
+    adapts_a_vit = options.depth == "adapters" and kind == "image" and is_vit
     options = _settled(
         _settled(options, **backbone.defaults),
         blocks=5 if adapts_a_vit else _NECK_BLOCKS if backbone.gives_frames else 1,

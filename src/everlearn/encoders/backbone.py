@@ -43,6 +43,8 @@ class Backbone:
     reads_video: bool = False
     gives_frames: bool = False
     """The output has a row for each frame, which is still to be pooled over time."""
+    has_known_maps: bool = True
+    """The blocks' outputs are laid out as pictures, and can be summarised as such."""
     frame_multiple: int = 1
     canvas: tuple[int, int] | None = None
     """Height and width that frames are resized to before cropping, where the network fixes it."""

@@ -42,6 +42,7 @@ class _Tapped(nn.Module):
     ) -> None:
         super().__init__()
         self.stages, self.pixels = nn.ModuleList(backbone.stages), backbone.pixels
+        depths = depths if backbone.has_known_maps else ()
         blocks = [backbone.blocks[math.ceil(depth * len(backbone.blocks)) - 1] for depth in depths]
         self.channel_axes = {block.stage: block.channel_axis for block in blocks}
         self.summary, self.views = summary, _FURTHER_VIEWS if adapt else ()

@@ -14,7 +14,7 @@ from everlearn.encoders.backbone import Block
 from everlearn.encoders.neck import Standardise
 from everlearn.encoders.options import EncoderOptions
 from everlearn.encoders.precision import Arithmetic, choose_arithmetic, computing_in
-from everlearn.encoders.readers import Reader
+from everlearn.encoders.readers import PixelReader, Reader
 from everlearn.encoders.sharing import SummedGradient, divided
 
 
@@ -72,8 +72,7 @@ class Encoder(nn.Module):
     def arithmetic(self) -> str:
         """What makes the features of a lesson here."""
         trains = self.split < len(self.backbone)
-        chosen = self._arithmetic(trains, trains) if self.backbone else "float32"
-        return f"{chosen} on {self.device.type}"
+        return f"{self._arithmetic(trains, trains)} on {self.device.type}"
 
     @contextmanager
     def in_lesson(self) -> Iterator[None]:
@@ -161,7 +160,7 @@ class Encoder(nn.Module):
 
     def _unfreeze(self, blocks: Sequence[Block]) -> int:
         depth, count = self.options.depth, self.options.blocks or 1
-        if depth == "frozen":
+        if depth == "frozen" or not blocks:
             return len(self._stages)
         if depth == "adapters":
             chosen = blocks[:count] if self.options.adapters_at == "first" else blocks[-count:]
@@ -173,6 +172,8 @@ class Encoder(nn.Module):
         return first
 
     def _arithmetic(self, in_training: bool, with_gradients: bool) -> Arithmetic:
+        if not isinstance(self.reader, PixelReader):  # a measurement may need all its digits
+            return "float32"
         when = self.options.bfloat16
         reduced = when == "always" or (when == "training" and in_training)
         return choose_arithmetic(self.device, reduced, with_gradients)

@@ -5,6 +5,8 @@ from pathlib import Path
 from everlearn.options import Kind
 
 BUILT_IN = ("features", "sequence")
+OWN = "module:"
+"""Starts the name of a module that the user passed in Python."""
 DEFAULT_ENCODERS: dict[Kind, str] = {
     "features": "features",
     "sequence": "sequence",

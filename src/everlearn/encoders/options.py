@@ -32,7 +32,8 @@ class EncoderOptions(Options):
     centre_crop: bool = False
     """Keep the middle of each picture, undistorted, instead of resizing all of it."""
     frames: int | None = Field(None, ge=1, le=1024)
-    """Frames taken from a video. Default: 103 for I3D, else 16."""
+    """Frames taken from a video. Default: 103 for I3D, else 16. A module of your own gets this many
+    steps of a sequence, by default 64."""
     augment: bool | None = None
     """Train on a fresh random crop at each step. Default: only if the first block trains."""
     smallest_crop: float | None = Field(None, gt=0, le=1)

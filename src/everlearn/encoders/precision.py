@@ -54,7 +54,7 @@ class _OneDnnProducts(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if function is functional.linear and not kwargs:
+        if function is functional.linear and not kwargs and args[0].dtype == torch.float32:
             return function(args[0].to_mkldnn(), *args[1:]).to_dense()
         return function(*args, **(kwargs or {}))
 

@@ -41,6 +41,8 @@ class Reader(Protocol):
 class NumberReader:
     kind: Kind
     input_width: int
+    steps: int | None = None
+    """A sequence is resampled to this many, instead of being reduced to statistics."""
     batch_size: int = 512
     threads: int = 0
 
@@ -56,9 +58,12 @@ class NumberReader:
                 f"it has {numbers.shape[-1]} features{per_step}, but the model takes "
                 f"{self.input_width}"
             )
-        if self.kind == "sequence":
-            numbers = describe_movement(numbers)
-        return torch.tensor(numbers, dtype=torch.float32)
+        return self.summarised(torch.from_numpy(numbers)[None])[0]
+
+    def summarised(self, batch: Tensor) -> Tensor:
+        if self.steps:
+            return functional.interpolate(batch.float().mT, self.steps, mode="linear").mT
+        return (describe_movement(batch) if self.kind == "sequence" else batch).float()
 
     def view(self, batch: Tensor, augment: bool) -> Tensor:
         return batch

@@ -1,22 +1,31 @@
 """A fixed-length description of a movement sequence of any length."""
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 STATISTICS_PER_CHANNEL = 5
 
 
-def describe_movement(steps: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Per channel: the mean and spread of position and of speed, and the trend over time."""
-    changes = np.diff(steps, axis=0) if len(steps) > 1 else np.zeros_like(steps)
+def describe_movement(steps: Tensor) -> Tensor:
+    """Per channel: the mean and spread of position and of speed, and the trend over time.
+
+    The steps are counted by adding ones, so that an exported graph takes any length.
+    """
+    ones = torch.ones_like(steps[:, :, :1])
+    count = ones.sum(1, keepdim=True)
+    gaps = (count - 1).clamp(min=1)
+    changes, mean = steps[:, 1:] - steps[:, :-1], steps.sum(1, keepdim=True) / count
+    unevenness = changes - changes.sum(1, keepdim=True) / gaps
     # Without the trend, sitting down would look the same as standing up.
-    clock = np.linspace(-1, 1, len(steps))
-    trend = clock @ (steps - steps.mean(0)) / len(steps)
-    return np.concatenate(
-        [steps.mean(0), steps.std(0), np.abs(changes).mean(0), changes.std(0), trend]
-    )
+    clock = 2 * (ones.cumsum(1) - 1) / gaps - 1
+    statistics = [
+        mean[:, 0],
+        ((steps - mean).square() / count).sum(1).sqrt(),
+        (changes.abs() / gaps).sum(1),
+        (unevenness.square() / gaps).sum(1).sqrt(),
+        (clock * (steps - mean) / count).sum(1),
+    ]
+    return torch.cat(statistics, dim=1)
 
 
 class WithRoots(nn.Module):

@@ -51,7 +51,7 @@ class Familiarity(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Above one for an unfamiliar input."""
         if not len(self.centres):
-            return features.new_zeros(len(features))
+            return features.new_zeros(features.shape[0])
         places = (features[:, self.columns] - self.origin) @ self.whitening
         gaps = self.centres.square().sum(1) - 2 * places @ self.centres.T
         return places.square().sum(1) + gaps.amin(1)

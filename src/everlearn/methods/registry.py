@@ -23,11 +23,13 @@ class Entry:
     stores: Stores
     options: Mapping[TaskName, type[Options]]
     """By task, so this also says which tasks the method does."""
-    location: str
-    """Module and class, below `everlearn.methods`."""
+    location: str | type
+    """Module and class, below `everlearn.methods`, or a user's own class."""
     encoder_defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def load(self) -> Any:
+        if isinstance(self.location, type):
+            return self.location
         module, name = self.location.split(":")
         return getattr(import_module(f"everlearn.methods.{module}"), name)
 

@@ -52,11 +52,15 @@ class ScoreTask(Task):
     def with_error(self, mean_square: float) -> Self:
         return self.model_copy(update={"error_count": 1, "error_squares": mean_square})
 
+    @property
+    def margin(self) -> float:
+        """Half of a 90% interval, per unit of difficulty."""
+        return _DEVIATIONS_FOR_90_PERCENT * math.sqrt(self.error_squares / self.error_count)
+
     def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> ScorePrediction:
         difficulty = sample.difficulty or 1.0
         score = difficulty * float(output)
-        error = math.sqrt(self.error_squares / self.error_count)
-        margin = difficulty * _DEVIATIONS_FOR_90_PERCENT * error
+        margin = difficulty * self.margin
         return ScorePrediction(sample.name, score, score - margin, score + margin, unfamiliar)
 
     def blank(self, name: str) -> ScorePrediction:

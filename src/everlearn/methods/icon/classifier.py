@@ -38,7 +38,7 @@ class IncrementalClassifier(Classifier):
 
     @property
     def class_count(self) -> int:
-        return len(self.owners.unique())
+        return len(self.lesson_counts)
 
     @torch.no_grad()
     def begin_lesson(self, lesson: Lesson) -> None:
@@ -65,9 +65,6 @@ class IncrementalClassifier(Classifier):
 
     @torch.no_grad()
     def end_lesson(self, lesson: Lesson) -> None:
-        room = (0, self.class_count - len(self.lesson_counts))
-        self.accuracy_sums = functional.pad(self.accuracy_sums, room)
-        self.lesson_counts = functional.pad(self.lesson_counts, room)
         if self.options.growth and self.options.threshold == "dynamic":
             self.accuracy_sums[self.taught] += self._accuracy(self.taught, lesson)
             self.lesson_counts[self.taught] += 1
@@ -75,6 +72,9 @@ class IncrementalClassifier(Classifier):
     def append(self, classes: Tensor, rows: Tensor, biases: Tensor) -> None:
         super().append(classes, rows, biases)
         self.owners = torch.cat([self.owners, classes])
+        room = (0, len(self.owners.unique()) - self.class_count)
+        self.accuracy_sums = functional.pad(self.accuracy_sums, room)
+        self.lesson_counts = functional.pad(self.lesson_counts, room)
 
     def logits(self, features: Tensor) -> Tensor:
         return self._highest_per_class(super().logits(features))
@@ -119,5 +119,5 @@ class IncrementalClassifier(Classifier):
         return (self.owners == classes[:, None]).int().argmax(1)
 
     def _highest_per_class(self, nodes: Tensor) -> Tensor:
-        lowest = nodes.new_full((len(nodes), self.class_count), -torch.inf)
+        lowest = nodes.new_full((nodes.shape[0], self.class_count), -torch.inf)
         return lowest.scatter_reduce(1, self.owners.expand_as(nodes), nodes, "amax")

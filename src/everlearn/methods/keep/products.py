@@ -1,5 +1,6 @@
 """The products of pairs of features: a non-linear expansion that needs no scale set beforehand."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,7 +8,7 @@ from everlearn.methods.sums import Sums
 
 
 def with_products(features: Tensor) -> Tensor:
-    first, second = torch.triu_indices(features.shape[1], features.shape[1])
+    first, second = map(torch.tensor, np.triu_indices(features.shape[1]))  # ONNX lacks torch's
     return torch.cat([features, features[:, first] * features[:, second]], dim=1)
 
 

@@ -1,17 +1,11 @@
-"""Writing a benchmark's files whole or not at all, and saying what software wrote them."""
+"""Writing a result whole or not at all, and never over something that the user needs."""
 
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 from everlearn.errors import EverlearnError, reason
-
-_PACKAGES = ("everlearn", "torch", "transformers", "timm", "numpy", "scipy", "scikit-learn")
-_DECODERS = ("pillow", "av")
 
 
 @contextmanager
@@ -29,7 +23,11 @@ def writing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-@cache
-def versions() -> dict[str, str]:
-    packages = {name: version(name) for name in (*_PACKAGES, *_DECODERS)}
-    return {"python": platform.python_version(), **packages}
+def checked_output(name: str | os.PathLike[str], *suffixes: str) -> Path:
+    """The suffix keeps a slip in the order of arguments from replacing data or a model."""
+    path = Path(name)
+    if path.suffix.lower() not in suffixes:
+        raise EverlearnError(f"{path}: the name of this output must end in {suffixes[0]}.")
+    if path.is_dir():
+        raise EverlearnError(f"{path} cannot be written: it is a folder.")
+    return path

@@ -1,11 +1,14 @@
-"""A model's facts in words."""
+"""The facts of a model or a benchmark in words, for the terminal and for reports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from rich.filesize import decimal
 
 from everlearn.errors import counted
 
 _NAMES_LISTED = 12
+_FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "backward_transfer")
 
 
 def names(items: Sequence[str]) -> str:
@@ -52,11 +55,52 @@ def fit_note(info: dict[str, Any]) -> str:
 
 
 def storage(info: dict[str, Any]) -> str:
-    from rich.filesize import decimal
-
     kept = [
         counted(count, what.removesuffix("s").replace("_", " "))
         for what, count in info["remembered"].items()
     ]
     inputs = "RAW INPUTS" if info["stores"] == "raw" else "no raw inputs"
     return f"{decimal(info['bytes'])}: {', '.join(['trained weights', *kept])}; {inputs}"
+
+
+def history(info: dict[str, Any]) -> list[Sequence[object]]:
+    heading = (
+        "lesson",
+        "date",
+        "samples",
+        "seconds",
+        f"{fit_heading(info)} then",
+        "now",
+        "brought",
+    )
+    lessons = [
+        (
+            *(row["name"], row["date"][:10], row["n"], f"{row['seconds']:.1f}"),
+            *(fit(info, row, "then"), fit(info, row, "now"), news(row)),
+        )
+        for row in info["lessons"]
+    ]
+    return [heading, *lessons]
+
+
+def comparison_title(results: dict[str, Any]) -> str:
+    seeds = counted(results["seeds"], "seed")
+    return f"{results['scenario']} scenario on {results['encoder']}: mean ± deviation over {seeds}"
+
+
+def comparison(results: dict[str, Any]) -> list[Sequence[object]]:
+    def spread(figure: Any) -> str:
+        deviation = f" ± {figure['std']:.3f}" if len(figure["runs"]) > 1 else ""
+        return f"{figure['mean']:.3f}{deviation}"
+
+    def cell(figure: Any, column: str) -> str:
+        return "-" if not figure or figure["mean"] is None else formats[column](figure)
+
+    methods = results["methods"]
+    formats: dict[str, Callable[[Any], str]] = dict.fromkeys((*_FIGURES, "drift"), spread)
+    formats["seconds"] = lambda figure: f"{figure['mean']:.1f}"
+    for size in ("peak_memory_bytes", "stored_bytes"):
+        formats[size] = lambda figure: decimal(round(figure["mean"]))
+    columns = [name for name in formats if any(name in row for row in methods.values())]
+    rows = [[name, *(cell(row.get(c), c) for c in columns)] for name, row in methods.items()]
+    return [["method", *(column.removesuffix("_bytes") for column in columns)], *rows]

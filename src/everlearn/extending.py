@@ -1,0 +1,41 @@
+"""All that a method of your own needs. `examples/own_method.py` shows one."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from everlearn.errors import EverlearnError
+from everlearn.lesson import Batch, Lesson
+from everlearn.methods.base import Method
+from everlearn.methods.options import LabelTraining, ScoreTraining, Training
+from everlearn.methods.registry import METHODS, Entry, Stores
+from everlearn.options import TaskName
+
+__all__ = ["Batch", "LabelTraining", "Lesson", "Method", "ScoreTraining", "register"]
+
+MethodT = TypeVar("MethodT", bound=type[Method[Any, Any]])
+
+
+def register(
+    name: str,
+    *,
+    stores: Stores,
+    score: type[ScoreTraining] | None = None,
+    label: type[LabelTraining] | None = None,
+) -> Callable[[MethodT], MethodT]:
+    """Make a `Method` known by a name, with its options for each task that it does."""
+    given: dict[TaskName, type[Training] | None] = {"score": score, "label": label}
+    options = {task: each for task, each in given.items() if each}
+    if not options:
+        raise EverlearnError(f'method "{name}" does no task. Pass score= or label= its options.')
+    is_ours = name == "all" or (name in METHODS and isinstance(METHODS[name].location, str))
+    if is_ours or not re.fullmatch(r"[\w-]+", name):
+        raise EverlearnError(f'"{name}" is taken, or is not made of letters, digits and hyphens.')
+
+    def add(method: MethodT) -> MethodT:
+        summary = inspect.cleandoc(method.__doc__ or "").partition("\n")[0]
+        METHODS[name] = Entry(summary, stores, options, method)
+        return method
+
+    return add

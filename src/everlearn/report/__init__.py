@@ -1,0 +1,1 @@
+"""Self-contained HTML pages on a model or a benchmark."""

@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from synthetic import coloured_images, labelled_features, scored_features, write_image_folder
+
+from everlearn import EverlearnError, Learner
+
+RANDOM = np.random.default_rng(0)
+SHAPES = {"features": (5,), "sequence": (9, 3), "image": (16, 16, 3), "video": (2, 16, 16, 3)}
+
+
+def inputs_of(kind, count):
+    if kind in ("image", "video"):
+        return RANDOM.integers(0, 256, (count, *SHAPES[kind]), np.uint8)
+    return RANDOM.normal(size=(count, *SHAPES[kind])).astype(np.float32)
+
+
+def exported(learner, folder):
+    assert learner.export(folder / "model.onnx") < 1e-3
+    return onnxruntime.InferenceSession(folder / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "kind"),
+    [
+        *(("score", "keep", kind) for kind in ("features", "video")),
+        *(("label", "keep", kind) for kind in ("sequence", "image")),
+        *(("score", "magr", kind) for kind in ("sequence", "video")),
+        *(("label", "icon", kind) for kind in ("features", "image")),
+    ],
+)
+def test_the_file_answers_as_the_model_does(task, method, kind, vit, tmp_path):
+    is_visual = kind in ("image", "video")
+    options = {"frames": 2} | ({} if method == "keep" else {"epochs": 1})
+    learner = Learner(task, method, vit if is_visual else None, options=options)
+    for lesson in range(2):
+        learner.learn(inputs_of(kind, 12), lesson + np.arange(12) % 3)
+    session, new = exported(learner, tmp_path), inputs_of(kind, 5)
+    about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    assert (about["task"], about["kind"]) == (task, kind)
+    for batch in (new, new[:1], *([new[:, :1], new[:, :4]] if kind == "sequence" else [])):
+        *answers, strangeness = session.run(None, {"inputs": batch})
+        live = learner.predict(batch)
+        assert (strangeness > 1).tolist() == [prediction.unfamiliar for prediction in live]
+        if task == "score":
+            expected = np.array([(p.score, p.low, p.high) for p in live]).T
+        else:
+            expected = learner.probabilities(batch)[None]
+            assert about["classes"] == ["0", "1", "2", "3"]
+        assert np.array(answers) == pytest.approx(expected, abs=1e-3)
+    assert b"everlearn/" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_the_difficulty_is_a_second_input(tmp_path):
+    inputs, scores = scored_features(20)
+    arrays = {"x": inputs, "score": scores, "difficulty": np.linspace(1, 3, 20)}
+    learner = Learner(options={"difficulty": True}).learn(arrays)
+    feed = {"inputs": np.float32(inputs), "difficulty": np.float32(arrays["difficulty"])}
+    (high,) = exported(learner, tmp_path).run(["high"], feed)
+    assert high == pytest.approx([p.high for p in learner.predict(arrays)], abs=1e-3)
+
+
+class Fickle(torch.nn.Module):
+    def forward(self, features):
+        return features + float(torch.compiler.is_exporting())
+
+
+def test_a_graph_that_answers_otherwise_is_not_written(tmp_path):
+    learner = Learner(encoder=Fickle()).learn(*scored_features(20))
+    with pytest.raises(EverlearnError, match="differs from the model"):
+        learner.export(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_export_replaces_nothing_but_an_onnx_file(everlearn, tmp_path):
+    Learner().learn(*labelled_features(["a", "b"])).save(tmp_path)
+    assert "end in .onnx" in everlearn("export", tmp_path, tmp_path / "manifest.json", status=2).err
+
+
+def test_the_example_predicts_without_torch(everlearn, vit, tmp_path):
+    colours = ["red", "green", "blue"]
+    Learner(encoder=vit).learn(*coloured_images(colours)).save(tmp_path / "model")
+    everlearn("export", tmp_path / "model", tmp_path / "model.onnx")
+    folder = write_image_folder(tmp_path / "new", colours, each=1, seed=1)
+    files = [next((folder / colour).iterdir()) for colour in colours]
+    example = Path(__file__).parents[1] / "examples" / "predict_onnx.py"
+    script = f"import runpy, sys; sys.modules['torch'] = None; runpy.run_path({str(example)!r})"
+    command = [sys.executable, "-c", script, tmp_path / "model.onnx", *files]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert [line.split(": ")[1].split(",")[0] for line in lines] == colours
