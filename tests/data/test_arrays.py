@@ -124,3 +124,14 @@ def test_a_file_outside_the_folders_layout_is_named(vit, tmp_path):
     Image.fromarray(IMAGES[0]).save(image_folder(tmp_path) / "stray.png")
     with pytest.raises(EverlearnError, match=r"stray\.png: it does not follow"):
         Learner(encoder=vit).learn(tmp_path)
+
+
+def test_a_dropped_joint_moves_in_a_straight_line():
+    steps = np.random.default_rng(0).normal(size=(9, 6, 2))
+    learner = Learner().learn(steps, steps[:, :, 0].mean(1))
+    gappy, filled = steps[0].copy(), steps[0].copy()
+    gappy[:, 0], filled[:, 0] = [np.nan, 1, np.nan, np.nan, 4, np.nan], [1, 1, 2, 3, 4, 4]
+    assert answers(learner, [gappy]) == answers(learner, [filled])
+    gappy[:, 1] = np.nan
+    with pytest.raises(EverlearnError, match="channel 1 is missing at every step"):
+        learner.predict([gappy])

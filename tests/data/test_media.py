@@ -83,6 +83,23 @@ def test_files_from_real_cameras_and_editors_open(kind, real_data):
         assert [picture.mode for picture in pictures(file, kind, count)] == ["RGB"] * count, file
 
 
+@pytest.mark.parametrize("white", [1023, 4095, 65535])
+def test_deep_grey_fills_the_range_however_many_of_its_bits_are_used(white, tmp_path):
+    Image.fromarray(np.uint16([[0, white // 3, white]])).save(tmp_path / "scan.tif")
+    assert np.asarray(pictures(tmp_path / "scan.tif")[0])[0, :, 0].tolist() == [0, 85, 255]
+
+
+def test_seeking_gives_the_frames_that_decoding_from_the_start_gives(real_data):
+    with av.open(file := real_data / "formats/videos/cockatoo.mp4") as container:
+        frames = [thumbnail(frame.to_image()) for frame in container.decode(video=0)]
+    for quarter, picture in zip((1, 3), pictures(file, "video", 2), strict=True):
+        assert abs(thumbnail(picture) - frames[quarter * len(frames) // 4]).max() < 2
+
+
+def test_a_video_of_one_frame_is_read(tmp_path):
+    assert frame_numbers(write_video(tmp_path / "still.mp4", grey_frames([60])), 3) == [10] * 3
+
+
 def test_photos_are_turned_upright(real_data):
     upright, *turned = (
         thumbnail(pictures(file)[0]) for file in sorted(real_data.glob("formats/images/exif*.jpg"))

@@ -1,3 +1,7 @@
+import csv
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -38,10 +42,16 @@ def expected():
         CLEAN.upper(),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
+        CLEAN.replace("20", "\uff12\uff10"),
         "Clinic scores, week 3\n\n" + CLEAN,
         "id,reach,note,speed,score,\n1,1.5,ok,2,10.5,\n2,2.5,,1,20,\n3,4,ok,0.25,31,\n",
     ],
-    ids=["clean", "tabs", "european", "spaces", "capitals", "bom", "gaps", "title", "extras"],
+    ids=[
+        *("clean", "tabs", "european", "spaces", "capitals", "bom", "gaps"),
+        *("mac", "quoted", "full-width", "title", "extras"),
+    ],
 )
 def test_a_table_as_people_save_it_gives_the_same_model(text, expected, tmp_path):
     assert answers(from_text(tmp_path, text), INPUTS) == expected
@@ -81,6 +91,29 @@ def test_columns_named_at_the_first_lesson_are_remembered(expected, tmp_path):
     assert learner.learn(table, repeat=True).evaluate(table)["n"] == 3
 
 
+@pytest.mark.parametrize("name", ["visit", "Patient No."])
+def test_an_identifier_does_not_become_a_feature_unnoticed(name, tmp_path, caplog):
+    numbers = [3, 4, 7, 8, 9] if name == "visit" else [9, 3, 7, 3, 8]
+    rows = [(number, number, 0.5, 1) for number in numbers]
+    learner = learnt(write_table(tmp_path / "t.csv", ["case_id", name, "a", "score"], rows))
+    assert "case_id" not in learner.info()["columns"]
+    assert "looks like an identifier, but is used as a feature" in caplog.text
+
+
+@given(
+    st.lists(st.text("ab,;\t\"' é東0\n", min_size=1).filter(str.strip), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_labels_survive_any_dialect(labels, separator, line_end, quoting):
+    with tempfile.TemporaryDirectory() as folder:
+        with (table := Path(folder, "t.csv")).open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, delimiter=separator, lineterminator=line_end, quoting=quoting)
+            writer.writerows([("Label", "a"), *((label, 0.5) for label in labels)])
+        assert learnt(table).info()["classes"] == sorted({label.strip() for label in labels})
+
+
 def test_labels_in_a_table_stay_text(tmp_path):
     learner = from_text(tmp_path, "a,label\n1,007\n2,7\n3,NA\n")
     assert learner.info()["classes"] == ["007", "7", "NA"]
@@ -108,6 +141,8 @@ def test_another_encoding_is_read_when_named(tmp_path):
         ("a,score\n1,2\nx,2\n", 'row 3: a "x" is not a number'),
         ("a,score\n1,2\n1,2,5\n", "more cells than the header"),
         ('a,score\n1,"1,250"\n', "ambiguous"),
+        ('a,label\n1,"x\n2,y\n3,z\n', "row 2: a quote is opened and never closed"),
+        ("a\0,\0s\0c\0", "--encoding"),
         ("a,label\n1,x\n2,\n", "row 3: the label is empty"),
         ("path,score,start,end\nv.mp4,1,5,2\n", "end 2 is not after start 5"),
     ],
@@ -132,4 +167,5 @@ def test_a_number_reads_the_same_in_english_and_continental_spelling(hundredths)
     for english in (f"{number:.2f}", f"{number:,.2f}"):
         continental = english.translate(str.maketrans(".,", ",."))
         assert parse_number("score", english) == number
+        assert parse_number("score", english.replace(",", "\u202f")) == number
         assert parse_number("score", continental, decimal_comma=True) == number
