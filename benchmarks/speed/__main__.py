@@ -1,0 +1,39 @@
+"""Measure each ratio of docs/performance.md, with both sides in one run.
+
+    python benchmarks/speed DATA [MEASURE...]
+
+DATA is as for results.sh. All of it takes about 40 minutes on two idle cores.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import fast_paths
+import growth
+import overhead
+import peer
+import plain_loops
+
+MEASURES = {
+    "overhead": overhead.keep,
+    "commands": overhead.quick_commands,
+    "icon": plain_loops.icon,
+    "magr": plain_loops.magr,
+    "avalanche": peer.avalanche,
+    "samples": growth.samples,
+    "long-video": growth.long_video,
+    "lessons": growth.lessons,
+    "fast-paths": fast_paths.compare,
+}
+
+parser = argparse.ArgumentParser(
+    description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+)
+parser.add_argument("data", type=Path)
+parser.add_argument("measures", nargs="*", help=", ".join(MEASURES))
+options = parser.parse_args()
+for name in options.measures or MEASURES:
+    with tempfile.TemporaryDirectory() as scratch:
+        for line in MEASURES[name](options.data.resolve(), Path(scratch)):
+            print(line, flush=True)
