@@ -88,6 +88,8 @@ def _main_stream(container: InputContainer) -> VideoStream:
         raise BadSampleError("it has no video track")
     if stream.codec_context is None:
         raise BadSampleError("its video track is in an unknown format")
+    if not stream.width:  # as FFmpeg also reports a size past `max_pixels`
+        raise BadSampleError(f"it has no size of frame, or {limits.FRAME_PIXELS.refusal()}")
     limits.FRAME_PIXELS.check(stream.width * stream.height)
     stream.codec_context.options = dict(_DECODER_OPTIONS)
     return stream

@@ -142,17 +142,17 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def _tidy(folder: Path) -> None:
-    """Renew the spare manifest, and remove our files that the manifest on disk does not name."""
+    """Remove our files that the manifest on disk does not name, and renew the spare manifest."""
     manifest = read_manifest(folder) if holds_model(folder) else None
-    if manifest:
-        content, spare = (folder / MANIFEST).read_bytes(), folder / SPARE
-        with suppress(OSError):
-            if not spare.is_file() or spare.read_bytes() != content:
-                spare.unlink(missing_ok=True)  # it may name a lesson that is to be forgotten
-                _replace(spare, content)
     states = (manifest.current, manifest.previous) if manifest else ()
     needed = {state.file for state in states if state}
     for path in folder.iterdir():
         if _OWN_FILE.fullmatch(path.name) and path.name not in needed:
             with suppress(OSError):
                 path.unlink()
+    if manifest:
+        content, spare = (folder / MANIFEST).read_bytes(), folder / SPARE
+        with suppress(OSError):
+            if not spare.is_file() or spare.read_bytes() != content:
+                spare.unlink(missing_ok=True)  # it may name a lesson that is to be forgotten
+                _replace(spare, content)
