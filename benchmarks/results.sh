@@ -58,7 +58,7 @@ pacs_scenarios() {
     for scenario in class domain versatile cross-domain; do
         images pacs --scenario $scenario --methods finetune,lae,icon,ranpac,joint --seeds 1 \
             --set size=112 --set epochs=2 --set head_only_epochs=1 --set adapters_at=last \
-            --set blocks=3 --cache "$out/cache"
+            --set blocks=2 --cache "$out/cache"
     done
 }
 

@@ -2,7 +2,7 @@
 
     python benchmarks/speed DATA [MEASURE...]
 
-DATA is as for results.sh. All of it takes about 40 minutes on two idle cores.
+DATA is as for results.sh. All of it takes about 80 minutes on one core.
 """
 
 import argparse

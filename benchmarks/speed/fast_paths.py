@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from transformers import AutoModel
 
 from everlearn.encoders.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
-from everlearn.encoders.precision import Arithmetic, computing_in
+from everlearn.encoders.precision import Arithmetic, choose_arithmetic, computing_in
 
 SIZE, BATCH = 112, 31
 Forward = Callable[[Tensor], Tensor]
@@ -67,7 +67,8 @@ def _paths(network: nn.Module, sample: Tensor, scratch: Path) -> Iterator[tuple[
 
     yield "torch's float32", network
     yield "float32 by oneDNN", with_arithmetic("float32 by oneDNN", BATCH)
-    yield "bfloat16, one input at a time", with_arithmetic("bfloat16", 1)
+    if choose_arithmetic(sample.device, reduced=True, with_gradients=False) == "bfloat16":
+        yield "bfloat16, one input at a time", with_arithmetic("bfloat16", 1)
     yield "torch.compile", torch.compile(network)
     exact, small = scratch / "float32.onnx", scratch / "int8.onnx"
     torch.onnx.export(network, (sample,), exact, external_data=False, verbose=False)

@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 import torch
-from timing import ENCODER, everlearn, python, ratio, timed
+from timing import ENCODER, everlearn, python, ratio, thinned, timed
 from transformers import AutoModel
 
 from everlearn import Learner
@@ -30,11 +30,12 @@ def keep(data: Path, scratch: Path) -> Iterator[str]:
         return learner
 
     bare(32)
-    for kind, source, frames in (("images", "pacs/test", 1), ("videos", "diving/test.csv", 16)):
-        learning, learner = timed(learn, data / source, kind)
+    dives = thinned(data / "diving/test.csv", 2, scratch)
+    for kind, source, frames in (("images", data / "pacs/test", 1), ("videos", dives, 16)):
+        learning, learner = timed(learn, source, kind)
         floor, _ = timed(bare, frames * learner.info()["lessons"][0]["n"])
         yield ratio(f"learn / bare encoder, {kind}", learning, floor)
-        predicting, _ = timed(learner.predict, data / source)
+        predicting, _ = timed(learner.predict, source)
         yield ratio(f"predict / bare encoder, {kind}", predicting, floor)
 
 

@@ -5,35 +5,47 @@ import os
 import subprocess
 import venv
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from typing import Any
 
-from plain_loops import lessons_of, our_run
+from plain_loops import fewer_digits, lessons_of, our_run
 from timing import ratio, timed
 
-OPTIONS = {"size": 56, "whole_matrix": False}
-EPOCHS = 2
+DIGITS = {"size": 56, "whole_matrix": False}
+ADAPTED_BLOCKS = {"first": [0, 1, 2, 3, 4], "last": [10, 11]}
 
 
 def avalanche(data: Path, scratch: Path) -> Iterator[str]:
-    splits = data / "digits/train", data / "digits/test"
     python = _environment(Path(os.environ.get("AVALANCHE_ENV", "runs/avalanche")))
-    digits, stages = lessons_of(splits, "versatile", OPTIONS)
-    files = [(str(s.content), digits.classes.index(s.target)) for s in digits.samples]
-    lessons = [[[files[row] for row in rows] for rows in (s.train, s.test)] for s in stages]
-    (plan := scratch / "plan.json").write_text(json.dumps({"epochs": EPOCHS, "lessons": lessons}))
 
-    theirs = {}
-    for strategy in ("ewc", "lwf", "si", "slda"):
-        command = [python, Path(__file__).with_name("peer_run.py"), plan, strategy]
-        seconds, accuracy = json.loads(subprocess.check_output(command).splitlines()[-1])
-        theirs[strategy] = seconds, accuracy
-        yield f"Avalanche's {strategy}: accuracy {accuracy:.3f} in {seconds:.1f} s"
-    best = max(theirs, key=lambda strategy: theirs[strategy][1])
-    for method, rival in (("ewc", "ewc"), ("lwf", "lwf"), ("keep", best)):
-        options = OPTIONS | ({} if method == "keep" else {"epochs": EPOCHS})
-        seconds, ours = timed(our_run, splits, "versatile", method, options, scratch)
-        yield ratio(f"Avalanche's {rival} / {method}", theirs[rival][0], seconds)
-        yield f"accuracy {theirs[rival][1]:.3f} and {ours['accuracy']['mean']:.3f}"
+    def theirs(strategy: str, splits: tuple, options: dict) -> list[float]:
+        digits, stages = lessons_of(splits, "versatile", options)
+        files = [(str(s.content), digits.classes.index(s.target)) for s in digits.samples]
+        lessons = [[[files[row] for row in rows] for rows in (s.train, s.test)] for s in stages]
+        blocks = ADAPTED_BLOCKS[options.get("adapters_at", "first")]
+        (plan := scratch / "plan.json").write_text(json.dumps([strategy, blocks, lessons]))
+        command = [python, Path(__file__).with_name("peer_run.py"), plan]
+        return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+    def race(title: str, rival: list[float], *run: Any) -> Iterator[str]:
+        seconds, ours = timed(our_run, *run, scratch)
+        yield ratio(title, rival[0], seconds)
+        yield f"accuracy {rival[1]:.3f} and {ours['accuracy']['mean']:.3f}"
+
+    few, small = (data / "digits/train", fewer_digits(data)), DIGITS | {"kept_shots": 48}
+    accuracies = {name: theirs(name, few, small)[1] for name in ("slda", "si")}
+    for (place, blocks), name in product(ADAPTED_BLOCKS.items(), ("ewc", "lwf")):
+        options = small | {"adapters_at": place, "blocks": len(blocks)}
+        rival = theirs(name, few, options)
+        accuracies.setdefault(name, rival[1])
+        title = f"Avalanche's {name} / ours, adapters_at={place}"
+        yield from race(title, rival, few, "versatile", name, options)
+    yield f"Avalanche's accuracies: {accuracies}"
+
+    best, whole = max(accuracies, key=accuracies.get), (data / "digits/train", data / "digits/test")
+    rival = theirs(best, whole, DIGITS)
+    yield from race(f"Avalanche's {best} / keep", rival, whole, "versatile", "keep", DIGITS)
 
 
 def _environment(folder: Path) -> Path:

@@ -11,7 +11,7 @@ from statistics import fmean
 
 import torch
 from avalanche.benchmarks import benchmark_from_datasets
-from avalanche.benchmarks.utils import as_classification_dataset
+from avalanche.benchmarks.utils import as_taskaware_classification_dataset
 from avalanche.training import EWC, LwF, StreamingLDA, SynapticIntelligence
 from avalanche.training.plugins import EvaluationPlugin
 from PIL import Image
@@ -20,12 +20,13 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 from transformers import AutoModel
 
-SIZE, WIDTH, CLASSES, BATCH = 56, 384, 10, 24
+SIZE, WIDTH, CLASSES, BATCH, EPOCHS = 56, 384, 10, 24, 5
 
 
 class Files(Dataset):
     def __init__(self, rows: list[tuple[str, int]], augment: bool) -> None:
         self.paths, self.targets = map(list, zip(*rows, strict=True))
+        self.targets_task_labels = [0] * len(rows)
         crop = [transforms.RandomResizedCrop(SIZE, (0.6, 1))] if augment else []
         scaling = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
         self.transform = transforms.Compose(
@@ -35,8 +36,8 @@ class Files(Dataset):
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, row: int) -> tuple[torch.Tensor, int, int]:
-        return self.transform(Image.open(self.paths[row]).convert("RGB")), self.targets[row], 0
+    def __getitem__(self, row: int) -> tuple[torch.Tensor, int]:
+        return self.transform(Image.open(self.paths[row]).convert("RGB")), self.targets[row]
 
 
 class Adapted(nn.Module):
@@ -55,30 +56,27 @@ class Adapted(nn.Module):
 
 
 class Features(nn.Module):
-    def __init__(self, adapters: int) -> None:
+    def __init__(self, adapted: list[int]) -> None:
         super().__init__()
         self.network = AutoModel.from_pretrained("facebook/dinov2-small").requires_grad_(False)
-        for layer in self.network.encoder.layer[:adapters]:
+        for layer in (self.network.encoder.layer[number] for number in adapted):
             layer.attention = Adapted(layer.attention)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.network(pixels).pooler_output
 
 
-def build(name: str, epochs: int) -> tuple[object, object]:
-    """The strategy, and a function from pixels to logits."""
+def build(name: str, adapted: list[int]) -> object:
     shared = {"train_mb_size": BATCH, "evaluator": EvaluationPlugin()}
     if name == "slda":
-        features = Features(adapters=0)
-        lda = StreamingLDA(features, nn.CrossEntropyLoss(), WIDTH, CLASSES, **shared)
-        return lda, lda.forward
+        return StreamingLDA(Features([]), nn.CrossEntropyLoss(), WIDTH, CLASSES, **shared)
 
     def masked_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        taught = torch.tensor(list(strategy.experience.dataset.targets.uniques))
+        taught = torch.tensor([label for _, label in lessons[strategy.clock.train_exp_counter][0]])
         absent = ~torch.isin(torch.arange(CLASSES), taught)
         return nn.functional.cross_entropy(logits.masked_fill(absent, -1e9), labels)
 
-    model = nn.Sequential(Features(adapters=5), nn.Linear(WIDTH, CLASSES))
+    model = nn.Sequential(Features(adapted), nn.Linear(WIDTH, CLASSES))
     optimiser = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], 1e-3)
     kind, own = {
         "ewc": (EWC, {"ewc_lambda": 10, "mode": "online", "decay_factor": 1}),
@@ -86,22 +84,23 @@ def build(name: str, epochs: int) -> tuple[object, object]:
         "si": (SynapticIntelligence, {"si_lambda": 2500, "eps": 0.1}),
     }[name]
     strategy = kind(
-        model=model, optimizer=optimiser, criterion=masked_loss, train_epochs=epochs, **own | shared
+        model=model, optimizer=optimiser, criterion=masked_loss, train_epochs=EPOCHS, **own | shared
     )
-    return strategy, strategy.forward
+    return strategy
 
 
-plan, name = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
+name, adapted, lessons = json.loads(Path(sys.argv[1]).read_text())
 torch.manual_seed(0)
 started = time.perf_counter()
-strategy, forward = build(name, plan["epochs"])
-sets = [as_classification_dataset(Files(rows, name != "slda")) for rows, _ in plan["lessons"]]
+strategy = build(name, adapted)
+augment = name != "slda" and 0 in adapted
+sets = [as_taskaware_classification_dataset(Files(rows, augment)) for rows, _ in lessons]
 for experience in benchmark_from_datasets(train=sets).train_stream:
     strategy.train(experience)
 
 accuracies = []
 with torch.no_grad():
-    for _, rows in plan["lessons"]:
-        strategy.mbatch = next(iter(DataLoader(Files(rows, False), len(rows))))
-        accuracies.append(float((forward().argmax(1) == strategy.mb_y).float().mean()))
+    for _, rows in lessons:
+        strategy.mbatch = [*next(iter(DataLoader(Files(rows, False), len(rows)))), 0]
+        accuracies.append(float((strategy.forward().argmax(1) == strategy.mb_y).float().mean()))
 print(json.dumps([time.perf_counter() - started, fmean(accuracies)]))

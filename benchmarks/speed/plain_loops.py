@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from timing import ENCODER, ratio, timed
+from timing import ENCODER, ratio, thinned, timed
 from torch import Tensor
 
 from everlearn import benchmark
@@ -30,13 +30,12 @@ from everlearn.progress import silent
 from everlearn.store.records import ModelRecord
 from everlearn.tasks.score import spearman
 
-DIGITS = {"size": 56, "kept_shots": 100}
-# The last of the twelve pretrained blocks trains, with the small network after it.
-DIVES = {"size": 112, "frames": 4, "blocks": 3, "base": False, "kept_shots": 20}
+DIGITS = {"size": 56, "kept_shots": 50}
+DIVES = {"size": 112, "frames": 4, "base": False}
 
 
 def icon(data: Path, scratch: Path) -> Iterator[str]:
-    splits = data / "digits/train", data / "digits/test"
+    splits = data / "digits/train", fewer_digits(data)
     slow, theirs = timed(_plain_run, splits, "versatile", "icon", DIGITS, _icon_loss)
     for whole in (False, True):
         options = DIGITS | {"whole_matrix": whole}
@@ -46,11 +45,19 @@ def icon(data: Path, scratch: Path) -> Iterator[str]:
 
 
 def magr(data: Path, scratch: Path) -> Iterator[str]:
-    splits = data / "diving/train.csv", data / "diving/test.csv"
-    fast, ours = timed(our_run, splits, "grade", "magr", DIVES, scratch)
-    slow, theirs = timed(_plain_run, splits, "grade", "magr", DIVES, _magr_loss)
-    yield ratio("plain / magr", slow, fast)
-    yield f"Spearman {theirs:.3f} and {ours['rho_avg']['mean']:.3f}"
+    splits = [thinned(data / f"diving/{split}.csv", 4, scratch) for split in ("train", "test")]
+    # Two blocks are the small network; the third is the last of the twelve pretrained ones.
+    for blocks in (2, 3):
+        options = DIVES | {"blocks": blocks}
+        fast, ours = timed(our_run, splits, "grade", "magr", options, scratch)
+        slow, theirs = timed(_plain_run, splits, "grade", "magr", options, _magr_loss)
+        yield ratio(f"plain / magr, blocks={blocks}", slow, fast)
+        yield f"Spearman {theirs:.3f} and {ours['rho_avg']['mean']:.3f}"
+
+
+def fewer_digits(data: Path) -> list[dict[str, object]]:
+    files = sorted(data.glob("digits/test/*/*/*"))[::4]
+    return [{"path": f, "label": f.parent.name, "domain": f.parent.parent.name} for f in files]
 
 
 def our_run(splits: Any, scenario: str, method: str, options: dict, out: Path) -> dict[str, Any]:
@@ -121,8 +128,13 @@ def _plain_run(splits: Any, scenario: str, name: str, options: dict, loss: Calla
         wanted, fetch = task.encode(targets(stage.train)), partial(read, stage.train)
         lesson = Lesson(fetch, wanted, torch.ones(len(wanted)), number == 1, encoder, silent)
         with seeded(0, number):
+            if lesson.first:
+                encoder.fit_scale(lesson.all_inputs())
+            task.calibrated(lesson, model.method.head)  # so that both sides draw alike
             _plain_lesson(model.method, lesson, loss)
-        tested = [(predict(s.test), task.encode(targets(s.test))) for s in stages[:number]]
+        tested = [
+            (predict(s.test), task.encode(targets(s.test))) for s in stages[:number] if s.test
+        ]
     if data.task == "score":
         return spearman(*(torch.cat(side).numpy() for side in zip(*tested, strict=True)))
     return fmean(float((shares.argmax(1) == true).float().mean()) for shares, true in tested)
@@ -130,8 +142,6 @@ def _plain_run(splits: Any, scenario: str, name: str, options: dict, loss: Calla
 
 def _plain_lesson(method: Any, lesson: Lesson, loss: Callable) -> None:
     options = method.options
-    if lesson.first:
-        method.encoder.fit_scale(lesson.all_inputs())
     method.begin_lesson(lesson)
     groups = []
     for name, weight in method.named_parameters():

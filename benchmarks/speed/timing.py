@@ -1,10 +1,12 @@
 """Timing a call or a process."""
 
+import csv
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -32,6 +34,14 @@ def python(*arguments: object) -> tuple[float, float]:
 
 def everlearn(*arguments: object) -> tuple[float, float]:
     return python("-m", "everlearn", *arguments)
+
+
+def thinned(table: Path, step: int, folder: Path) -> Path:
+    """A copy with every `step`-th row, to keep the slow side of a ratio to minutes."""
+    with table.open() as source, (folder / table.name).open("w") as copy:
+        header, *rows = csv.reader(source)
+        csv.writer(copy).writerows([header, *([table.parent / p, *r] for p, *r in rows[::step])])
+    return folder / table.name
 
 
 def ratio(title: str, first: float, second: float, unit: str = "s") -> str:
