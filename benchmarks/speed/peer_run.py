@@ -11,7 +11,7 @@ from statistics import fmean
 
 import torch
 from avalanche.benchmarks import benchmark_from_datasets
-from avalanche.benchmarks.utils import as_taskaware_classification_dataset
+from avalanche.benchmarks.utils import DataAttribute, TaskAwareClassificationDataset
 from avalanche.training import EWC, LwF, StreamingLDA, SynapticIntelligence
 from avalanche.training.plugins import EvaluationPlugin
 from PIL import Image
@@ -26,7 +26,6 @@ SIZE, WIDTH, CLASSES, BATCH, EPOCHS = 56, 384, 10, 24, 5
 class Files(Dataset):
     def __init__(self, rows: list[tuple[str, int]], augment: bool) -> None:
         self.paths, self.targets = map(list, zip(*rows, strict=True))
-        self.targets_task_labels = [0] * len(rows)
         crop = [transforms.RandomResizedCrop(SIZE, (0.6, 1))] if augment else []
         scaling = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
         self.transform = transforms.Compose(
@@ -38,6 +37,11 @@ class Files(Dataset):
 
     def __getitem__(self, row: int) -> tuple[torch.Tensor, int]:
         return self.transform(Image.open(self.paths[row]).convert("RGB")), self.targets[row]
+
+    def for_avalanche(self) -> TaskAwareClassificationDataset:
+        tasks = DataAttribute([0] * len(self), "targets_task_labels", use_in_getitem=True)
+        attributes = [DataAttribute(self.targets, "targets"), tasks]
+        return TaskAwareClassificationDataset([self], data_attributes=attributes)
 
 
 class Adapted(nn.Module):
@@ -94,7 +98,7 @@ torch.manual_seed(0)
 started = time.perf_counter()
 strategy = build(name, adapted)
 augment = name != "slda" and 0 in adapted
-sets = [as_taskaware_classification_dataset(Files(rows, augment)) for rows, _ in lessons]
+sets = [Files(rows, augment).for_avalanche() for rows, _ in lessons]
 for experience in benchmark_from_datasets(train=sets).train_stream:
     strategy.train(experience)
 

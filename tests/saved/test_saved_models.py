@@ -1,0 +1,53 @@
+"""Models saved by earlier releases, from synthetic data. Add folders here; never change one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from synthetic import answers, close_to
+
+from everlearn import Learner
+from everlearn.store.manifest import FORMAT
+
+HERE = Path(__file__).parent
+CASES = sorted(str(path.parent.relative_to(HERE)) for path in HERE.glob("*/*/expected.json"))
+
+
+def opened(case, folder):
+    encoder = (HERE / case).with_name("tiny-vit") if case.endswith(("images", "videos")) else None
+    return Learner.load(folder, encoder=encoder)
+
+
+def assert_answers(learner, case, moment):
+    expected = json.loads((HERE / case / "expected.json").read_text())[moment]
+    assert answers(learner, HERE / case / "inputs.npz") == [close_to(row, 2e-3) for row in expected]
+
+
+def test_every_format_has_a_model_of_each_main_method():
+    wanted = {f"format-{n + 1}/{m}" for n in range(FORMAT) for m in ("keep", "magr", "icon")}
+    assert {Path(case).as_posix().rpartition("-")[0] for case in CASES} == wanted
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_answers_as_when_it_was_saved_and_can_go_back(case):
+    learner = opened(case, HERE / case / "model")
+    assert_answers(learner, case, "saved")
+    assert_answers(learner.undo(), case, "after_undo")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_goes_on_learning(case, tmp_path):
+    folder, lesson = tmp_path / "model", HERE / case / "next-lesson.npz"
+    learner = opened(case, shutil.copytree(HERE / case / "model", folder))
+    before = learner.evaluate(lesson)
+    learner.learn(lesson).save(folder)
+    learner = opened(case, folder)
+    after = learner.evaluate(lesson)
+    assert len(learner.info()["lessons"]) == 3
+    if "keep" in case:
+        assert_answers(learner, case, "after_next_lesson")
+    elif "rmse" in after:
+        assert after["rmse"] < before["rmse"]
+    else:
+        assert after["accuracy"] > before["accuracy"]
