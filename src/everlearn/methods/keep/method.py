@@ -20,7 +20,7 @@ _MOST_FEATURES = 8192
 _MOST_FEATURES_FOR_PRODUCTS = 64
 _ROWS_AT_ONCE = 1024
 # Real features have heavier tails than the Gaussians that the logits assume. Chosen on held-out
-# training rows of five small data sets.
+# training rows. Saved models' confidences depend on it.
 _CAUTION = 0.4
 
 
