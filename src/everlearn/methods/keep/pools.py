@@ -63,19 +63,21 @@ class Pool:
 
 
 def total(pools: Iterable[Pool]) -> Sums:
-    """With a row for every class up to the highest. It holds one pool's spread at a time."""
-    rest = iter(pools)
-    first = next(rest)
-    width = first.means.shape[1]
-    scatter, seen = torch.zeros(width, width, dtype=torch.float64), []
-    for pool in chain([first], rest):
+    """With a row for every class up to the highest. It holds one pool at a time."""
+    scatter, so_far = torch.zeros(0), []
+    for pool in pools:
+        counts, means, rows = _joined_means([*so_far, pool])
+        if not so_far:
+            scatter = means.new_zeros(means.shape[1], means.shape[1])
         if pool.spread.ndim == 1:
-            scatter += symmetric(pool.spread, width)
+            scatter += symmetric(pool.spread, len(scatter))
         else:
-            scatter.addmm_(pool.spread.T, pool.spread)
-        seen.append(replace(pool, spread=torch.zeros(0)))
-    counts, means, gaps = _joined_means(seen)
-    return Sums(counts, means, scatter.addmm_(gaps.T, gaps))
+            rows = torch.cat([rows, pool.spread])
+        scatter.addmm_(rows.T, rows)
+        # Even small leftovers of each pool would keep the allocator from reusing its memory.
+        classes = counts.nonzero()[:, 0]
+        so_far = [Pool(0, classes, counts[classes], means[classes], torch.zeros(0))]
+    return Sums(counts, means, scatter)
 
 
 def _joined_means(pools: Sequence[Pool]) -> tuple[Tensor, Tensor, Tensor]:
