@@ -21,6 +21,7 @@ from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.bench.scenarios import Stage, make_stages
 from everlearn.data.sample import Request
 from everlearn.devices import seeded
+from everlearn.encoders.vit import ClassToken
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.icon.method import Icon
 from everlearn.methods.magr.method import Magr
@@ -105,6 +106,7 @@ def _plain_run(splits: Any, scenario: str, name: str, options: dict, loss: Calla
     encoder, task = model.encoder, model.task
     encoder.split = 0
     encoder._arithmetic = lambda *_: "float32"
+    next(m for m in encoder.modules() if isinstance(m, ClassToken)).shortcut.remove()
     if data.kind == "video":
         together = encoder._run
         encoder._run = lambda videos, first, stop: torch.cat(

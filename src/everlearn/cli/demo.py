@@ -31,6 +31,6 @@ def demo(
             sections.append(compare(course, progress))
         show_table(sections[-1].table, indent="  ")
         show()
-    lead = "Plain fine-tuning forgets earlier lessons. The other methods do not, and keep no data."
+    lead = "Plain fine-tuning forgets earlier lessons. The others do far less, with no raw data."
     Page("Teaching in instalments", lead, sections).write(output)
     show(f"The same as plots: {output}\nNext, with data of your own: everlearn learn MODEL DATA")

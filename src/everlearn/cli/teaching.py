@@ -135,7 +135,7 @@ def merge(
 
 
 def _knowledge(info: dict[str, Any]) -> str:
-    return f"{summaries.knowledge(info)}, from {counted(len(info['lessons']), 'lesson')}"
+    return f"{summaries.knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
 
 
 def _show_lesson(info: dict[str, Any], seconds: float) -> None:

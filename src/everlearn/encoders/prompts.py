@@ -22,6 +22,7 @@ class Prompting:
                 "prompt methods need images and a vision transformer with depth=frozen."
             )
         self._encoder, self._ending = encoder, ending
+        ending.shortcut.remove()  # L2P reads its prompts' tokens
         self._attentions = [block.site for block in encoder.blocks]
         encoder.split = encoder.blocks[0].stage
 

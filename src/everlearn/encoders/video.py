@@ -37,7 +37,10 @@ def xclip(model: Any, pixels: Pixels) -> Backbone:
                 (Call(layer, attention_mask=None), layer.self_attn)
                 for layer in vision.encoder.layers
             ],
-            nn.Sequential(ClassToken(vision.post_layernorm), model.visual_projection),
+            nn.Sequential(
+                ClassToken(vision.post_layernorm, vision.encoder.layers[-1]),
+                model.visual_projection,
+            ),
             vision.config.hidden_size,
             pixels,
         )

@@ -11,12 +11,19 @@ VIT_TYPES = frozenset({"vit", "dinov2", "dinov2_with_registers", "clip", "clip_v
 
 
 class ClassToken(nn.Module):
-    def __init__(self, norm: nn.Module) -> None:
+    """Also spares the last layer's MLP the other tokens, until `shortcut` is removed."""
+
+    def __init__(self, norm: nn.Module, last_layer: Any) -> None:
         super().__init__()
         self.norm = norm
+        self.shortcut = last_layer.mlp.register_forward_pre_hook(_first_token)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.norm(tokens[:, 0])
+
+
+def _first_token(mlp: nn.Module, args: tuple[Tensor]) -> tuple[Tensor]:
+    return (args[0][:, :1],)
 
 
 class _TimmEmbedding(nn.Module):
@@ -40,7 +47,7 @@ def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
         return transformer(
             nn.Sequential(embed, model.pre_layrnorm),
             [(Call(layer, attention_mask=None), layer.self_attn) for layer in layers],
-            ClassToken(model.post_layernorm),
+            ClassToken(model.post_layernorm, layers[-1]),
             width,
             pixels,
         )
@@ -49,7 +56,7 @@ def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
     return transformer(
         Call(model.embeddings, **arguments),
         [(Call(layer), layer.attention) for layer in layers],
-        ClassToken(model.layernorm),
+        ClassToken(model.layernorm, layers[-1]),
         width,
         pixels,
     )
@@ -57,7 +64,7 @@ def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
 
 def timm_vit(model: Any, pixels: Pixels) -> Backbone:
     layers = [(block, block.attn) for block in model.blocks]
-    ending = ClassToken(nn.Sequential(model.norm, model.fc_norm))
+    ending = ClassToken(nn.Sequential(model.norm, model.fc_norm), model.blocks[-1])
     return transformer(_TimmEmbedding(model), layers, ending, model.num_features, pixels)
 
 

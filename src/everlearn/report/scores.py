@@ -68,10 +68,11 @@ def _by_range(true: NDArray[Any], errors: NDArray[Any]) -> dict[str, float]:
     edges = np.linspace(true.min(), true.max(), _RANGES + 1)
     bands = np.searchsorted(edges[1:-1], true, side="right")
     groups = [bands == band for band in np.unique(bands)]
-    return {
-        f"{true[rows].min():.4g} to {true[rows].max():.4g} ({rows.sum():,})": errors[rows].mean()
-        for rows in groups
-    }
+    return {f"{_extent(true[rows])} ({rows.sum():,})": errors[rows].mean() for rows in groups}
+
+
+def _extent(scores: NDArray[Any]) -> str:
+    return " to ".join(f"{end:.4g}" for end in sorted({scores.min(), scores.max()}))
 
 
 def _calibration(errors: NDArray[Any], margins: NDArray[Any]) -> Any:
