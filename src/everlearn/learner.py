@@ -93,7 +93,7 @@ class Learner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._model = self._current and self._restored(self._current)
+        self._model = self._restored(self._current) if self._current else None
 
     def learn(
         self,

@@ -123,18 +123,19 @@ def feature_map(
 ) -> None:
     """Coloured by score, or by class where the targets are text."""
     axes.set(xticks=[], yticks=[])
+    x, y = places.T
     if targets.dtype.kind == "f":
         scale: dict[str, Any] = {"cmap": "viridis", "vmin": targets.min(), "vmax": targets.max()}
-        dots = axes.scatter(*places[~remembered].T, c=targets[~remembered], s=18, **scale)
+        new, old = ~remembered, remembered
+        dots = axes.scatter(x[new], y[new], c=targets[new], s=18, **scale)
         axes.figure.colorbar(dots, label="score")
-        kept = places[remembered].T
-        stars = axes.scatter(*kept, c=targets[remembered], s=110, marker="*", ec="black", **scale)
+        stars = axes.scatter(x[old], y[old], c=targets[old], s=110, marker="*", ec="black", **scale)
         if remembered.any():
             _legend(axes, [dots, stars], ["test input", "remembered"])
         return
     classes = np.unique(targets).tolist()
     handles = [
-        axes.scatter(*places[targets == name].T, s=18, color=colour, marker=mark)
+        axes.scatter(x[targets == name], y[targets == name], s=18, color=colour, marker=mark)
         for name, colour, mark in zip(classes, cycle(_COLOURS), cycle(_MARKERS))
     ]
     if len(classes) <= _MOST_ANNOTATED:

@@ -64,7 +64,7 @@ class Pool:
 
 def total(pools: Iterable[Pool]) -> Sums:
     """With a row for every class up to the highest. It holds one pool at a time."""
-    scatter, so_far = torch.zeros(0), []
+    scatter, so_far = torch.zeros(0), list[Pool]()
     for pool in pools:
         counts, means, rows = _joined_means([*so_far, pool])
         if not so_far:
