@@ -54,7 +54,7 @@ def test_a_scoring_report_has_the_measured_figures_and_the_worst_mistake(tmp_pat
     assert f"<strong>{metrics['spearman']:.2f}</strong>" in text
     assert re.search(r"<td>250</td>.*<td>17</td></tr>", text.split("<tr>")[2])
     error = 250 - learner.predict(inputs)[17].score
-    assert {"250 to 250 (1)", f"{error:.3g}"} < set(plots_of(page)["Error by range of score"])
+    assert {"250 (1)", f"{error:.3g}"} < set(plots_of(page)["Error by range of score"])
     assert len(list((tmp_path / "plots").glob("*.svg"))) == len(plots_of(page)) == 3
 
 

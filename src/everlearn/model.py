@@ -149,6 +149,9 @@ class Model:
         self, task: Task, lessons: Sequence[LessonRecord], fits: Sequence[float | None]
     ) -> None:
         """Brings the record up to date with what the method has just learnt."""
+        # Laid out as it will be once loaded, or the last digits of its answers would differ.
+        for tensor in self.method.state().values():
+            tensor.data = tensor.data.contiguous()
         self.record = self.record.model_copy(
             update={
                 "targets": task.model_dump(mode="json"),

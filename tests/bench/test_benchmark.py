@@ -106,7 +106,7 @@ def test_an_interrupted_benchmark_resumes_without_repeating_a_run(grade, tmp_pat
     reports = []
     resumed = grade("magr,finetune", seeds=2, progress=lambda what, *_: reports.append(what))
     whole = grade("magr,finetune", seeds=2, out=tmp_path / "whole")
-    assert {report[:5] for report in reports if report.startswith("run")} == {"run 3", "run 4"}
+    assert {report[:7] for report in reports if report.startswith("run")} == {"run 1/2", "run 2/2"}
     for method, figures in whole["methods"].items():
         assert resumed["methods"][method]["rmse"] == figures["rmse"]
 
