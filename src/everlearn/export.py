@@ -63,7 +63,7 @@ def export(snapshot: Snapshot, module: nn.Module | None, path: Path) -> float:
     with seeded(0):
         traced, checked = _probes(model, count=2, steps=7), _probes(model, count=3, steps=12)
     try:
-        content = _serialised(graph, traced, _metadata(model))
+        content = _serialised(graph, traced, _metadata(model, snapshot.describe()))
         difference = _difference(content, graph, checked)
     except Exception as error:  # the tracer, the translator and the runtime each have their own
         raise EverlearnError(
@@ -95,7 +95,7 @@ def _probes(model: Model, count: int, steps: int) -> dict[str, Tensor]:
     return {"inputs": inputs.contiguous(), **difficulty}
 
 
-def _metadata(model: Model) -> dict[str, Any]:
+def _metadata(model: Model, info: dict[str, Any]) -> dict[str, Any]:
     record, reader = model.record, model.encoder.reader
     preprocessing: dict[str, Any] = {"width": record.input_width, "columns": record.columns}
     if isinstance(reader, PixelReader):
@@ -107,9 +107,8 @@ def _metadata(model: Model) -> dict[str, Any]:
             "frames": reader.frames,
             "layout": "uint8 RGB, channels last; the graph normalises",
         }
-    known = {key: record.targets.get(key) for key in ("classes", "score_range")}
-    facts = {"task": record.task, "method": record.method, "kind": record.kind}
-    return facts | {"preprocessing": preprocessing} | {k: v for k, v in known.items() if v}
+    wanted = ("task", "method", "kind", "classes", "score_range")
+    return {key: info[key] for key in wanted if key in info} | {"preprocessing": preprocessing}
 
 
 def _serialised(graph: _Graph, probes: dict[str, Tensor], metadata: dict[str, Any]) -> bytes:

@@ -69,6 +69,13 @@ class Batch:
         """Fetched on first use, so a step that needs no encoder pays for none."""
         return self.lesson.inputs(self.rows, augment=True)
 
+    def features_as_of(self, weights: Tensor, plain_features: Tensor) -> Tensor:
+        """From an earlier encoder, given its weights and its features of the whole lesson."""
+        encoder = self.lesson.encoder
+        if encoder.options.augment:  # it must see the same random view
+            return encoder.as_of(weights, self.inputs)
+        return plain_features[self.rows]
+
     @property
     def targets(self) -> Tensor:
         return self.lesson.targets[self.rows]

@@ -61,8 +61,8 @@ def to_rgb(image: Image.Image) -> Image.Image:
 def _as_bytes(grey: NDArray[Any]) -> NDArray[np.uint8]:
     """Scanners and microscopes save 10 or 12 bits in 16, which would show as black."""
     grey = np.nan_to_num(grey.astype(np.float32))
-    whites = (1, 255, 1023, 4095, 65535, grey.max())
-    white = next(white for white in whites if grey.max() <= white)
+    peak = grey.max()
+    white = next(white for white in (1, 255, 1023, 4095, 65535, peak) if peak <= white)
     return (grey.clip(0) * (255 / white)).round().astype(np.uint8)
 
 

@@ -155,7 +155,8 @@ def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, 
             'end its name with "_id"',
             *(origin, '", "'.join(suspects[:12])),
         )
-    if unused := [name for name in top if name and name not in {*found, *_NEVER_FEATURES}]:
+    understood = {*found, *_NEVER_FEATURES}
+    if unused := [name for name in top if name and name not in understood]:
         logger.warning("%s: names or text, so not features: %s", origin, ", ".join(unused[:12]))
     return found
 

@@ -15,7 +15,7 @@ from everlearn.report import plots
 from everlearn.report.page import Page, Plot, Section
 from everlearn.report.runs import Runs
 
-_MOST_PANELS, _MOST_POINTS, _FEWEST_MAPPED = 6, 400, 8
+_MOST_PANELS, _FEWEST_MAPPED = 6, 8
 _HEADLINES = {"score": ("rho_avg", "Spearman correlation"), "label": ("accuracy", "accuracy")}
 _GLOSSARIES = {
     "score": "rho_avg is the final model's agreement with the true ranking: 1 is perfect, 0 is "
@@ -136,7 +136,7 @@ def _heat_map(name: str, matrix: NDArray[Any], measure: str, task: str) -> Plot:
 
 
 def _correlation(name: str, pairs: list[tuple[float, float]]) -> Plot:
-    true, predicted = np.array(sorted(pairs)[:: -(-len(pairs) // _MOST_POINTS)]).T
+    true, predicted = np.array(sorted(pairs)[:: -(-len(pairs) // plots.MOST_POINTS)]).T
     return Plot(f"Scores of {name}", "", plots.agreement(true, predicted, None))
 
 

@@ -23,7 +23,7 @@ Series = Mapping[str, tuple[Sequence[Any], Sequence[float]]]
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 _MARKERS = "os^DvPX*h<>"
-MOST_SERIES = len(_COLOURS)
+MOST_SERIES, MOST_POINTS = len(_COLOURS), 400
 _MOST_ANNOTATED, _LONGEST_NAME = 12, 34
 _STYLE: Any = {
     "font.size": 11,

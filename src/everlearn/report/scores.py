@@ -11,7 +11,7 @@ from everlearn.errors import counted
 from everlearn.report import plots
 from everlearn.report.page import Fact, Plot, Section
 
-_MOST_POINTS, _RANGES = 400, 5
+_RANGES = 5
 
 
 def sections(samples: Sequence[Any], predictions: Sequence[Any], metrics: Any) -> list[Section]:
@@ -27,7 +27,7 @@ def sections(samples: Sequence[Any], predictions: Sequence[Any], metrics: Any) -
         Fact(f"{metrics['coverage']:.0%}", "of true scores lay in the interval; 90% should"),
         Fact(f"{sum(p.unfamiliar for p in predictions):,}", "inputs were unlike anything taught"),
     ]
-    shown = np.argsort(true)[:: -(-len(true) // _MOST_POINTS)]
+    shown = np.argsort(true)[:: -(-len(true) // plots.MOST_POINTS)]
     some = "" if len(shown) == len(true) else f" It shows {len(shown)}, evenly spaced by score."
     drawn = [
         Plot(

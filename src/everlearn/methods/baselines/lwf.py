@@ -16,9 +16,7 @@ class Lwf(Method[LwfScore | LwfLabel, Head]):
     def begin_lesson(self, lesson: Lesson) -> None:
         # In a tuple, so that torch does not take the old head for a part of this model.
         self._teacher = self.encoder.vector().detach(), deepcopy(self.head)
-        # With no random crops, the teacher sees the same inputs in every epoch.
-        is_fixed = not lesson.first and not self.encoder.options.augment
-        self._old_features = lesson.features() if is_fixed else None
+        self._old_features = torch.zeros(0) if lesson.first else lesson.features()
         super().begin_lesson(lesson)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -28,10 +26,7 @@ class Lwf(Method[LwfScore | LwfLabel, Head]):
             return loss
         old_weights, old_head = self._teacher
         with torch.no_grad():
-            if self._old_features is None:
-                teacher = old_head.logits(self.encoder.as_of(old_weights, batch.inputs))
-            else:
-                teacher = old_head.logits(self._old_features[batch.rows])
+            teacher = old_head.logits(batch.features_as_of(old_weights, self._old_features))
         student = self.head.logits(features)[:, : teacher.shape[1]]
         if isinstance(self.options, LwfLabel):
             heat = self.options.temperature

@@ -64,10 +64,7 @@ class Magr(Method[MagrOptions, Regressor]):
     def _projector_loss(self, features: Tensor, batch: Batch) -> Tensor:
         if not isinstance(self.projector, Projector):
             return features.new_zeros(())
-        if self.encoder.options.augment:  # the earlier encoder must see the same random view
-            previous = self.encoder.as_of(self._previous_weights, batch.inputs)
-        else:
-            previous = self._previous_features[batch.rows]
+        previous = batch.features_as_of(self._previous_weights, self._previous_features)
         wanted = features if self.options.projector_moves_encoder else features.detach()
         squares = (self.projector(previous) - wanted).square()
         return squares.sum(1).mean() if self.options.projector_sum else squares.mean()
