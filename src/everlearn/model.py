@@ -27,6 +27,7 @@ from everlearn.parallel import Workers
 from everlearn.predictions import Prediction
 from everlearn.progress import Progress
 from everlearn.shards import encoded_by
+from everlearn.store.migrations import FORMAT, migrate_tensors
 from everlearn.store.records import LessonRecord, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
 from everlearn.tasks.label import LabelTask
@@ -78,11 +79,11 @@ class Model:
                     f'encoder "{saved.encoder}" differs in its {what} from the one that this '
                     "model was taught with. Pass a copy of the original as --encoder."
                 )
-        tensors = safetensors.torch.load(snapshot.tensors)
+        tensors = migrate_tensors(safetensors.torch.load(snapshot.tensors), saved.tensor_format)
         if tensors.keys() != self.method.state().keys():
             raise EverlearnError("the model's manifest was altered: it does not fit its weights.")
         self.method.restore(tensors)
-        self.record = saved
+        self.record = saved.model_copy(update={"tensor_format": FORMAT})
 
     def learn(
         self,

@@ -8,14 +8,14 @@ import pytest
 from synthetic import answers, close_to
 
 from everlearn import Learner
-from everlearn.store.manifest import FORMAT
+from everlearn.store.migrations import FORMAT
 
 HERE = Path(__file__).parent
 CASES = sorted(str(path.parent.relative_to(HERE)) for path in HERE.glob("*/*/expected.json"))
 
 
 def opened(case, folder):
-    encoder = (HERE / case).with_name("tiny-vit") if case.endswith(("images", "videos")) else None
+    encoder = HERE / "format-1/tiny-vit" if case.endswith(("images", "videos")) else None
     return Learner.load(folder, encoder=encoder)
 
 

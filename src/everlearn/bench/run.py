@@ -118,7 +118,7 @@ def run(
 def _bytes_for_learning(model: Model) -> int:
     """Without what every model keeps only to qualify its answers."""
     state = model.method.state().items()
-    return sum(t.nbytes for name, t in state if not name.startswith(("summary.", "familiarity.")))
+    return sum(t.nbytes for name, t in state if not name.startswith(("summary.", "novelty.")))
 
 
 def _examples(samples: Sequence[Sample], prepared: Prepared, noise: float, seed: int) -> Examples:

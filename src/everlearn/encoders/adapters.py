@@ -7,10 +7,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everlearn.encoders.backbone import Block
+from everlearn.store.tensors import Stored, stored
 
 
-class Adapter(nn.Module):
+class Adapter(Stored):
     """Adds s * up(gelu(down(u))) to a block's output. It starts as no change at all."""
+
+    down: nn.Linear = stored("down")
+    up: nn.Linear = stored("up")
+    scale: nn.Parameter = stored("scale")
 
     def __init__(self, block: Block, bottleneck: int) -> None:
         super().__init__()

@@ -16,13 +16,17 @@ from everlearn.encoders.options import EncoderOptions
 from everlearn.encoders.precision import Arithmetic, choose_arithmetic, computing_in
 from everlearn.encoders.readers import PixelReader, Reader
 from everlearn.encoders.sharing import SummedGradient, divided
+from everlearn.store.tensors import Stored, stored
 
 
-class Encoder(nn.Module):
+class Encoder(Stored):
     """`stem` is the frozen part, whose output can be cached; `forward` runs the rest.
 
     It is always in evaluation mode: no dropout, and batch statistics as pretrained.
     """
+
+    neck: nn.ModuleList = stored("neck")
+    adapters: nn.ModuleList = stored("adapters")
 
     def __init__(
         self,

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from everlearn.store.tensors import Stored, buffer, stored
+
 # Values within about this many deviations pass unchanged; beyond, they grow logarithmically.
 _LINEAR_RANGE = 3.0
 
@@ -23,19 +25,18 @@ class PoolOverTime(nn.Module):
         return torch.cat([mean, spread, (centred * clock).mean(1)], dim=1)
 
 
-class Standardise(nn.Module):
+class Standardise(Stored):
     """Removes the input's units, as measured on the first lesson.
 
     Later lessons may lie far outside the first, so large values are compressed.
     """
 
-    centre: Tensor
-    scale: Tensor
+    centre: Tensor = buffer("centre")
+    scale: Tensor = buffer("scale")
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
+        self.centre, self.scale = torch.zeros(width), torch.ones(width)
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         count, mean, squares = 0, torch.zeros(1).double(), torch.zeros(1).double()
@@ -57,7 +58,9 @@ class Standardise(nn.Module):
         return _LINEAR_RANGE * torch.asinh((values - self.centre) / self.scale / _LINEAR_RANGE)
 
 
-class Residual(nn.Module):
+class Residual(Stored):
+    change: nn.Sequential = stored("change")
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.change = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))

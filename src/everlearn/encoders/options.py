@@ -15,6 +15,8 @@ class EncoderOptions(Options):
     descriptors: bool = False
     """Describe each input from several depths and places, with nothing fitted or
     random. Needs depth=frozen. Default: only for keep."""
+    descriptor_version: int = Field(1, ge=1, le=1)
+    """Which edition of the descriptors. A model keeps its own, and merges only with its like."""
     adapt: bool = False
     """Average an image's descriptors over eight views, some turned, zoomed or in negative. For
     images unlike photographs, at 4.5 times the cost. Needs descriptors."""

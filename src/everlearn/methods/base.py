@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.familiarity import Familiarity
 from everlearn.methods.options import LabelTraining, ScoreTraining, Training
 from everlearn.methods.summary import Summary
+from everlearn.store.tensors import Stored, key_of, stored
 from everlearn.tasks.base import Head
 from everlearn.tasks.classifier import Classifier
 from everlearn.tasks.regressor import Regressor
@@ -20,8 +21,11 @@ OptionsT = TypeVar("OptionsT", bound=Training)
 HeadT = TypeVar("HeadT", bound=Head)
 
 
-class BaseMethod(nn.Module):
+class BaseMethod(Stored):
     """Whatever must outlast a lesson is a parameter or a buffer, and may grow."""
+
+    encoder: Encoder = stored("encoder")
+    familiarity: Familiarity = stored("novelty")
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -54,7 +58,7 @@ class BaseMethod(nn.Module):
     def state(self) -> dict[str, Tensor]:
         """Everything but the pretrained weights that stay frozen, as live tensors."""
         own = {
-            name: tensor
+            key_of(self, name): tensor
             for name, tensor in self.state_dict(keep_vars=True).items()
             if not name.startswith("encoder.backbone.")
         }
@@ -77,7 +81,8 @@ class BaseMethod(nn.Module):
 class Method(BaseMethod, Generic[OptionsT, HeadT]):
     """Learns by gradients. `begin_lesson` sets afresh the attributes that are not saved."""
 
-    head: HeadT
+    head: HeadT = stored("head")
+    summary: Summary = stored("summary")
 
     def __init__(self, encoder: Encoder, options: OptionsT) -> None:
         super().__init__(encoder)

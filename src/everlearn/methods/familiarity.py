@@ -2,9 +2,10 @@
 
 import torch
 from scipy.special import chdtri
-from torch import Tensor, nn
+from torch import Tensor
 
 from everlearn.methods.sums import Sums
+from everlearn.store.tensors import Stored, buffer
 
 _MOST_COLUMNS = 512
 # Added to each standardised variance, or a direction that never varied would count without bound.
@@ -14,17 +15,12 @@ _FALSE_ALARMS = 0.001
 _LEAST_MARGIN = 2.5
 
 
-class Familiarity(nn.Module):
-    columns: Tensor
-    origin: Tensor
-    whitening: Tensor
+class Familiarity(Stored):
+    columns: Tensor = buffer("columns", 0)
+    origin: Tensor = buffer("origin", 0)
+    whitening: Tensor = buffer("whitening", 0)
     """Scaled so that the limit lies at a distance of one."""
-    centres: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("columns", "origin", "whitening", "centres"):
-            self.register_buffer(name, torch.zeros(0))
+    centres: Tensor = buffer("centres", 0)
 
     def fit(self, sums: Sums, width: int) -> None:
         """The features are the first `width` columns of the sums."""

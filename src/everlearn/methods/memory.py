@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from everlearn.lesson import Lesson
+from everlearn.store.tensors import Stored, buffer
 
 
 class Replayed(NamedTuple):
@@ -15,18 +16,13 @@ class Replayed(NamedTuple):
     difficulty: Tensor
 
 
-class Memory(nn.Module):
+class Memory(Stored):
     """Its items are features or prepared inputs, as the method chooses."""
 
-    items: Tensor
-    targets: Tensor
-    difficulty: Tensor
-    lesson_numbers: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("items", "targets", "difficulty", "lesson_numbers"):
-            self.register_buffer(name, torch.zeros(0))
+    items: Tensor = buffer("items", 0)
+    targets: Tensor = buffer("targets", 0)
+    difficulty: Tensor = buffer("difficulty", 0)
+    lesson_numbers: Tensor = buffer("lesson_numbers", 0)
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -7,32 +7,26 @@ confidences and to estimate how well each lesson is still fitted.
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from everlearn.lesson import Lesson
 from everlearn.methods.sums import Sums
+from everlearn.store.tensors import Stored, buffer
 
 _FEWEST_SAMPLES = 3  # fewer could be read straight off their mean and scatter
 _DRAWS = 2048
 _TEMPERATURES = torch.logspace(-1, 1.5, 26)
 
 
-class Summary(nn.Module):
+class Summary(Stored):
     """A *cell* is one class of one lesson. Scores have one class, and are the last column."""
 
-    cells: Tensor
+    cells: Tensor = buffer("cells", 0, 2, dtype=torch.long)
     """Each one's lesson and class."""
-    packed: Tensor
-    lessons: Tensor
-    temperature: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("cells", torch.zeros(0, 2, dtype=torch.long))
-        self.register_buffer("packed", torch.zeros(0, dtype=torch.float64))
-        self.register_buffer("lessons", torch.zeros((), dtype=torch.long))
-        self.register_buffer("temperature", torch.ones(()))
+    packed: Tensor = buffer("packed", 0, dtype=torch.float64)
+    lessons: Tensor = buffer("lessons", dtype=torch.long)
+    temperature: Tensor = buffer("temperature", fill=1)
 
     def add(self, lesson: Lesson, before: Tensor | None, after: Tensor) -> Sums | None:
         """From the lesson's features before and after training. Returns the sums of all cells."""

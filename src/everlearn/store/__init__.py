@@ -1,1 +1,1 @@
-"""The model folder. Nothing here imports torch."""
+"""The model folder. Only `tensors` imports torch."""

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.store.migrations import FORMAT, migrate_record
 from everlearn.store.records import ModelRecord, Snapshot, revision
 
-FORMAT = 1
 MANIFEST = "manifest.json"
 SPARE = "manifest.spare.json"
 """A copy, as the tensors are useless without the classes and options that the manifest holds."""
@@ -61,7 +61,9 @@ def read_manifest(folder: Path) -> Manifest:
             )
         if content.pop("sha256") != _seal(content):
             raise ValueError
-        return Manifest.model_validate(content)
+        for state in filter(None, (content["current"], content["previous"])):
+            state["model"] = migrate_record(state["model"], content["format"])
+        return Manifest.model_validate(content | {"format": FORMAT})
     except EverlearnError:
         raise
     except OSError as error:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from everlearn.options import Kind, TaskName
+from everlearn.store.migrations import FORMAT
 
 
 class LessonRecord(BaseModel):
@@ -52,6 +53,8 @@ class ModelRecord(BaseModel):
     stores: str = "nothing"
     remembered: dict[str, int] = Field(default_factory=dict)
     lessons: tuple[LessonRecord, ...] = ()
+    tensor_format: int = Field(FORMAT, ge=1, le=FORMAT)
+    """The format whose keys the tensors have. It lags behind until the model next changes."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Snapshot:
 
     def describe(self) -> dict[str, Any]:
         record = self.record
-        described = record.model_dump(mode="json", exclude={"targets", "lessons"})
+        described = record.model_dump(mode="json", exclude={"targets", "lessons", "tensor_format"})
         known = {key: record.targets.get(key) for key in ("classes", "score_range")}
         return described | {
             **{key: value for key, value in known.items() if value is not None},

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
-from torch import Tensor, nn
+from torch import Tensor
 
 from everlearn.data.sample import Sample, Target
 from everlearn.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
+from everlearn.store.tensors import Stored
 
 
-class Head(nn.Module, ABC):
+class Head(Stored, ABC):
     """Maps features to scores, or to class probabilities."""
 
     @abstractmethod

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everlearn.lesson import Batch, Lesson
+from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Head
 
 _RANDOM_DEVIATION = 0.02
@@ -17,12 +18,13 @@ COSINE_SCALE = 16.0
 class Classifier(Head):
     """One node, a row and a bias, per class. Classes are numbered in order of arrival."""
 
-    reference_norm: Tensor
+    weight: nn.Parameter = stored("weight")
+    bias: nn.Parameter = stored("bias")
+    reference_norm: Tensor = buffer("reference_norm", fill=1)
 
     def __init__(self, width: int, node_start: Literal["mean", "random"], mask: bool) -> None:
         super().__init__()
         self.weight, self.bias = nn.Parameter(torch.zeros(0, width)), nn.Parameter(torch.zeros(0))
-        self.register_buffer("reference_norm", torch.ones(()))
         self.node_start, self.mask = node_start, mask
 
     @property

@@ -4,23 +4,19 @@ import torch
 from torch import Tensor, nn
 
 from everlearn.lesson import Batch, Lesson
+from everlearn.store.tensors import Stored, buffer, stored
 from everlearn.tasks.base import Head
 
 # The paper starts with noise of one point on scores that spread over about fifteen.
 _STANDARD_LOG_VARIANCE = -5.4
 
 
-class Moments(nn.Module):
+class Moments(Stored):
     """The mean and spread of every value seen so far."""
 
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("count", "mean", "variance"):
-            self.register_buffer(name, torch.zeros(()))
+    count: Tensor = buffer("count")
+    mean: Tensor = buffer("mean")
+    variance: Tensor = buffer("variance")
 
     def add(self, values: Tensor) -> None:
         variance, mean = torch.var_mean(values, correction=0)
@@ -43,6 +39,12 @@ class Regressor(Head):
     Inside, it works in standard deviations of all scores taught so far, so that learning rates
     and loss weights mean the same on any scale.
     """
+
+    hidden: nn.Sequential = stored("hidden")
+    mean: nn.Linear = stored("mean")
+    log_variance: nn.Linear = stored("log_variance")
+    scores: Moments = stored("scores")
+    outputs: Moments = stored("outputs")
 
     def __init__(self, width: int, standardise: bool) -> None:
         super().__init__()

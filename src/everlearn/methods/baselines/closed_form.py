@@ -22,4 +22,6 @@ class ClosedForm(BaseOnly[OptionsT]):
 def add_by_class(sums: Tensor, values: Tensor, classes: Tensor) -> Tensor:
     """A row per class, with more rows made as classes arrive."""
     room = max(int(classes.max()) + 1 - len(sums), 0)
-    return functional.pad(sums, (0, 0, 0, room)).index_add(0, classes, values)
+    return functional.pad(sums, (0, values.shape[1] - sums.shape[1], 0, room)).index_add(
+        0, classes, values
+    )

@@ -8,18 +8,20 @@ from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Lesson
 from everlearn.methods.baselines.options import CodaPromptOptions
 from everlearn.methods.baselines.prompted import Prompted
+from everlearn.store.tensors import Stored, buffer, stored
 
 _PROMPTED_BLOCKS = 5
 
 
-class Components(nn.Module):
+class Components(Stored):
     """(blocks, components, size): those of earlier lessons frozen, the current lesson's open."""
 
-    frozen: Tensor
+    frozen: Tensor = buffer("frozen")
+    open: nn.Parameter = stored("open")
 
     def __init__(self, blocks: int, size: int) -> None:
         super().__init__()
-        self.register_buffer("frozen", torch.zeros(blocks, 0, size))
+        self.frozen = torch.zeros(blocks, 0, size)
         self.open = nn.Parameter(torch.zeros(blocks, 0, size))
 
     def forward(self) -> Tensor:
@@ -42,6 +44,10 @@ class Components(nn.Module):
 
 
 class CodaPrompt(Prompted[CodaPromptOptions]):
+    prompts: Components = stored("prompts")
+    keys: Components = stored("keys")
+    weightings: Components = stored("weightings")
+
     def __init__(self, encoder: Encoder, options: CodaPromptOptions) -> None:
         super().__init__(encoder, options)
         blocks, width = min(_PROMPTED_BLOCKS, self.prompting.block_count), encoder.width

@@ -4,23 +4,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import DerppLabel, DerppScore
 from everlearn.methods.baselines.replay import Replay
 from everlearn.methods.memory import appended
+from everlearn.store.tensors import buffer
 from everlearn.tasks.base import Head
 
 
 class Derpp(Replay[DerppScore | DerppLabel, Head]):
-    outputs: Tensor
-    output_counts: Tensor
+    outputs: Tensor = buffer("outputs", 0, 0)
+    output_counts: Tensor = buffer("output_counts", 0)
     """How many classes there were when each row was stored. Later columns are padding."""
-
-    def __init__(self, encoder: Encoder, options: DerppScore | DerppLabel) -> None:
-        super().__init__(encoder, options)
-        self.register_buffer("outputs", torch.zeros(0, 0))
-        self.register_buffer("output_counts", torch.zeros(0))
 
     def loss(self, batch: Batch) -> Tensor:
         loss, options = super().loss(batch), self.options

@@ -1,20 +1,24 @@
 """DualPrompt (Wang et al., 2022): a general prefix in early blocks, a lesson's expert in later."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Lesson
 from everlearn.methods.baselines.options import DualPromptOptions
 from everlearn.methods.baselines.prompted import Prompted, cosines, uniform
 from everlearn.methods.memory import appended
+from everlearn.store.tensors import buffer, stored
 
 _GENERAL_BLOCKS, _EXPERT_BLOCKS = 2, 3
 
 
 class DualPrompt(Prompted[DualPromptOptions]):
-    experts: Tensor
-    keys: Tensor
+    general: nn.Parameter = stored("general")
+    expert: nn.Parameter = stored("expert")
+    key: nn.Parameter = stored("key")
+    experts: Tensor = buffer("experts", 0)
+    keys: Tensor = buffer("keys", 0)
 
     def __init__(self, encoder: Encoder, options: DualPromptOptions) -> None:
         super().__init__(encoder, options)
@@ -22,8 +26,6 @@ class DualPrompt(Prompted[DualPromptOptions]):
         # These two carry on from lesson to lesson, and a copy is filed after each.
         self.expert = uniform(_EXPERT_BLOCKS, 2 * options.prompt_length, encoder.width)
         self.key = uniform(1, encoder.width)
-        self.register_buffer("experts", torch.zeros(0))
-        self.register_buffer("keys", torch.zeros(0))
 
     @torch.no_grad()
     def begin_lesson(self, lesson: Lesson) -> None:

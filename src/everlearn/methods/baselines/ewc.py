@@ -7,10 +7,13 @@ from everlearn.lesson import Batch, Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.baselines.importance import Importance
 from everlearn.methods.baselines.options import EwcLabel, EwcScore
+from everlearn.store.tensors import stored
 from everlearn.tasks.base import Head
 
 
 class Ewc(Method[EwcScore | EwcLabel, Head]):
+    fisher: Importance = stored("fisher")
+
     def __init__(self, encoder: Encoder, options: EwcScore | EwcLabel) -> None:
         super().__init__(encoder, options)
         self.fisher = Importance(self.trained_weights())

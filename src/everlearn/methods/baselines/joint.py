@@ -11,16 +11,17 @@ from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.memory import Memory
 from everlearn.methods.options import Training
+from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Head
 
 
 class Joint(Method[Training, Head]):
-    untrained: Tensor
+    memory: Memory = stored("memory")
+    untrained: Tensor = buffer("untrained")
 
     def __init__(self, encoder: Encoder, options: Training) -> None:
         super().__init__(encoder, options)
-        self.memory = Memory()
-        self.register_buffer("untrained", encoder.vector().detach())
+        self.memory, self.untrained = Memory(), encoder.vector().detach()
 
     def begin_lesson(self, lesson: Lesson) -> None:
         rows, memory = torch.arange(len(lesson)), self.memory

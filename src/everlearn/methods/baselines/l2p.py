@@ -5,9 +5,13 @@ from torch import Tensor
 from everlearn.encoders.encoder import Encoder
 from everlearn.methods.baselines.options import L2pOptions
 from everlearn.methods.baselines.prompted import Prompted, cosines, uniform
+from everlearn.store.tensors import stored
 
 
 class L2p(Prompted[L2pOptions]):
+    prompts: Tensor = stored("prompts")
+    keys: Tensor = stored("keys")
+
     def __init__(self, encoder: Encoder, options: L2pOptions) -> None:
         super().__init__(encoder, options)
         self.prompts = uniform(options.pool_size, options.prompt_length, encoder.width)

@@ -3,22 +3,18 @@
 import torch
 from torch import Tensor
 
-from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.baselines.options import LaeOptions
+from everlearn.store.tensors import buffer
 from everlearn.tasks.classifier import Classifier
 
 
 class Lae(Method[LaeOptions, Classifier]):
     """The "adapters" are whichever of the encoder's weights train."""
 
-    average: Tensor
+    average: Tensor = buffer("average", 0)
     """Of the adapters; empty until the second lesson."""
-
-    def __init__(self, encoder: Encoder, options: LaeOptions) -> None:
-        super().__init__(encoder, options)
-        self.register_buffer("average", torch.zeros(0))
 
     def begin_lesson(self, lesson: Lesson) -> None:
         super().begin_lesson(lesson)

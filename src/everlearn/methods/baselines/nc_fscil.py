@@ -8,6 +8,7 @@ from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import NcFscilOptions
 from everlearn.methods.baselines.replay import Replay
+from everlearn.store.tensors import stored
 from everlearn.tasks.regressor import Moments, Regressor
 
 
@@ -18,6 +19,8 @@ def simplex(count: int) -> Tensor:
 
 class NcFscil(Replay[NcFscilOptions, Regressor]):
     stores_features = True
+    embedding: nn.Linear = stored("embedding")
+    scores: Moments = stored("scores")
 
     def __init__(self, encoder: Encoder, options: NcFscilOptions) -> None:
         super().__init__(encoder, options)

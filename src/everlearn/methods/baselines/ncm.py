@@ -4,19 +4,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Lesson
 from everlearn.methods.baselines.closed_form import ClosedForm, add_by_class
 from everlearn.methods.options import LabelTraining
+from everlearn.store.tensors import buffer
 from everlearn.tasks.classifier import COSINE_SCALE
 
 
 class Ncm(ClosedForm[LabelTraining]):
-    sums: Tensor
-
-    def __init__(self, encoder: Encoder, options: LabelTraining) -> None:
-        super().__init__(encoder, options)
-        self.register_buffer("sums", torch.zeros(0, encoder.width, dtype=torch.float64))
+    sums: Tensor = buffer("sums", 0, 0, dtype=torch.float64)
 
     def end_lesson(self, lesson: Lesson) -> None:
         self.sums = add_by_class(self.sums, *lesson.rows_and_classes(lesson.features()))

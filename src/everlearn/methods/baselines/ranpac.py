@@ -8,6 +8,7 @@ from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Lesson
 from everlearn.methods.baselines.closed_form import ClosedForm, add_by_class
 from everlearn.methods.baselines.options import RanpacOptions
+from everlearn.store.tensors import buffer
 
 _ROWS_AT_ONCE = 1024
 # Ridge outputs lie near 0 and 1; this turns them into usable confidences.
@@ -15,18 +16,15 @@ _OUTPUT_SCALE = 8.0
 
 
 class Ranpac(ClosedForm[RanpacOptions]):
-    projection: Tensor
-    gram: Tensor
-    sums: Tensor
-    solution: Tensor
+    projection: Tensor = buffer("projection")
+    gram: Tensor = buffer("gram")
+    sums: Tensor = buffer("sums", 0, 0, dtype=torch.float64)
+    solution: Tensor = buffer("solution", 0, dtype=torch.float64)
 
     def __init__(self, encoder: Encoder, options: RanpacOptions) -> None:
         super().__init__(encoder, options)
-        count = options.projections
-        self.register_buffer("projection", torch.randn(encoder.width, count))
-        self.register_buffer("gram", torch.zeros(count, count, dtype=torch.float64))
-        self.register_buffer("sums", torch.zeros(0, count, dtype=torch.float64))
-        self.register_buffer("solution", torch.zeros(count, 0, dtype=torch.float64))
+        self.projection = torch.randn(encoder.width, options.projections)
+        self.gram = torch.zeros(options.projections, options.projections, dtype=torch.float64)
 
     def end_lesson(self, lesson: Lesson) -> None:
         features, targets = lesson.features(), lesson.targets.cpu()

@@ -10,6 +10,7 @@ from everlearn.lesson import Lesson
 from everlearn.methods.base import HeadT, Method
 from everlearn.methods.baselines import options
 from everlearn.methods.memory import Memory, Replayed
+from everlearn.store.tensors import stored
 
 ReplayT = TypeVar(
     "ReplayT",
@@ -27,6 +28,7 @@ class Replay(Method[ReplayT, HeadT]):
     """Stores a few random samples of each lesson."""
 
     stores_features = False
+    memory: Memory = stored("memory")
 
     def __init__(self, encoder: Encoder, options: ReplayT) -> None:
         super().__init__(encoder, options)

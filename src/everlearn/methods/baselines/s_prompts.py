@@ -10,23 +10,22 @@ from everlearn.methods.baselines.options import SPromptsOptions
 from everlearn.methods.baselines.prompted import Prompted, uniform
 from everlearn.methods.clustering import k_means
 from everlearn.methods.memory import appended
+from everlearn.store.tensors import buffer, stored
 
 
 class SPrompts(Prompted[SPromptsOptions]):
-    prompts: Tensor
-    centroids: Tensor
-    centroid_lessons: Tensor
-    nodes: Tensor
+    prompt: Tensor = stored("prompt")
+    prompts: Tensor = buffer("prompts", 0)
+    centroids: Tensor = buffer("centroids", 0)
+    centroid_lessons: Tensor = buffer("centroid_lessons", 0)
+    nodes: Tensor = buffer("nodes", 0)
     """The rows of every lesson's head, each with its bias last."""
-    node_lessons: Tensor
-    node_classes: Tensor
+    node_lessons: Tensor = buffer("node_lessons", 0)
+    node_classes: Tensor = buffer("node_classes", 0)
 
     def __init__(self, encoder: Encoder, options: SPromptsOptions) -> None:
         super().__init__(encoder, options)
         self.prompt = uniform(options.prompt_length, encoder.width)
-        lists = "prompts centroids centroid_lessons nodes node_lessons node_classes"
-        for name in lists.split():
-            self.register_buffer(name, torch.zeros(0))
 
     def begin_lesson(self, lesson: Lesson) -> None:
         nn.init.uniform_(self.prompt, -1, 1)

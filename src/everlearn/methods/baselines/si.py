@@ -7,10 +7,13 @@ from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.baselines.importance import Importance
 from everlearn.methods.baselines.options import SiLabel, SiScore
+from everlearn.store.tensors import stored
 from everlearn.tasks.base import Head
 
 
 class Si(Method[SiScore | SiLabel, Head]):
+    omega: Importance = stored("omega")
+
     def __init__(self, encoder: Encoder, options: SiScore | SiLabel) -> None:
         super().__init__(encoder, options)
         self.omega = Importance(self.trained_weights())

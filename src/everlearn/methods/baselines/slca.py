@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
@@ -12,23 +12,22 @@ from everlearn.lesson import Lesson
 from everlearn.methods.base import Method
 from everlearn.methods.baselines.options import SlcaLabel, SlcaScore
 from everlearn.methods.memory import appended
+from everlearn.store.tensors import Stored, buffer, stored
 from everlearn.tasks.base import Head
 
 _ALIGNMENT_BATCH = 128
 
 
-class Gaussians(nn.Module):
+class Gaussians(Stored):
     """Each covariance is a few leading directions plus a diagonal, as samples are few."""
 
-    means: Tensor
-    directions: Tensor
-    residuals: Tensor
+    means: Tensor = buffer("means", 0)
+    directions: Tensor = buffer("directions", 0)
+    residuals: Tensor = buffer("residuals", 0)
 
     def __init__(self, rank: int) -> None:
         super().__init__()
         self.rank = rank
-        for name in ("means", "directions", "residuals"):
-            self.register_buffer(name, torch.zeros(0))
 
     def __len__(self) -> int:
         return len(self.means)
@@ -54,6 +53,8 @@ class Gaussians(nn.Module):
 
 class Slca(Method[SlcaScore | SlcaLabel, Head]):
     """The target is a last coordinate: in one Gaussian per lesson, or per lesson and class."""
+
+    gaussians: Gaussians = stored("gaussians")
 
     def __init__(self, encoder: Encoder, options: SlcaScore | SlcaLabel) -> None:
         super().__init__(encoder, options)

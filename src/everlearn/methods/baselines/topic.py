@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import TopicOptions
 from everlearn.methods.baselines.replay import Replay
 from everlearn.methods.memory import appended
+from everlearn.store.tensors import buffer
 from everlearn.tasks.base import Head
 
 _GAS_STEPS = 500
@@ -28,13 +28,8 @@ def neural_gas(points: Tensor, count: int) -> Tensor:
 
 
 class Topic(Replay[TopicOptions, Head]):
-    anchors: Tensor
-    variances: Tensor
-
-    def __init__(self, encoder: Encoder, options: TopicOptions) -> None:
-        super().__init__(encoder, options)
-        self.register_buffer("anchors", torch.zeros(0))
-        self.register_buffer("variances", torch.zeros(0))
+    anchors: Tensor = buffer("anchors", 0)
+    variances: Tensor = buffer("variances", 0)
 
     def loss(self, batch: Batch) -> Tensor:
         loss = super().loss(batch)

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.icon.options import IconOptions
+from everlearn.store.tensors import buffer
 from everlearn.tasks.classifier import Classifier, only
 
 
@@ -24,17 +25,14 @@ def distillation_loss(student: Tensor, teacher: Tensor, included: Tensor) -> Ten
 
 
 class IncrementalClassifier(Classifier):
-    owners: Tensor
+    owners: Tensor = buffer("owners", 0, dtype=torch.long)
     """The class of each node."""
-    accuracy_sums: Tensor
-    lesson_counts: Tensor
+    accuracy_sums: Tensor = buffer("accuracy_sums", 0)
+    lesson_counts: Tensor = buffer("lesson_counts", 0)
 
     def __init__(self, width: int, options: IconOptions) -> None:
         super().__init__(width, options.node_start, options.mask)
         self.options = options
-        self.register_buffer("owners", torch.zeros(0, dtype=torch.long))
-        self.register_buffer("accuracy_sums", torch.zeros(0))
-        self.register_buffer("lesson_counts", torch.zeros(0))
 
     @property
     def class_count(self) -> int:

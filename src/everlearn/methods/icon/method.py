@@ -3,23 +3,20 @@
 import torch
 from torch import Tensor
 
-from everlearn.encoders.encoder import Encoder
 from everlearn.lesson import Batch, Lesson
 from everlearn.methods.baselines.lae import Lae
 from everlearn.methods.icon.cast import cast_loss, cluster_shifts
 from everlearn.methods.icon.classifier import IncrementalClassifier
 from everlearn.methods.icon.options import IconOptions
+from everlearn.methods.memory import appended
+from everlearn.store.tensors import buffer
 
 
 class Icon(Lae):
     options: IconOptions
     head: IncrementalClassifier
-    shifts: Tensor
+    shifts: Tensor = buffer("shifts", 0)
     """What each lesson did to the adapters."""
-
-    def __init__(self, encoder: Encoder, options: IconOptions) -> None:
-        super().__init__(encoder, options)
-        self.register_buffer("shifts", torch.zeros(0, len(encoder.vector())))
 
     def build_head(self) -> IncrementalClassifier:
         return IncrementalClassifier(self.encoder.width, self.options)
@@ -41,7 +38,7 @@ class Icon(Lae):
     def end_lesson(self, lesson: Lesson) -> None:
         self.head.end_lesson(lesson)
         if self.options.cast and len(self._start):
-            self.shifts = torch.cat([self.shifts, (self.encoder.vector() - self._start)[None]])
+            self.shifts = appended(self.shifts, (self.encoder.vector() - self._start)[None])
 
     def remembered(self) -> dict[str, int]:
         return {

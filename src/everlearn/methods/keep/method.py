@@ -15,6 +15,7 @@ from everlearn.methods.keep.fitting import expected_accuracy, fit_labels, fit_sc
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.keep.pools import Pool, packed, total, unpacked
 from everlearn.methods.keep.products import moved, recentred, with_products
+from everlearn.store.tensors import buffer
 
 _MOST_FEATURES = 8192
 _MOST_FEATURES_FOR_PRODUCTS = 64
@@ -32,12 +33,12 @@ class Refit(NamedTuple):
 
 
 class Keep(BaseMethod):
-    pool_sizes: Tensor
-    pool_numbers: Tensor
-    origin: Tensor
-    centre: Tensor
-    weights: Tensor
-    bias: Tensor
+    pool_sizes: Tensor = buffer("pool_sizes", 0, dtype=torch.float64)
+    pool_numbers: Tensor = buffer("pool_numbers", 0, dtype=torch.float64)
+    origin: Tensor = buffer("origin", 0, dtype=torch.float64)
+    centre: Tensor = buffer("centre", 0, dtype=torch.float64)
+    weights: Tensor = buffer("weights", 0, dtype=torch.float64)
+    bias: Tensor = buffer("bias", 0, dtype=torch.float64)
 
     def __init__(self, encoder: Encoder, options: KeepLabel) -> None:
         super().__init__(encoder)
@@ -53,8 +54,6 @@ class Keep(BaseMethod):
         self._parts = [*encoder.parts]
         if self._products:
             self._parts.append(encoder.width * (encoder.width + 1) // 2)
-        for name in ("pool_sizes", "pool_numbers", "origin", "centre", "weights", "bias"):
-            self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
 
     @torch.no_grad()
     def learn(self, lesson: Lesson) -> Refit:

@@ -11,14 +11,18 @@ from everlearn.methods.magr.options import MagrOptions
 from everlearn.methods.magr.projector import Projector
 from everlearn.methods.magr.sampling import ordered_uniform_sample
 from everlearn.methods.memory import Memory
+from everlearn.store.tensors import stored
 from everlearn.tasks.regressor import Regressor
 
 
 class Magr(Method[MagrOptions, Regressor]):
+    memory: Memory = stored("memory")
+    projector: nn.Module = stored("projector")
+
     def __init__(self, encoder: Encoder, options: MagrOptions) -> None:
         super().__init__(encoder, options)
         self.memory = Memory()
-        self.projector: nn.Module = nn.Identity()
+        self.projector = nn.Identity()
         # A frozen encoder does not drift, and a projector could only spoil exact features.
         if options.projector != "none" and encoder.trainable():
             residual = options.projector == "residual"

@@ -2,11 +2,16 @@
 
 from torch import Tensor, nn
 
+from everlearn.store.tensors import Stored, stored
+
 _HIDDEN = 256
 
 
-class Projector(nn.Module):
+class Projector(Stored):
     """P(h) = h + p(h), or p(h) alone without the residual."""
+
+    first: nn.Linear = stored("first")
+    second: nn.Linear = stored("second")
 
     def __init__(self, width: int, residual: bool = True, output_relu: bool = False) -> None:
         super().__init__()

@@ -1,0 +1,81 @@
+"""Write the present format's models, from synthetic data: python tests/saved/make.py
+
+Run it once, when the format is raised. The models of a released format never change.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent))
+
+from synthetic import answers, coloured_images, grey_frames, scored_features  # noqa: E402
+
+from everlearn import Learner  # noqa: E402
+from everlearn.store import folder as store  # noqa: E402
+from everlearn.store.migrations import FORMAT  # noqa: E402
+
+
+def features(seed):
+    inputs, scores = scored_features(20, 20 * seed, 20 * seed + 40, seed)
+    return {"x": inputs, "score": scores, "subject": np.arange(20) // 2 + 10 * seed}
+
+
+def sequences(seed):
+    random = np.random.default_rng(seed)
+    sizes = random.uniform(1, 5, 20)
+    swings = sizes[:, None, None] * np.sin(np.arange(12)[:, None] + np.arange(2))
+    return {"x": swings + random.normal(0, 0.2, swings.shape), "score": sizes}
+
+
+def images(seed):
+    classes = [["red", "green"], ["blue", "red"], ["yellow"], ["green", "blue"]][seed]
+    return dict(zip(("x", "label"), coloured_images(classes, seed=seed), strict=True))
+
+
+def videos(seed):
+    ends = np.random.default_rng(seed).integers(20, 250, 6)
+    return {"x": np.stack([grey_frames([10, end], side=16) for end in ends]), "score": ends / 10}
+
+
+CASES = {
+    "keep-features": (features, {}),
+    "keep-sequences": (sequences, {}),
+    "keep-images": (images, {}),
+    "keep-videos": (videos, {"frames": 2}),
+    "magr-features": (features, {"width": 8}),
+    "icon-images": (images, {"bfloat16": "never"}),
+}
+
+
+def save_without_paths(learner, folder):
+    learner.save(folder)
+    states = store.read(folder)
+    name = Path(states[0].record.encoder).name
+    store.write(folder, *(state.with_encoder(name) for state in states), replaces=None)
+    (folder / ".lock").unlink(missing_ok=True)
+
+
+def write(case, folder):
+    data, options = CASES[case]
+    encoder = HERE / "format-1/tiny-vit" if data in (images, videos) else None
+    learner = Learner(None, case.partition("-")[0], encoder, options=options)
+    inputs, expected = data(3)["x"][:4], {}
+    expected["after_undo"] = answers(learner.learn(data(0)), inputs)
+    expected["saved"] = answers(learner.learn(data(1)), inputs)
+    save_without_paths(learner, folder / "model")
+    expected["after_next_lesson"] = answers(learner.learn(data(2)), inputs)
+    np.savez_compressed(folder / "inputs.npz", x=inputs)
+    np.savez_compressed(folder / "next-lesson.npz", **data(2))
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    root = HERE.resolve() / f"format-{FORMAT}"
+    shutil.rmtree(root, ignore_errors=True)
+    for name in CASES:
+        write(name, root / name)
