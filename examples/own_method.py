@@ -30,6 +30,7 @@ class Anchor(Method):
 pixels, digits = load_digits(return_X_y=True)
 train, test = ({"x": pixels[half::2], "label": digits[half::2]} for half in (0, 1))
 with tempfile.TemporaryDirectory() as out:
-    results = benchmark(train, test, scenario="class", methods="anchor,finetune", seeds=1, out=out)
+    settings = {"scenario": "class", "seeds": 1, "out": out, "report": False}
+    results = benchmark(train, test, methods="anchor,finetune", **settings)
 for method, figures in results["methods"].items():
     print(f"{method}: {figures['accuracy']['mean']:.0%}")

@@ -1,12 +1,17 @@
+import gc
 import json
 import logging
+import multiprocessing
+import pickle
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from simulated_device import SimulatedDevice
 
 from everlearn.cli.app import main
 
@@ -14,6 +19,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # These networks are too small to share between threads.
 torch.set_num_threads(1)
+# The libraries' million objects would be searched for garbage again and again.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +34,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     """Gives the folder of a small network with random weights, saved by its own library."""
-    root = tmp_path_factory.mktemp("encoders")
+    root = tmp_path_factory.mktemp("encoders", numbered=False)
 
     def folder_of(family, seed=0):
         folder = root / f"{family.replace(':', '-')}-{seed}"
@@ -39,9 +46,40 @@ def tiny_encoder(tmp_path_factory):
     return folder_of
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_loading(tmp_path_factory):
+    """transformers reads each of `tiny_encoder`'s folders once, and later hands out copies."""
+    from transformers import AutoModel
+
+    load, root = AutoModel.from_pretrained, tmp_path_factory.getbasetemp() / "encoders"
+    pickled = cache(lambda *arguments, **named: pickle.dumps(load(*arguments, **named)))
+
+    def from_pretrained(name, **named):
+        is_tiny = Path(name).parent == root
+        return pickle.loads(pickled(name, **named)) if is_tiny else load(name, **named)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(AutoModel, "from_pretrained", from_pretrained)
+        yield
+
+
 @pytest.fixture(scope="session")
 def vit(tiny_encoder):
     return tiny_encoder("vit")
+
+
+@pytest.fixture(scope="session")
+def shallow_vit(tiny_encoder):
+    """For tests whose time goes with the number of layers, and that need no depth."""
+    return tiny_encoder("shallow-vit")
+
+
+@pytest.fixture
+def second_device(monkeypatch):
+    """Meanwhile `device="mps"` works, as a simulation."""
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 8 << 30)
+    with SimulatedDevice() as device:
+        yield device
 
 
 def _save_transformers(family, folder):
@@ -54,6 +92,7 @@ def _save_transformers(family, folder):
     stages = {"hidden_sizes": [8, 12], "depths": [1, 1], "image_size": 32}
     arguments = {
         "vit": vision | {"initializer_range": 0.2},
+        "shallow-vit": vision | {"initializer_range": 0.2, "num_hidden_layers": 2},
         "dinov2": vision,
         "dinov2_with_registers": vision,
         "clip": {"vision_config": vision, "text_config": text},
@@ -64,7 +103,8 @@ def _save_transformers(family, folder):
         "convnext": stages | {"num_stages": 2},
         "convnextv2": stages | {"num_stages": 2},
     }[family]
-    AutoModel.from_config(AutoConfig.for_model(family, **arguments)).save_pretrained(folder)
+    config = AutoConfig.for_model(family.removeprefix("shallow-"), **arguments)
+    AutoModel.from_config(config).save_pretrained(folder)
     scaling = {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.25, 0.3]}
     (folder / "preprocessor_config.json").write_text(json.dumps(scaling))
 
@@ -74,6 +114,24 @@ def _save_timm(family, folder):
 
     model = timm.create_model(family.removeprefix("timm:"))
     timm.models.save_for_hf(model, folder, safe_serialization=True)
+
+
+@pytest.fixture(scope="session")
+def in_child():
+    """Calls a function in a forked process, which may then be limited or spoilt at will."""
+
+    def call(function):
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(function()))
+        child.start()
+        sender.close()
+        result = receiver.recv()
+        child.join()
+        return result
+
+    if sys.platform != "linux":
+        pytest.skip("only on Linux is a process that has loaded torch safe to fork")
+    return call
 
 
 @dataclass

@@ -5,10 +5,10 @@ import torch
 from scipy.special import log_softmax
 
 from everlearn.data.sample import Sample
-from everlearn.examples import Examples
-from everlearn.lesson import Batch, Lesson
-from everlearn.model import Model
-from everlearn.progress import silent
+from everlearn.lessons.encoding import CachedSamples
+from everlearn.lessons.lesson import Batch
+from everlearn.model.model import Model
+from everlearn.runtime.progress import silent
 from everlearn.store.records import ModelRecord
 
 
@@ -25,7 +25,7 @@ class Rig:
             input_width=None if encoder else inputs.shape[1],
             columns=(),
         )
-        self.model = Model(record, torch.device("cpu"))
+        self.model = Model(record, "cpu")
         self.method, self.encoder = self.model.method, self.model.encoder
         for lesson in lessons:
             self.teach(lesson)
@@ -35,18 +35,12 @@ class Rig:
         return self.method.head
 
     def teach(self, lesson):
-        inputs, targets = lesson
-        examples = Examples(
-            self._prepared(inputs).__getitem__, targets.tolist(), [1.0] * len(inputs)
-        )
-        self.model.teach(examples, "", 0, silent, 0)
+        self.model.teach(self._cached(lesson), "", 0, silent, 0)
 
     def begin(self, lesson, shake=0.05):
         """Starts a lesson, moves the weights as training would, and gives it as one batch."""
-        inputs, targets = lesson
-        targets = self.model.task.extended(targets.tolist()).encode(targets.tolist())
-        fetch, difficulty = self._prepared(inputs).__getitem__, torch.ones(len(inputs))
-        lesson = Lesson(fetch, targets, difficulty, False, self.encoder, silent)
+        task = self.model.task.extended(lesson[1].tolist())
+        lesson = task.lesson(self._cached(lesson), False, self.encoder, silent)
         self.method.begin_lesson(lesson)
         torch.manual_seed(0)
         with torch.no_grad():
@@ -54,7 +48,7 @@ class Rig:
                 weight += shake * torch.randn_like(weight)
             if hasattr(self.head, "log_variance"):
                 self.head.log_variance.bias.fill_(-200)  # no noise, so that losses can be foreseen
-        return Batch(lesson, torch.arange(len(inputs)))
+        return Batch(lesson, torch.arange(len(lesson)))
 
     def inputs(self, inputs):
         return self.encoder.resume(self._prepared(inputs))
@@ -70,6 +64,10 @@ class Rig:
 
     def loss(self, batch):
         return self.method.loss(batch).item()
+
+    def _cached(self, lesson):
+        samples = [Sample("", "", None, target) for target in lesson[1].tolist()]
+        return CachedSamples(self._prepared(lesson[0]).__getitem__, samples)
 
     def _prepared(self, inputs):
         read = [self.encoder.reader.read(Sample("", "", item)) for item in inputs]

@@ -1,5 +1,10 @@
 """What every registered method owes its users, on every task that it does."""
 
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -27,6 +32,7 @@ class Course:
     def __init__(self, method, task, encoder):
         known = METHODS[method].options[task].model_fields
         self.options = {key: value for key, value in QUICK.items() if key in known}
+        self.options |= {"width": 32, "bfloat16": "never"}
         self.method, self.task, self.encoder = method, task, encoder
         if task == "score":
             self.lessons = [scored_features(12, 20 * i, 20 * i + 30, seed=i) for i in range(4)]
@@ -35,20 +41,34 @@ class Course:
             self.lessons = [coloured_images(names, seed=i) for i, names in enumerate(CLASSES)]
             self.test = coloured_images(["red", "green", "blue"], each=3, seed=9)[0]
 
-    def learner(self, lessons=0, options=None, **arguments):
-        options = self.options | (options or {})
-        learner = Learner(self.task, self.method, self.encoder, options=options, **arguments)
-        for lesson in self.lessons[:lessons]:
-            learner.learn(lesson)
-        return learner
+    def untaught(self, **arguments):
+        return Learner(self.task, self.method, self.encoder, options=self.options, **arguments)
+
+    @cached_property
+    def _uninterrupted(self):
+        """One learner's pickle and answers after each lesson, so that each is taught only once."""
+        learner = self.untaught()
+        taught = (learner.learn(lesson) for lesson in self.lessons)
+        return [(pickle.dumps(each), answers(each, self.test)) for each in taught]
+
+    def learner(self, lessons):
+        return pickle.loads(self._uninterrupted[lessons - 1][0])
+
+    def answers(self, lessons):
+        return self._uninterrupted[lessons - 1][1]
 
 
 @pytest.fixture(
-    params=[(name, task) for name, entry in METHODS.items() for task in entry.options],
+    scope="module",
+    params=[
+        pytest.param((name, task), marks=pytest.mark.xdist_group(f"{name}-{task}"))
+        for name, entry in METHODS.items()
+        for task in entry.options
+    ],
     ids="-".join,
 )
-def course(request, vit):
-    return Course(*request.param, vit)
+def course(request, shallow_vit):
+    return Course(*request.param, shallow_vit)
 
 
 def test_resuming_equals_an_uninterrupted_run(course, tmp_path):
@@ -56,8 +76,7 @@ def test_resuming_equals_an_uninterrupted_run(course, tmp_path):
     for lesson in course.lessons[1:]:
         torch.rand(3)  # the caller's random state must not matter
         Learner.load(tmp_path).learn(lesson).save(tmp_path)
-    whole = course.learner(len(course.lessons))
-    assert answers(Learner.load(tmp_path), course.test) == answers(whole, course.test)
+    assert answers(Learner.load(tmp_path), course.test) == course.answers(len(course.lessons))
 
 
 def test_a_prediction_depends_on_its_input_alone(course):
@@ -74,7 +93,7 @@ def test_predicting_and_evaluating_leave_later_lessons_alone(course):
     watched = course.learner(2)
     watched.evaluate(course.lessons[3])
     watched.learn(course.lessons[2])
-    assert answers(watched, course.test) == answers(course.learner(3), course.test)
+    assert answers(watched, course.test) == course.answers(3)
 
 
 def test_a_lesson_with_a_bad_input_changes_nothing(course):
@@ -86,7 +105,7 @@ def test_a_lesson_with_a_bad_input_changes_nothing(course):
     assert (answers(learner, course.test), learner.info()) == before
 
 
-def test_a_lesson_interrupted_at_its_last_step_changes_nothing(course):
+def test_a_lesson_interrupted_at_its_last_step_changes_nothing(course, tmp_path):
     reports, stop_at = [], None
 
     def progress(*report):
@@ -94,27 +113,46 @@ def test_a_lesson_interrupted_at_its_last_step_changes_nothing(course):
         if len(reports) == stop_at:
             raise KeyboardInterrupt
 
-    whole = course.learner(3, progress=progress)
-    stop_at = len(reports)
-    reports.clear()
-    learner = course.learner(2, progress=progress)
-    before = answers(course.learner(2), course.test)
+    course.learner(2).save(tmp_path)
+    learner = Learner.load(tmp_path, progress=progress)
+    learner.learn(course.lessons[2]).undo()
+    stop_at = 2 * len(reports)
     with pytest.raises(KeyboardInterrupt):
         learner.learn(course.lessons[2])
-    assert answers(learner, course.test) == before
-    assert answers(learner.learn(course.lessons[2]), course.test) == answers(whole, course.test)
+    assert answers(learner, course.test) == course.answers(2)
+    assert answers(learner.learn(course.lessons[2]), course.test) == course.answers(3)
+
+
+def test_threads_predict_at_once_while_a_copy_is_taught(course):
+    learner = course.learner(3)
+    pupil = copy.deepcopy(learner)
+    with ThreadPoolExecutor(4) as pool:
+        lesson = pool.submit(pupil.learn, course.lessons[3])
+        found = list(pool.map(lambda _: answers(learner, course.test), range(3)))
+    assert found == [course.answers(3)] * 3
+    assert answers(lesson.result(), course.test) == course.answers(4)
+    assert learner._model.snapshot().tensors == learner._current.tensors
+
+
+def test_a_second_device_gives_what_the_cpu_gives(course, tmp_path, request):
+    expected = [close_to(answer, 1e-3) for answer in course.answers(2)]
+    device = request.getfixturevalue("second_device")
+    course.untaught(device="mps").learn(course.lessons[0]).save(tmp_path)
+    learner = Learner.load(tmp_path, device="mps").learn(course.lessons[1])
+    assert answers(learner, course.test) == expected
+    assert device.operations
 
 
 def test_undo_restores_the_earlier_model(course, tmp_path):
     course.learner(3).save(tmp_path)
     undone = Learner.load(tmp_path).undo()
-    assert answers(undone, course.test) == answers(course.learner(2), course.test)
+    assert answers(undone, course.test) == course.answers(2)
     undone.learn(course.lessons[2])
-    assert answers(undone, course.test) == answers(course.learner(3), course.test)
+    assert answers(undone, course.test) == course.answers(3)
 
 
 def test_lessons_of_one_sample_work(course, tmp_path):
-    learner = course.learner()
+    learner = course.untaught()
     for inputs, targets in course.lessons:
         learner.learn(inputs[:1], targets[:1])
     learner.save(tmp_path)
@@ -145,7 +183,7 @@ def test_no_input_is_found_in_the_saved_folder(course, tmp_path):
             np.save(data / f"{number}.npy", row)
         rows = [(data / f"{number}.npy", score) for number, score in enumerate(targets)]
         lesson = write_table(data / "scores.csv", ["path", "score"], rows)
-    course.learner().learn(lesson).learn(course.lessons[1]).save(model)
+    course.untaught().learn(lesson).learn(course.lessons[1]).save(model)
 
     assert b"patient-4711" not in b"".join(files_of(model).values())
     assert {path.suffix for path in model.glob("[!.]*")} == {".json", ".safetensors"}

@@ -16,10 +16,10 @@ GUIDES = ["scoring-videos", "labelling-images", "usage", "building-on-it"]
 
 
 @pytest.fixture
-def users_folder(tmp_path, monkeypatch, vit):
+def users_folder(tmp_path, monkeypatch, shallow_vit):
     monkeypatch.chdir(tmp_path)
     for kind in ("image", "video"):
-        monkeypatch.setitem(DEFAULT_ENCODERS, kind, str(vit))
+        monkeypatch.setitem(DEFAULT_ENCODERS, kind, str(shallow_vit))
     for offset, table in enumerate(("week1", "week2", "held_out")):
         levels = range(20 + 9 * offset, 220, 50)
         rows = [(write_video(Path(f"{n}.mp4"), grey_frames([n, n + 20])), n / 2) for n in levels]

@@ -35,10 +35,10 @@ def exported(learner, folder):
         *(("label", "icon", kind) for kind in ("features", "image")),
     ],
 )
-def test_the_file_answers_as_the_model_does(task, method, kind, vit, tmp_path):
+def test_the_file_answers_as_the_model_does(task, method, kind, shallow_vit, tmp_path):
     is_visual = kind in ("image", "video")
-    options = {"frames": 2} | ({} if method == "keep" else {"epochs": 1})
-    learner = Learner(task, method, vit if is_visual else None, options=options)
+    options = {"frames": 2} | ({} if method == "keep" else {"epochs": 4, "learning_rate": 0.01})
+    learner = Learner(task, method, shallow_vit if is_visual else None, options=options)
     for lesson in range(2):
         learner.learn(inputs_of(kind, 12), lesson + np.arange(12) % 3)
     session, new = exported(learner, tmp_path), inputs_of(kind, 5)
@@ -83,9 +83,9 @@ def test_export_replaces_nothing_but_an_onnx_file(everlearn, tmp_path):
     assert "end in .onnx" in everlearn("export", tmp_path, tmp_path / "manifest.json", status=2).err
 
 
-def test_the_example_predicts_without_torch(everlearn, vit, tmp_path):
+def test_the_example_predicts_without_torch(everlearn, shallow_vit, tmp_path):
     colours = ["red", "green", "blue"]
-    Learner(encoder=vit).learn(*coloured_images(colours)).save(tmp_path / "model")
+    Learner(encoder=shallow_vit).learn(*coloured_images(colours)).save(tmp_path / "model")
     everlearn("export", tmp_path / "model", tmp_path / "model.onnx")
     folder = write_image_folder(tmp_path / "new", colours, each=1, seed=1)
     files = [next((folder / colour).iterdir()) for colour in colours]

@@ -1,24 +1,35 @@
 """Several processes, real ones on this machine, must give what one process gives."""
 
 import os
+import pickle
 import socket
 import subprocess
 import sys
 
 import psutil
 import pytest
-from synthetic import answers, close_to, coloured_images, scored_features, write_image_folder
+from synthetic import (
+    answers,
+    close_to,
+    coloured_images,
+    scored_features,
+    write_feature_table,
+    write_image_folder,
+)
 
 from everlearn import EverlearnError, Learner, benchmark
 
 distributed = pytest.importorskip("distributed")
 pytest.importorskip("accelerate")
 
+pytestmark = pytest.mark.xdist_group("scaling")
+
 # Odd counts, so that shares are uneven and the last batches hold a single sample.
 SCORED = [scored_features(11, 30 * i, 30 * i + 40, seed=i) for i in range(3)]
 COLOURED = [coloured_images(names, each=3) for names in (["red", "green", "blue"], ["yellow"])]
 TEACH = """
-import pickle, sys
+import gc, pickle, sys
+gc.disable()
 from everlearn import Learner
 for folder, arguments, options, lessons in pickle.load(open(sys.argv[1], "rb")):
     learner = Learner(*arguments, options=options, device="accelerate")
@@ -40,9 +51,8 @@ def launch(*arguments):
     return done.stdout
 
 
-def test_two_processes_agree_with_one(vit, tmp_path):
-    import pickle
-
+def test_two_processes_agree_with_one(shallow_vit, tmp_path):
+    vit = shallow_vit
     options = {"epochs": 2, "bfloat16": "never"}
     courses = [(("score", method, None), options, SCORED) for method in ("magr", "gem", "ewc")]
     courses += [(("label", "icon", vit), options | {"head_only_epochs": 1}, COLOURED)]
@@ -61,9 +71,9 @@ def test_two_processes_agree_with_one(vit, tmp_path):
         assert shared.info()["remembered"] == alone.info()["remembered"]
 
 
-def test_the_launched_command_teaches_and_reports_once(vit, tmp_path):
-    data, model = write_image_folder(tmp_path / "data", ["red", "blue"]), tmp_path / "model"
-    assert launch("-m", "everlearn", "learn", model, data, "--encoder", vit).count("Learnt") == 1
+def test_the_launched_command_teaches_and_reports_once(tmp_path):
+    data, model = write_feature_table(tmp_path / "t.csv", *scored_features(8)), tmp_path / "model"
+    assert launch("-m", "everlearn", "learn", model, data).count("Learnt") == 1
     assert [lesson["n"] for lesson in Learner.load(model).info()["lessons"]] == [8]
 
 
@@ -72,6 +82,20 @@ def client():
     arguments = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**arguments) as cluster, distributed.Client(cluster) as client:
         yield client
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_workers():
+    """Dask's workers are forked from one server that imports the libraries for them all."""
+    import dask
+
+    if sys.platform != "linux":
+        yield
+        return
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        context = distributed.utils.get_mp_context()
+        context.set_forkserver_preload(["distributed", "everlearn.bench.api", "torch._dynamo"])
+        yield
 
 
 def killing_a_worker(client, during):
@@ -102,7 +126,9 @@ def test_a_benchmark_outlives_a_worker(client, tmp_path):
     def figures(out, **arguments):
         data = scored_features(60), scored_features(30, seed=1)
         settings = {"scenario": "grade", "options": {"base": False, "epochs": 2}, "seeds": 3}
-        found = benchmark(*data, methods="magr,keep", out=tmp_path / out, **settings, **arguments)
+        found = benchmark(
+            *data, report=False, methods="magr,keep", out=tmp_path / out, **settings, **arguments
+        )
         assert not found["failures"]
         return [figure for row in found["methods"].values() for figure in row["rmse"]["runs"]]
 

@@ -67,7 +67,7 @@ def _paths(network: nn.Module, sample: Tensor, scratch: Path) -> Iterator[tuple[
 
     yield "torch's float32", network
     yield "float32 by oneDNN", with_arithmetic("float32 by oneDNN", BATCH)
-    if choose_arithmetic(sample.device, reduced=True, with_gradients=False) == "bfloat16":
+    if choose_arithmetic(sample.device, "always", False, False) == "bfloat16":
         yield "bfloat16, one input at a time", with_arithmetic("bfloat16", 1)
     yield "torch.compile", torch.compile(network)
     exact, small = scratch / "float32.onnx", scratch / "int8.onnx"

@@ -20,7 +20,7 @@ def keep(data: Path, scratch: Path) -> Iterator[str]:
     @torch.no_grad()
     def bare(pictures: int) -> None:
         # With everlearn's arithmetic, which on some processors is quicker than torch's own.
-        with computing_in(choose_arithmetic(cpu, reduced=False, with_gradients=False), cpu):
+        with computing_in(choose_arithmetic(cpu, "never", False, False), cpu):
             for start in range(0, pictures, len(batch)):
                 network(batch[: pictures - start])
 

@@ -20,14 +20,15 @@ from everlearn.bench.collection import Collection, collect, list_own_data
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.bench.scenarios import Stage, make_stages
 from everlearn.data.sample import Request
-from everlearn.devices import seeded
 from everlearn.encoders.vit import ClassToken
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.encoding import CachedSamples
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.icon.method import Icon
 from everlearn.methods.magr.method import Magr
 from everlearn.methods.registry import option_names
-from everlearn.model import Model
-from everlearn.progress import silent
+from everlearn.model.model import Model
+from everlearn.runtime.progress import silent
+from everlearn.runtime.randomness import seeded
 from everlearn.store.records import ModelRecord
 from everlearn.tasks.score import spearman
 
@@ -84,7 +85,7 @@ def _icon_loss(method: Icon, batch: Batch) -> Tensor:
 
 def _magr_loss(method: Magr, batch: Batch) -> Tensor:
     if not batch.lesson.first:
-        previous = method.encoder.as_of(method._previous_weights, batch.inputs)
+        previous = method.encoder.forward_with(method._previous_weights, batch.inputs)
         method._previous_features[batch.rows] = previous
     return method.loss(batch)
 
@@ -102,10 +103,9 @@ def _plain_run(splits: Any, scenario: str, name: str, options: dict, loss: Calla
         input_width=None,
         columns=(),
     )
-    model = Model(record, torch.device("cpu"))
+    model = Model(record, "cpu")
     encoder, task = model.encoder, model.task
-    encoder.split = 0
-    encoder._arithmetic = lambda *_: "float32"
+    encoder.split, encoder.precision = 0, None
     next(m for m in encoder.modules() if isinstance(m, ClassToken)).shortcut.remove()
     if data.kind == "video":
         together = encoder._run
@@ -127,15 +127,15 @@ def _plain_run(splits: Any, scenario: str, name: str, options: dict, loss: Calla
 
     for number, stage in enumerate(stages, 1):
         task = task.extended(targets(stage.train))
-        wanted, fetch = task.encode(targets(stage.train)), partial(read, stage.train)
-        lesson = Lesson(fetch, wanted, torch.ones(len(wanted)), number == 1, encoder, silent)
+        samples = CachedSamples(partial(read, stage.train), [data.samples[r] for r in stage.train])
+        lesson = task.lesson(samples, number == 1, encoder, silent)
         with seeded(0, number):
             if lesson.first:
                 encoder.fit_scale(lesson.all_inputs())
-            task.calibrated(lesson, model.method.head)  # so that both sides draw alike
+            task.before_training(lesson, model.method.head)  # so that both sides draw alike
             _plain_lesson(model.method, lesson, loss)
         tested = [
-            (predict(s.test), task.encode(targets(s.test))) for s in stages[:number] if s.test
+            (predict(s.test), task.encode(targets(s.test))[0]) for s in stages[:number] if s.test
         ]
     if data.task == "score":
         return spearman(*(torch.cat(side).numpy() for side in zip(*tested, strict=True)))

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from sklearn.datasets import load_diabetes, load_digits
 
 from everlearn.learner import Learner
-from everlearn.options import TaskName
-from everlearn.progress import Progress, titled
 from everlearn.report import plots
 from everlearn.report.page import Plot, Section
+from everlearn.runtime.options import TaskName
+from everlearn.runtime.progress import Progress, titled
 
 Examples = tuple[NDArray[Any], NDArray[Any]]
 # By task: the paper's method, and the metric with its name and its format.

@@ -1,4 +1,10 @@
-"""The errors that a user can put right."""
+"""The errors that a user can put right, and the phrases that messages share."""
+
+import math
+from collections.abc import Collection
+from itertools import islice
+
+_NAMES_LISTED = 12
 
 
 class EverlearnError(ValueError):
@@ -7,6 +13,10 @@ class EverlearnError(ValueError):
 
 class BadSampleError(EverlearnError):
     """One input is unusable. The message is the cause alone: the catcher knows the place."""
+
+
+class UnusableDataError(EverlearnError):
+    """A whole source is refused. It ends a benchmark, where a method's failure ends one run."""
 
 
 def reason(error: BaseException) -> str:
@@ -18,3 +28,14 @@ def reason(error: BaseException) -> str:
 def counted(count: int, noun: str) -> str:
     plural = "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(islice(names, _NAMES_LISTED)) + more
+
+
+def spelt(number: float, spread: float, digits: int = 6) -> str:
+    """With `digits` digits, and more where numbers differ by a `spread` far below their size."""
+    lost = math.log10(abs(number) / spread) if 0 < spread < abs(number) < math.inf else 0
+    return f"{number:.{min(digits + int(lost), 15)}g}"

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from everlearn.data.values import as_text
 from everlearn.learner import Learner
 from everlearn.methods.registry import DEFAULT_METHOD
-from everlearn.options import TaskName
+from everlearn.runtime.options import TaskName
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]

@@ -6,13 +6,34 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from everlearn.errors import EverlearnError
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.options import LabelTraining, ScoreTraining, Training
-from everlearn.methods.registry import METHODS, Entry, Stores
-from everlearn.options import TaskName
+from everlearn.methods.registry import METHODS, Registration, Stores
+from everlearn.methods.training import GradientMethod, HeadT, OptionsT
+from everlearn.runtime.options import TaskName
 
 __all__ = ["Batch", "LabelTraining", "Lesson", "Method", "ScoreTraining", "register"]
+
+
+def _calling(name: str) -> Any:
+    return lambda self, *arguments: getattr(self, name)(*arguments)
+
+
+class Method(GradientMethod[OptionsT, HeadT]):
+    """Plain fine-tuning, whose hooks a method of your own overrides.
+
+    The methods below have their first released names, under which they can still be called and
+    overridden.
+    """
+
+    describe, described = GradientMethod.extract_features, GradientMethod.lesson_features
+    read, respond = GradientMethod.predict_from_features, GradientMethod.predict_from_inputs
+    answer = GradientMethod.predict
+
+    extract_features, lesson_features = _calling("describe"), _calling("described")
+    predict_from_features, predict_from_inputs = _calling("read"), _calling("respond")
+    predict = _calling("answer")
+
 
 MethodT = TypeVar("MethodT", bound=type[Method[Any, Any]])
 
@@ -35,7 +56,7 @@ def register(
 
     def add(method: MethodT) -> MethodT:
         summary = inspect.cleandoc(method.__doc__ or "").partition("\n")[0]
-        METHODS[name] = Entry(summary, stores, options, method)
+        METHODS[name] = Registration(summary, stores, options, method)
         return method
 
     return add

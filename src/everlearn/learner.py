@@ -12,25 +12,28 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from everlearn import combining
 from everlearn.data.checks import inspect
 from everlearn.data.sample import Problem, Request, Source
 from everlearn.data.sources import open_source
 from everlearn.data.values import as_text
-from everlearn.devices import SEVERAL, choose_device, processes
 from everlearn.encoders.names import DEFAULT_ENCODERS, OWN, lasting_name
+from everlearn.encoders.sharing import shared_between
 from everlearn.errors import EverlearnError
-from everlearn.extras import require_extra
-from everlearn.files import checked_output
+from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
-from everlearn.model import Model
-from everlearn.options import TaskName
-from everlearn.parallel import cluster
+from everlearn.methods.validation import check_seed, implied_task, wants_difficulty
+from everlearn.model import editing
+from everlearn.model.model import Model
 from everlearn.predictions import Prediction
-from everlearn.progress import Progress, silent
-from everlearn.settings import check_seed, implied_task, wants_difficulty
+from everlearn.runtime.devices import SEVERAL, choose_device, processes
+from everlearn.runtime.extras import require_extra
+from everlearn.runtime.files import checked_output
+from everlearn.runtime.options import TaskName
+from everlearn.runtime.progress import Progress, silent
+from everlearn.runtime.workers import cluster
 from everlearn.store import folder as store
 from everlearn.store.records import ModelRecord, Snapshot
+from everlearn.tasks.terms import TERMS
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +63,8 @@ class Learner:
         self._options, self._seed = dict(options or {}), check_seed(seed)
         if self._task:
             split_options(method or DEFAULT_METHOD, self._task, self._options)
-        self._device, self._progress = choose_device(device), progress or silent
-        self._team = processes() if device == SEVERAL else None
+        choose_device(device)  # refuses at once one that cannot be used
+        self._device, self._progress = device, progress or silent
         self._model: Model | None = None
         self._current: Snapshot | None = None
         self._previous: Snapshot | None = None
@@ -93,6 +96,10 @@ class Learner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        try:
+            choose_device(self._device)
+        except EverlearnError:  # it was pickled on a machine with other devices
+            self._device = "auto"
         self._model = self._restored(self._current) if self._current else None
 
     def learn(
@@ -120,7 +127,8 @@ class Learner:
         if model is None:
             source, model = self._new_model(source, request)
         seed = model.record.seed if seed is None else check_seed(seed)
-        can_shard = model.record.method == "keep" and not self._team and self._module is None
+        team = processes() if self._device == SEVERAL else None
+        can_shard = isinstance(model.method, Additive) and not team and self._module is None
         if (jobs > 1 or scheduler) and not can_shard:
             raise EverlearnError(
                 "--jobs and --scheduler are for keep with a named encoder, and not for "
@@ -128,7 +136,7 @@ class Learner:
             )
         with (
             cluster(jobs, scheduler) as workers,
-            model.encoder.shared(self._team.num_processes if self._team else 1),
+            shared_between(team.num_processes if team else 1),
             self._changing(model, undoable=True),
         ):
             model.learn(source, name, seed, skip_bad, repeat, self._progress, workers)
@@ -139,13 +147,13 @@ class Learner:
     def forget(self, lesson: str) -> Self:
         """Withdraw a lesson from a `keep` model. Nothing of it stays, so there is no undoing."""
         with self._changing(model := self._taught()[0], undoable=False):
-            combining.forget(model, as_text(lesson))
+            editing.forget(model, as_text(lesson))
         return self
 
     def merge(self, *others: "Learner", repeat: bool = False) -> Self:
         """Take on the lessons of other `keep` models, as if they had been taught here."""
         with self._changing(model := self._taught()[0], undoable=False):
-            combining.merge(model, [other._taught()[0] for other in others], repeat)
+            editing.merge(model, [other._taught()[0] for other in others], repeat)
         return self
 
     def predict(
@@ -164,11 +172,11 @@ class Learner:
     def probabilities(self, inputs: Any) -> NDArray[np.float64]:
         """A row per input, and a column for each of `info()["classes"]`."""
         model = self._taught()[0]
-        if model.record.task != "label":
+        if not TERMS[model.record.task].has_classes:
             raise EverlearnError("this model gives scores, which have no probabilities.")
         source = open_source(inputs, None, self._request(False, None, None, None))
         outputs = model.outputs(source, False, self._progress)
-        return np.array([o[1].double().numpy() for o in outputs if not isinstance(o, Problem)])
+        return np.array([o[1][0].double().numpy() for o in outputs if not isinstance(o, Problem)])
 
     def evaluate(
         self,
@@ -215,7 +223,7 @@ class Learner:
         """Write an ONNX file. Returns how far its answers were from the model's, at most 1e-3."""
         path = checked_output(output, ".onnx")
         require_extra("export", "onnx", "onnxruntime", "onnxscript")
-        from everlearn.export import export
+        from everlearn.model.export import export
 
         return export(self._taught()[1], self._module, path)
 
@@ -235,7 +243,7 @@ class Learner:
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model atomically. Replacing lessons learnt elsewhere needs `overwrite`."""
         current = self._taught()[1]
-        if not self._team or self._team.is_main_process:
+        if self._device != SEVERAL or processes().is_main_process:
             replaces = None if overwrite else self._revisions
             store.write(Path(folder), current, self._previous, replaces)
         self._revisions.add(current.revision)

@@ -69,11 +69,21 @@ def test_the_figures_follow_from_the_predictions_that_were_written(grade, tmp_pa
         assert figures["rho_avg"]["runs"] == pytest.approx(each)
         assert figures["rho_avg"]["std"] == pytest.approx(np.std(each, ddof=1))
         assert figures["mse"]["mean"] == pytest.approx(np.mean(np.diff(pairs) ** 2), rel=1e-4)
-    assert results["methods"]["joint"]["rho_aft"]["mean"] is None
+    (run, _) = json.loads((tmp_path / "out/settings.json").read_text())["methods"]["joint"]["runs"]
+    assert run["remembered"] == {"samples": 45}
+    assert results["methods"]["joint"]["rho_aft"]["mean"] is not None
 
 
 def test_a_run_equals_teaching_the_same_lessons_by_hand(tmp_path):
-    benchmark(*LABELLED, scenario="class", methods="icon", seeds=2, options=QUICK, out=tmp_path)
+    benchmark(
+        *LABELLED,
+        scenario="class",
+        methods="icon",
+        seeds=2,
+        options=QUICK,
+        out=tmp_path,
+        report=False,
+    )
     (train, test), learner, expected = LABELLED, Learner("label", "icon", options=QUICK, seed=1), []
     for taught in (0, 16):
         rows = [taught + 8 * c + i for d in (0, 1) for c in (0, 1) for i in range(d, 8, 2)]
@@ -151,7 +161,13 @@ def test_only_an_encoder_that_trains_drifts(grade):
 def test_the_quick_matrix_changes_no_final_figure(tmp_path):
     sweep = {"whole_matrix": [True, False]}
     whole, quick = benchmark(
-        *LABELLED, scenario="versatile", methods="finetune", sweep=sweep, seeds=1, out=tmp_path
+        *LABELLED,
+        scenario="versatile",
+        methods="finetune",
+        sweep=sweep,
+        seeds=1,
+        out=tmp_path,
+        report=False,
     )["methods"].values()
     assert all(quick[name] == whole[name] for name in ("accuracy", "backward_transfer"))
     assert quick["forgetting"]["mean"] is None
@@ -174,7 +190,7 @@ def test_inputs_are_prepared_once_for_all_runs_and_again_only_if_changed(vit, tm
         benchmark(
             *(train, test),
             **{"scenario": "class", "methods": "ncm,frozen", "seeds": 2, "encoder": vit},
-            **{"out": tmp_path / out, "cache": tmp_path / "cache"},
+            **{"out": tmp_path / out, "cache": tmp_path / "cache", "report": False},
             progress=lambda *report: reports.append(report),
         )
         return reports.count(("Preparing", 0, 16)), table(tmp_path / out / "predictions.csv")

@@ -20,7 +20,7 @@ from scipy.io import savemat
 from everlearn import EverlearnError, benchmark
 from everlearn.bench.datasets.pickles import read_pickle
 from everlearn.bench.options import SCENARIO_OPTIONS
-from everlearn.bench.plan import make_variants, wishes_of
+from everlearn.bench.plan import make_variants, method_specs
 from everlearn.bench.preset import find_preset, presets
 from everlearn.data.sample import Problem, Sample
 from everlearn.methods.registry import option_names
@@ -243,7 +243,9 @@ def test_pickled_arrays_are_read_as_lists(tmp_path_factory, array, protocol, by_
 def test_each_preset_sets_only_real_options_and_names_a_missing_file(name, tmp_path):
     preset = find_preset(name)
     task = "score" if preset.scenario == "grade" else "label"
-    variants = make_variants(wishes_of(preset.methods, {}, ()), task, preset.scenario, {}, preset)
+    variants = make_variants(
+        method_specs(preset.methods, {}, ()), task, preset.scenario, {}, preset
+    )
     known = {key for method in preset.methods for key in option_names(method, task)}
     assert set(preset.options) <= known | set(SCENARIO_OPTIONS[preset.scenario].model_fields)
     for variant in variants:

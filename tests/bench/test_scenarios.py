@@ -10,7 +10,7 @@ from everlearn.bench.collection import collect, list_own_data
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.bench.scenarios import make_stages
 from everlearn.data.sample import Request
-from everlearn.progress import silent
+from everlearn.runtime.progress import silent
 
 
 def collection(train, test):

@@ -1,41 +1,18 @@
 """Input past a limit is refused in a process that has little memory and little time."""
 
-import json
 import struct
-import subprocess
-import sys
 import zipfile
 import zlib
 
 import numpy as np
 import openpyxl
+import psutil
 import pytest
 from PIL import Image
 from synthetic import grey_frames, write_table, write_video
 
 from everlearn import EverlearnError, Learner
 
-SCRIPT = """
-import json, resource, sys
-from pathlib import Path
-import psutil
-from everlearn import EverlearnError, Learner
-
-vit, *files = sys.argv[1:]
-pictures = Learner(encoder=vit).learn([Path(files[0]).with_name("small.png")], [1.0])
-clips = Learner(encoder=vit).learn([Path(files[0]).with_name("small.avi")], [1.0])
-room, used = psutil.Process().memory_info().vms + 2**29, sum(psutil.Process().cpu_times()[:2])
-resource.setrlimit(resource.RLIMIT_AS, (room, room))
-resource.setrlimit(resource.RLIMIT_CPU, (int(used) + 20,) * 2)
-messages = {}
-for file in map(Path, files):
-    learner = {".png": pictures, ".avi": clips}.get(file.suffix)
-    try:
-        learner.predict(file) if learner else Learner().learn(file)
-    except EverlearnError as error:
-        messages[file.name] = str(error)
-print(json.dumps(messages))
-"""
 REFUSALS = {
     "huge.png": "250,000,000 pixels",
     "huge.avi": "70,000,000 pixels in a frame",
@@ -67,7 +44,7 @@ def claiming_npz(path, shape):
 
 
 @pytest.fixture(scope="module")
-def messages(tmp_path_factory, vit):
+def messages(tmp_path_factory, vit, in_child):
     folder = tmp_path_factory.mktemp("limits")
     Image.new("L", (8, 8)).save(png := folder / "small.png")
     header = b"IHDR" + struct.pack(">II", 17_000, 17_000) + bytes([8, 0, 0, 0, 0])
@@ -85,11 +62,27 @@ def messages(tmp_path_factory, vit):
     claiming_npz(folder / "bomb.npz", (1_000_000, 10_000))
     openpyxl.Workbook().save(book := folder / "small.xlsx")
     patched(book, folder / "bomb.xlsx", b"PK\1\2", 24, struct.pack("<I", 2 * 10**9))
-    command = [sys.executable, "-c", SCRIPT, vit, *(folder / name for name in REFUSALS)]
-    return json.loads(subprocess.check_output(command))
+    return in_child(lambda: refusals(folder, vit))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+def refusals(folder, vit):
+    import resource
+
+    pictures = Learner(encoder=vit).learn([folder / "small.png"], [1.0])
+    clips = Learner(encoder=vit).learn([folder / "small.avi"], [1.0])
+    process, messages = psutil.Process(), {}
+    room, used = process.memory_info().vms + 2**29, sum(process.cpu_times()[:2])
+    resource.setrlimit(resource.RLIMIT_AS, (room, room))
+    resource.setrlimit(resource.RLIMIT_CPU, (int(used) + 20,) * 2)
+    for file in (folder / name for name in REFUSALS):
+        learner = {".png": pictures, ".avi": clips}.get(file.suffix)
+        try:
+            learner.predict(file) if learner else Learner().learn(file)
+        except EverlearnError as error:
+            messages[file.name] = str(error)
+    return messages
+
+
 @pytest.mark.parametrize("name", REFUSALS)
 def test_the_refusal_names_the_file_and_the_limit(name, messages):
     assert name in messages[name]

@@ -2,43 +2,37 @@ import json
 import os
 import pickle
 import shutil
-import subprocess
-import sys
+import socket
 
 import pytest
+from huggingface_hub import constants
 from synthetic import coloured_images
 
 from everlearn import EverlearnError, Learner
 
-SCRIPT = """
-import os, socket, sys
-import numpy as np
-from huggingface_hub import constants
-from everlearn import EverlearnError, Learner
 
-def teach(name):
-    return Learner(encoder=name).learn(np.zeros((1, 8, 8, 3), "uint8"), ["a"]).info()["classes"]
-
-socket.getaddrinfo = socket.socket.connect = lambda *_, **__: os._exit(3)
-print(teach("example/cached"))
-constants.HF_HUB_OFFLINE = True
-try:
-    teach("example/absent")
-except EverlearnError as error:
-    print(error)
-"""
-
-
-def test_a_cached_encoder_needs_no_connection_and_a_missing_one_is_explained(vit, tmp_path):
+def test_a_cached_encoder_needs_no_connection_and_a_missing_one_is_explained(
+    vit, tmp_path, monkeypatch
+):
     repository, revision = tmp_path / "models--example--cached", "0" * 40
     shutil.copytree(vit, repository / "snapshots" / revision)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(revision)
-    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
-    printed = subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment, text=True)
-    assert printed.startswith("['a']\n")
-    assert "hf download" in printed
-    assert "pass that folder as --encoder" in printed
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    attempts, lesson = [], coloured_images(["red"], each=1)
+
+    def refuse(*arguments, **_):
+        attempts.append(arguments)
+        raise OSError
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    assert Learner(encoder="example/cached").learn(lesson).info()["classes"] == ["red"]
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(EverlearnError, match=r"hf download.*pass that folder as --encoder"):
+        Learner(encoder="example/absent").learn(lesson)
+    assert not attempts
 
 
 class Trap:

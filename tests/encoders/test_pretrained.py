@@ -13,8 +13,9 @@ from transformers import AutoModel
 
 from everlearn import EverlearnError, Learner
 from everlearn.encoders.adapters import Adapter
-from everlearn.encoders.assembly import build_encoder
+from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.backbone import Block, stage_outputs
+from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.options import EncoderOptions
 from everlearn.encoders.pretrained import load_backbone
 
@@ -100,7 +101,7 @@ def test_an_adapter_has_the_papers_size():
 
 
 def test_adapters_start_as_no_change_and_act_beside_attention(vit):
-    encoder = build_encoder(str(vit), "image", None, EncoderOptions(depth="adapters"), seed=0)
+    encoder = Encoder(plan_encoder(str(vit), "image", None, EncoderOptions(depth="adapters")))
     plain, pixels = AutoModel.from_pretrained(vit), torch.randint(256, (2, 3, 16, 16))
     view = encoder.reader.view(pixels, augment=False)
     with torch.no_grad():
@@ -120,7 +121,7 @@ def test_adapters_start_as_no_change_and_act_beside_attention(vit):
 
 
 def test_pixels_are_scaled_as_the_encoder_was_pretrained(vit):
-    encoder = build_encoder(str(vit), "image", None, EncoderOptions(depth="frozen"), seed=0)
+    encoder = Encoder(plan_encoder(str(vit), "image", None, EncoderOptions(depth="frozen")))
     white = encoder.reader.view(torch.full((1, 3, 16, 16), 255), augment=False)
     assert white[0, :, 0, 0].tolist() == pytest.approx([0.5 / 0.2, 0.6 / 0.25, 0.7 / 0.3])
 
@@ -154,3 +155,12 @@ def test_an_encoder_for_another_kind_of_input_is_refused(tiny_encoder):
         Learner(encoder=tiny_encoder("xclip")).learn(coloured_images(["red"]))
     with pytest.raises(EverlearnError, match="cannot read a row of features"):
         Learner(encoder=tiny_encoder("vit")).learn(np.eye(2), [0.5, 1.5])
+
+
+def test_loading_prints_nothing_and_leaves_the_librarys_own_bar_on(vit, capfd, tmp_path):
+    vit = shutil.copytree(vit, tmp_path / "copy")
+    capfd.readouterr()
+    Learner(encoder=vit).learn(coloured_images(["red"]))
+    assert tuple(capfd.readouterr()) == ("", "")
+    AutoModel.from_pretrained(vit)
+    assert "Loading weights" in capfd.readouterr().err

@@ -17,8 +17,8 @@ from synthetic import (
 )
 
 from everlearn import EverlearnError, Learner
-from everlearn.methods.keep.fitting import best_ridge, fit_labels
-from everlearn.methods.sums import Sums
+from everlearn.methods.keep.fitting import fit_lda, maximise_evidence
+from everlearn.methods.statistics.sufficient import SufficientStatistics
 
 TASKS = st.sampled_from(["score", "label"])
 
@@ -96,7 +96,7 @@ def test_the_penalties_are_those_of_the_greatest_evidence():
 
     best = np.repeat(np.exp(minimize(surprise, np.zeros(3)).x[:2]), 5)
     gram, cross = torch.tensor(inputs.T @ inputs), torch.tensor(inputs.T @ scores[:, None])
-    ridge = best_ridge(gram, cross, scores @ scores, 60, [5, 5])
+    ridge = maximise_evidence(gram, cross, scores @ scores, 60, [5, 5])
     assert ridge.penalties.numpy() == pytest.approx(best, rel=1e-2)
     smoother = inputs @ np.linalg.solve(inputs.T @ inputs + np.diag(best), inputs.T)
     foreseen = np.sum((scores - smoother @ scores) ** 2) / (1 - (np.trace(smoother) + 1) / 60) ** 2
@@ -107,7 +107,7 @@ def test_with_many_samples_labels_follow_bayes_rule_for_equal_classes():
     random, centres = np.random.default_rng(0), np.array([[0.0, 0], [2, 0], [1, 3]])
     classes, covariance = np.repeat([0, 1, 2], [50_000, 5_000, 3_000]), [[1, 0.5], [0.5, 2]]
     inputs = centres[classes] + random.multivariate_normal([0, 0], covariance, len(classes))
-    fit = fit_labels(Sums.of(torch.tensor(inputs), torch.tensor(classes), 3), [2])
+    fit = fit_lda(SufficientStatistics.of(torch.tensor(inputs), torch.tensor(classes), 3), [2])
     test = inputs[::1000]
     found = ((torch.tensor(test) - fit.centre) @ fit.weights + fit.bias).softmax(1)
     likelihoods = [multivariate_normal(centre, covariance).logpdf(test) for centre in centres]
@@ -135,7 +135,9 @@ def test_the_difficulty_is_divided_out_and_multiplied_back():
 def test_images_are_described_alike_whatever_the_seed(family, tiny_encoder):
     lessons = [coloured_images(names, each=6) for names in (["red", "green"], ["blue"])]
     sites = [
-        Learner("label", "keep", tiny_encoder(family), seed=seed).learn(lesson)
+        Learner("label", "keep", tiny_encoder(family), seed=seed, options={"size": 32}).learn(
+            lesson
+        )
         for seed, lesson in enumerate(lessons)
     ]
     test = coloured_images(["red", "green", "blue"], seed=1)
@@ -193,9 +195,9 @@ def test_wide_lessons_stay_apart_in_little_room_and_hold_no_sample(tmp_path):
     assert_alike(learner.forget("lesson-1"), taught(*lessons[1:]), lessons[0][0])
     for pool, (inputs, _) in zip(learner._model.method.pools(), lessons[1:], strict=True):
         # Orthogonal rows are fixed by the scatter, whichever samples gave it.
-        products = (pool.spread @ pool.spread.T).numpy()
+        products = (pool.scatter.numbers @ pool.scatter.numbers.T).numpy()
         assert products == pytest.approx(np.diag(products.diagonal()), abs=1e-8)
-        assert pool.scatter_of(lambda rows: rows[:, :3]).numpy() == pytest.approx(
+        assert pool.scatter.mapped(lambda rows: rows[:, :3], 401).numpy() == pytest.approx(
             11 * np.cov(inputs[:, :3].T), abs=1e-4
         )
 

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 from synthetic import labelled_features, scored_features
 
-from everlearn.methods.baselines.gem import nearest_harmless
+from everlearn.methods.baselines.gem import project_gradient
 from everlearn.methods.baselines.nc_fscil import simplex
 from everlearn.methods.baselines.slca import Gaussians
 from everlearn.methods.baselines.topic import neural_gas
@@ -72,7 +72,7 @@ def test_gem_solves_the_quadratic_programme(seed, lessons):
         constraints={"type": "ineq", "fun": lambda x: earlier @ x},
         tol=1e-10,
     )
-    turned = nearest_harmless(torch.tensor(gradient), torch.tensor(earlier))
+    turned = project_gradient(torch.tensor(gradient), torch.tensor(earlier))
     assert array(turned) == pytest.approx(nearest.x, abs=1e-3)
 
 

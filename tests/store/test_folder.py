@@ -8,7 +8,7 @@ import pytest
 from synthetic import answers, files_of, scored_features, write_feature_table
 
 from everlearn import EverlearnError, Learner
-from everlearn.store.folder import writing
+from everlearn.store.folder import exclusive
 
 INPUTS, SCORES = scored_features(8)
 
@@ -94,7 +94,7 @@ def test_a_folder_of_other_things_is_left_alone(model, tmp_path):
 def test_a_second_writer_waits_and_both_lessons_are_kept(model, tmp_path):
     table = write_feature_table(tmp_path / "more.csv", INPUTS, SCORES)
     command = [sys.executable, "-m", "everlearn", "learn", model, table, "--name", "second"]
-    with writing(model):
+    with exclusive(model):
         process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         assert "waiting for another process" in process.stderr.readline()
         Learner.load(model).learn(INPUTS, SCORES, name="first").save(model)

@@ -1,8 +1,8 @@
 import hashlib
 import json
 import os
-import subprocess
-import sys
+import runpy
+import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from synthetic import answers, files_of, labelled_features, scored_features
 
 from everlearn import EverlearnError, Learner
-from everlearn.store.folder import writing
+from everlearn.store.folder import exclusive
 
 LESSONS = [scored_features(10, seed=seed) for seed in range(8)]
 INPUTS = LESSONS[0][0]
@@ -29,10 +29,10 @@ def names(learner):
     return [lesson["name"] for lesson in learner.info()["lessons"]]
 
 
-def test_commands_killed_at_random_moments_lose_nothing():
-    script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
-    printed = subprocess.check_output([sys.executable, script, "--kills=16"], text=True)
-    assert printed.endswith(" 0 lost, 0 stuck\n")
+def test_commands_killed_at_random_moments_lose_nothing(in_child, tmp_path):
+    stress = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))["stress"]
+    outcomes = in_child(lambda: stress(tmp_path, 16, signal.SIGKILL))
+    assert outcomes["old"] + outcomes["new"] == 16
 
 
 @pytest.mark.parametrize("step", range(6))
@@ -50,27 +50,23 @@ def test_ctrl_c_at_each_step_of_a_save_leaves_a_whole_and_tidy_model(step, model
     assert len(list(model.glob("state-*"))) == 2
 
 
-def test_a_read_only_model_predicts_and_refuses_lessons(model):
-    script = f"""
-import os
-from everlearn import EverlearnError, Learner
-os.chdir({str(model)!r})
-learner = Learner.load(".").learn([[1.0] * 6], [1.0])
-learner.predict([[1.0] * 6])
-if os.geteuid() == 0:  # who may write anywhere
-    os.seteuid(65534)
-print(len(Learner.load(".").predict([[1.0] * 6])))
-try:
-    learner.save(".")
-except EverlearnError as error:
-    print(error)
-"""
+def test_a_read_only_model_predicts_and_refuses_lessons(model, in_child):
+    def use():
+        os.chdir(model)
+        learner = Learner.load(".").learn([[1.0] * 6], [1.0])
+        learner.predict([[1.0] * 6])
+        if os.geteuid() == 0:  # who may write anywhere
+            os.seteuid(65534)
+        with pytest.raises(EverlearnError) as refusal:
+            learner.save(".")
+        return len(Learner.load(".").predict([[1.0] * 6])), str(refusal.value)
+
     before = files_of(model)
     for path in (*model.iterdir(), model):
         path.chmod(0o555)
-    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    outcome = in_child(use)
     model.chmod(0o755)
-    assert printed == "1\n. cannot be written: Permission denied.\n"
+    assert outcome == (1, ". cannot be written: Permission denied.")
     assert files_of(model) == before
 
 
@@ -79,7 +75,7 @@ def test_predicting_needs_no_lock_and_always_meets_a_whole_model(model):
     possible = [answers(each, INPUTS) for each in learners]
 
     def save_in_turn():
-        with writing(model):
+        with exclusive(model):
             for each in learners * 5:
                 each.save(model, overwrite=True)
 

@@ -91,3 +91,21 @@ def test_difficulty_multiplies_the_predicted_execution():
     assert np.mean(abs(once[:, 0] - execution)) < 6
     with pytest.raises(EverlearnError, match="needs a difficulty"):
         learner.predict(inputs)
+
+
+@pytest.mark.parametrize("method", ["keep", "magr", "slca", "joint"])
+def test_scores_far_from_zero_keep_their_digits(method, everlearn, tmp_path):
+    options = {} if method == "keep" else {"epochs": 2, "width": 8}
+    lessons, (inputs, _) = [scored_features(20, seed=s) for s in (0, 1)], scored_features(5)
+    near, far = (Learner("score", method, options=options) for _ in range(2))
+    for x, y in lessons:
+        near.learn(x, y), far.learn(x, 1e9 + y)
+    far.save(tmp_path / "model")
+    np.savez(tmp_path / "new", x=inputs)
+    rows = everlearn("predict", tmp_path / "model", tmp_path / "new.npz").out.splitlines()[1:]
+    printed = np.array([row.split(",")[1:4] for row in rows], float)
+    assert printed - 1e9 == pytest.approx(np.array(answers(near, inputs))[:, :3], abs=0.05)
+    assert (
+        f"scores {1e9 + min(min(y) for _, y in lessons):.2f}"[:-1]
+        in everlearn("info", tmp_path / "model").out
+    )

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from everlearn.bench.collection import Listing, collect, list_own_data
+from everlearn.bench.experiment import Experiment
 from everlearn.bench.options import SCENARIO_OPTIONS, SCENARIOS_OF
-from everlearn.bench.plan import Wish, make_variants, wishes_of
+from everlearn.bench.plan import MethodSpec, make_variants, method_specs
 from everlearn.bench.preset import find_preset
-from everlearn.bench.runner import Experiment
 from everlearn.data.sample import Request, Sample
-from everlearn.devices import choose_device
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.errors import EverlearnError
-from everlearn.options import TaskName, require_known
-from everlearn.parallel import cluster
-from everlearn.progress import Progress, silent
-from everlearn.settings import implied_task, wants_difficulty
+from everlearn.methods.validation import implied_task, wants_difficulty
+from everlearn.runtime.devices import choose_device
+from everlearn.runtime.options import TaskName, require_known
+from everlearn.runtime.progress import Progress, silent
+from everlearn.runtime.workers import cluster
 
 Folder = str | os.PathLike[str]
 
@@ -66,8 +66,8 @@ def benchmark(
     if scenario is None:
         raise EverlearnError(f"choose a --scenario: {', '.join(SCENARIO_OPTIONS)}.")
     require_known("scenario", scenario, SCENARIO_OPTIONS)
-    wishes = wishes_of(_listed(methods), sweep or {}, _listed(studies))
-    with_difficulty = _any_difficulty(wishes, options)
+    specs = method_specs(_listed(methods), sweep or {}, _listed(studies))
+    with_difficulty = _any_difficulty(specs, options)
 
     if protocol and root:
         listing = protocol.read(Path(root), _listed(parts))
@@ -83,7 +83,7 @@ def benchmark(
         listing = list_own_data(train, test, request)
     if with_difficulty:
         _require_difficulties(listing)
-    variants = make_variants(wishes, listing.task, scenario, options, protocol)
+    variants = make_variants(specs, listing.task, scenario, options, protocol)
     data = collect(listing, progress)
     encoder_name = lasting_name(encoder_name) if encoder_name else DEFAULT_ENCODERS[data.kind]
     experiment = Experiment(data, scenario, encoder_name, variants, seeds)
@@ -117,9 +117,9 @@ def _listed(names: str | Sequence[str]) -> list[str]:
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
 
 
-def _any_difficulty(wishes: Sequence[Wish], options: Mapping[str, Any]) -> bool:
-    swept = [{"difficulty": v} for wish in wishes for v in wish.sweep.get("difficulty", ())]
-    return any(map(wants_difficulty, [options, *swept, *(wish.settings for wish in wishes)]))
+def _any_difficulty(specs: Sequence[MethodSpec], options: Mapping[str, Any]) -> bool:
+    swept = [{"difficulty": v} for spec in specs for v in spec.sweep.get("difficulty", ())]
+    return any(map(wants_difficulty, [options, *swept, *(spec.settings for spec in specs)]))
 
 
 def _require_difficulties(listing: Listing) -> None:

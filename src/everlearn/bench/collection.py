@@ -9,20 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.data.checks import inspect, read_each, settle
+from everlearn.data.checks import inspect, read_each, screened
 from everlearn.data.content import read_numbers, read_pictures
 from everlearn.data.folders import frame_files
 from everlearn.data.sample import Entry, Problem, Request, Sample, Source
 from everlearn.data.sources import open_source
-from everlearn.errors import BadSampleError, EverlearnError, counted, reason
-from everlearn.options import Kind, TaskName
-from everlearn.progress import Progress
+from everlearn.errors import BadSampleError, UnusableDataError, counted, reason
+from everlearn.runtime.options import InputKind, TaskName
+from everlearn.runtime.progress import Progress, reported
+from everlearn.tasks.terms import TERMS
 
 logger = logging.getLogger(__name__)
-
-
-class UnusableDataError(EverlearnError):
-    """Ends the whole benchmark, where a method's failure ends only its own run."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Collection:
 
     origin: str
     task: TaskName
-    kind: Kind
+    kind: InputKind
     input_width: int | None
     samples: Sequence[Sample]
     train: Sequence[int]
@@ -79,7 +76,7 @@ def collect(listing: Listing, progress: Progress) -> Collection:
         )
     classes = listing.classes or sorted({str(sample.target) for sample in samples[:count]})
     domains = listing.domains or sorted({sample.domain or "" for sample in samples[:count]})
-    classes = classes if listing.task == "label" else ()
+    classes = classes if TERMS[listing.task].has_classes else ()
     inputs_digest = digest_of(digests)
     said = [(sample.target, sample.domain, sample.subject) for sample in samples]
     return Collection(
@@ -109,14 +106,6 @@ def decode_all(data: Collection, progress: Progress) -> None:
     read_all(data.origin, data.samples, decode, progress)
 
 
-def refuse(origin: str, problems: Sequence[Problem]) -> None:
-    """Nothing is ever skipped: figures from other samples would not be comparable."""
-    try:
-        settle(Source(origin, None, (), None), problems, 0 if problems else 1, skip_bad=False)
-    except EverlearnError as error:
-        raise UnusableDataError(str(error)) from None
-
-
 def digest_of(description: object) -> str:
     return hashlib.sha256(ascii(description).encode()).hexdigest()[:16]
 
@@ -124,11 +113,10 @@ def digest_of(description: object) -> str:
 def read_all(
     origin: str, entries: Sequence[Entry], read: Callable[[Sample], Any], progress: Progress
 ) -> list[tuple[Sample, Any]]:
-    outcomes = []
-    for outcome in read_each(Source(origin, None, entries, None), read):
-        outcomes.append(outcome)
-        progress("Checking", len(outcomes), len(entries))
-    refuse(origin, [outcome for outcome in outcomes if isinstance(outcome, Problem)])
+    """Nothing is ever skipped: figures from other samples would not be comparable."""
+    source = Source(origin, None, entries, None)
+    read_ones = reported(read_each(source, read), progress, "Checking", len(entries))
+    outcomes = screened(source, read_ones, skip_bad=None)
     return [outcome for outcome in outcomes if not isinstance(outcome, Problem)]
 
 

@@ -4,11 +4,20 @@
 is undefined. A mean leaves those out, and is None if nothing is left.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 Figure = float | None
 Matrix = Sequence[Sequence[Figure]]
+
+
+def pooled_metrics(evaluated: Mapping[str, Any]) -> dict[str, Figure]:
+    """What `evaluate` gives for all the test rows together, under the benchmark's names."""
+    names = {"spearman": "rho_avg", "accuracy": "pooled_accuracy"}
+    kept = {key: value for key, value in evaluated.items() if key != "n" and "per_" not in key}
+    squared = {"mse": kept["rmse"] ** 2} if "rmse" in kept else {}
+    return {names.get(key, key): value for key, value in kept.items()} | squared
 
 
 def score_metrics(matrix: Matrix, untrained: Sequence[Figure]) -> dict[str, Figure]:
@@ -23,12 +32,15 @@ def score_metrics(matrix: Matrix, untrained: Sequence[Figure]) -> dict[str, Figu
     }
 
 
-def label_metrics(matrix: Matrix) -> dict[str, Figure]:
+def label_metrics(matrix: Matrix, untrained: Sequence[Figure] = ()) -> dict[str, Figure]:
     return {
         "accuracy": _mean(matrix[-1]),
         "forgetting": _over_earlier_sets(matrix, _fall_from_peak),
         "backward_transfer": _over_earlier_sets(matrix, lambda since: since[-1] - since[0]),
     }
+
+
+MATRIX_METRICS = {"score": score_metrics, "label": label_metrics}
 
 
 def _fall_from_peak(since: Sequence[float]) -> float:

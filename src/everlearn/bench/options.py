@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from everlearn.options import Options, TaskName
+from everlearn.runtime.options import Options, TaskName
 
 
 class ScenarioOptions(Options):

@@ -11,7 +11,8 @@ from everlearn.bench.options import SCENARIO_OPTIONS, SCENARIOS_OF, ScenarioOpti
 from everlearn.bench.preset import Preset
 from everlearn.errors import EverlearnError
 from everlearn.methods.registry import METHODS, find_method, option_names, split_options
-from everlearn.options import TaskName, require_known
+from everlearn.runtime.options import TaskName, require_known
+from everlearn.tasks.terms import TERMS
 
 Sweep = Mapping[str, Sequence[Any]]
 
@@ -27,7 +28,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Wish:
+class MethodSpec:
     """A method with the settings written after its name, as in `magr:graph=none`."""
 
     method: str
@@ -35,7 +36,7 @@ class Wish:
     sweep: Sweep
 
     @classmethod
-    def parse(cls, text: str, sweep: Sweep) -> "Wish":
+    def parse(cls, text: str, sweep: Sweep) -> "MethodSpec":
         method, *settings = (part.strip() for part in text.split(":"))
         if method != "all":
             find_method(method)
@@ -49,26 +50,26 @@ def studies() -> dict[str, Any]:
     return tomllib.loads((files("everlearn.bench") / "studies.toml").read_text("utf-8"))
 
 
-def wishes_of(methods: Sequence[str], sweep: Sweep, names: Iterable[str]) -> list[Wish]:
+def method_specs(methods: Sequence[str], sweep: Sweep, names: Iterable[str]) -> list[MethodSpec]:
     """Methods that the user names replace those of a study that sweeps."""
-    wishes, known = [Wish.parse(text, sweep) for text in methods], studies()
+    specs, known = [MethodSpec.parse(text, sweep) for text in methods], studies()
     for name in names:
         if name not in known:
             raise EverlearnError(f'unknown study "{name}". There are: {", ".join(known)}.')
         own_sweep = known[name].get("sweep", {})
         texts = (own_sweep and methods) or known[name]["methods"]
-        wishes += [Wish.parse(text, {**own_sweep, **sweep}) for text in texts]
-    if not wishes:
+        specs += [MethodSpec.parse(text, {**own_sweep, **sweep}) for text in texts]
+    if not specs:
         raise EverlearnError("there is nothing to run. Name some methods with --methods.")
     if empty := [
         key for key, values in sweep.items() if isinstance(values, str) or not len(values)
     ]:
         raise EverlearnError(f"the sweep of {empty[0]} needs a list of values.")
-    return wishes
+    return specs
 
 
 def make_variants(
-    wishes: Sequence[Wish],
+    specs: Sequence[MethodSpec],
     task: TaskName,
     scenario: str,
     settings: Mapping[str, Any],
@@ -82,22 +83,22 @@ def make_variants(
         )
     every = [name for name, entry in METHODS.items() if task in entry.options]
     pairs = [
-        (m, wish) for wish in wishes for m in (every if wish.method == "all" else [wish.method])
+        (m, spec) for spec in specs for m in (every if spec.method == "all" else [spec.method])
     ]
     of_scenario = SCENARIO_OPTIONS[scenario].model_fields
     known = {method: {*option_names(method, task), *of_scenario} for method, _ in pairs}
-    for key in {*settings, *(key for wish in wishes for key in wish.sweep)}:
+    for key in {*settings, *(key for spec in specs for key in spec.sweep)}:
         require_known("option", key, set().union(*known.values()))
 
     variants = {}
-    for method, wish in pairs:
-        for key in wish.settings:
+    for method, spec in pairs:
+        for key in spec.settings:
             require_known(f"option of {method}", key, known[method])
         shared = (preset.options_of(method) if preset else {}) | dict(settings)
         shared = {key: value for key, value in shared.items() if key in known[method]}
-        swept = [key for key in wish.sweep if key in known[method] and key not in wish.settings]
-        for values in product(*(wish.sweep[key] for key in swept)):
-            own = {**wish.settings, **dict(zip(swept, values, strict=True))}
+        swept = [key for key in spec.sweep if key in known[method] and key not in spec.settings]
+        for values in product(*(spec.sweep[key] for key in swept)):
+            own = {**spec.settings, **dict(zip(swept, values, strict=True))}
             name = ":".join([method, *(f"{key}={_spelt(value)}" for key, value in own.items())])
             variants[name] = _variant(name, method, task, scenario, shared | own)
     return list(variants.values())
@@ -107,7 +108,7 @@ def _variant(
     name: str, method: str, task: TaskName, scenario: str, settings: Mapping[str, Any]
 ) -> Variant:
     scenario_options = SCENARIO_OPTIONS[scenario].pick(settings)
-    if scenario_options.label_noise and task != "score":
+    if scenario_options.label_noise and TERMS[task].has_classes:
         raise EverlearnError("option label_noise is added to scores, but the data has labels.")
     if scenario_options.online:
         settings = {**settings, "epochs": 1, "head_only_epochs": 0}

@@ -15,8 +15,9 @@ from everlearn.bench.metrics import Figure
 from everlearn.bench.plan import Variant
 from everlearn.bench.run import FEATURE_COMPONENTS, RunRecord
 from everlearn.errors import EverlearnError, reason
-from everlearn.files import writing
-from everlearn.text import Cell, write_csv
+from everlearn.report.text import Cell, write_csv
+from everlearn.runtime.files import atomic_output
+from everlearn.tasks.terms import TERMS
 
 _RUNS = "runs"
 _SUMMARIES = (
@@ -53,7 +54,7 @@ class RunFolder:
         return RunRecord.model_validate_json((self._path / _RUNS / f"{key}.json").read_bytes())
 
     def store(self, key: str, record: RunRecord) -> None:
-        with writing(self._path / _RUNS / f"{key}.json") as path:
+        with atomic_output(self._path / _RUNS / f"{key}.json") as path:
             path.write_text(record.model_dump_json(), "utf-8")
 
     def summarise(
@@ -98,11 +99,11 @@ class RunFolder:
         return ((name, self.load(key)) for name, keys in runs.items() for key in keys)
 
     def _write_json(self, name: str, content: object) -> None:
-        with writing(self._path / name) as path:
+        with atomic_output(self._path / name) as path:
             path.write_text(json.dumps(content, indent=2), "utf-8")
 
     def _write_csv(self, name: str, rows: Iterable[Iterable[Cell]]) -> None:
-        with writing(self._path / name) as path, path.open("w", encoding="utf-8") as file:
+        with atomic_output(self._path / name) as path, path.open("w", encoding="utf-8") as file:
             write_csv(file, rows)
 
 
@@ -135,8 +136,7 @@ def _matrix_rows(
     records: Iterable[tuple[str, RunRecord]], data: Collection
 ) -> Iterator[Iterable[Cell]]:
     """Lesson 0 is the untrained model."""
-    figure_name = "spearman" if data.task == "score" else "accuracy"
-    yield "method", "seed", "after_lesson", "test_set", "test_set_name", figure_name
+    yield "method", "seed", "after_lesson", "test_set", "test_set_name", TERMS[data.task].metric
     for name, record in records:
         for lesson, row in enumerate([record.untrained, *record.matrix]):
             for t, figure in enumerate(row):
@@ -154,7 +154,7 @@ def _feature_rows(records: Iterable[tuple[str, RunRecord]]) -> Iterator[Iterable
 def _prediction_rows(
     records: Iterable[tuple[str, RunRecord]], data: Collection
 ) -> Iterator[Iterable[Cell]]:
-    answer = ("score", "low", "high") if data.task == "score" else ("label", "confidence")
+    answer = TERMS[data.task].answer_columns
     yield "method", "seed", "input", "domain", "target", *answer, "unfamiliar"
     for name, record in records:
         for row, prediction in record.predictions.items():

@@ -3,29 +3,28 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel
+from sklearn.decomposition import PCA
 from torch import Tensor
-from torch.nn import functional
 
 from everlearn.bench.collection import Collection
 from everlearn.bench.meter import PeakMemory
-from everlearn.bench.metrics import Figure, label_metrics, score_metrics
+from everlearn.bench.metrics import MATRIX_METRICS, Figure, pooled_metrics
 from everlearn.bench.plan import Variant
-from everlearn.bench.prepared import Prepared, Preparer
 from everlearn.bench.scenarios import Stage
+from everlearn.bench.shared_inputs import InputStore
 from everlearn.bench.versions import versions
 from everlearn.data.sample import Sample
-from everlearn.examples import Examples
+from everlearn.lessons.encoding import CachedSamples, Fetch
 from everlearn.methods.memory import Memory
-from everlearn.model import Model
-from everlearn.progress import Progress, titled
+from everlearn.model.model import Model
+from everlearn.runtime.progress import Progress, titled
 from everlearn.store.records import ModelRecord
-from everlearn.tasks.score import spearman
+from everlearn.tasks.terms import TERMS
 
 _NEED_THE_WHOLE_MATRIX = ("rho_aft", "rho_aft_range", "rho_aft_peak", "forgetting")
 FEATURE_COMPONENTS, _FEATURES_KEPT = 16, 200
@@ -58,45 +57,38 @@ def run(
     stages: Sequence[Stage],
     variant: Variant,
     record: ModelRecord,
-    device: torch.device,
-    preparer: Preparer,
+    device: str,
+    store: InputStore,
     progress: Progress,
 ) -> RunRecord:
-    # `joint` starts afresh at every lesson, so only its last counts: fine-tuning on everything.
-    is_joint = variant.method == "joint"
-    model = Model(record.model_copy(update={"method": "finetune"}) if is_joint else record, device)
-    prepared = preparer.for_encoder(model.encoder)
-    samples = data.samples
+    model, samples = Model(record, device), data.samples
+    inputs = store.for_encoder(model.encoder)
     if not variant.options.get("difficulty"):
         samples = [replace(s, difficulty=None) if s.difficulty else s for s in samples]
-    examples = _examples(samples, prepared, variant.scenario.label_noise, record.seed)
-    tester = _Tester(model, samples, prepared, progress)
-    count, everything = len(stages), [row for stage in stages for row in stage.train]
-    lessons = {count - 1: everything} if is_joint else dict(enumerate(s.train for s in stages))
-    matrix: list[list[Figure]] = [[None] * count for _ in stages]
-    is_score, whole = data.task == "score", variant.scenario.whole_matrix
+    taught = CachedSamples(inputs.fetch, _noisy(samples, variant.scenario.label_noise, record.seed))
+    tester, count = _Tester(model, samples, inputs.fetch, progress), len(stages)
+    # An untaught class cannot be named, so only scores are tested before their lesson.
+    ahead, whole, matrix = not data.classes, variant.scenario.whole_matrix, []
     start_weights = model.encoder.vector().detach()
 
     with PeakMemory() as memory:
-        untrained = tester.test(stages, range(count) if is_score and not is_joint else ())
-        for i, rows in lessons.items():
+        untrained = tester.test(stages, range(count if ahead else 0))
+        for i, stage in enumerate(stages):
             report, started = titled(progress, f"lesson {i + 1}/{count}"), time.perf_counter()
-            model.teach(examples.subset(rows), stages[i].name, record.seed, report, started)
+            model.teach(taught.subset(stage.train), stage.name, record.seed, report, started)
             first = 0 if whole or i == count - 1 else i
-            matrix[i] = tester.test(stages, range(first, min(i + 1 + is_score, count)))
+            matrix.append(tester.test(stages, range(first, min(i + 1 + ahead, count))))
 
-    metrics = tester.final_metrics()
-    metrics |= score_metrics(matrix, untrained) if is_score else label_metrics(matrix)
-    if is_joint or not whole:
+    metrics = pooled_metrics(tester.metrics(tester.predictions))
+    metrics |= MATRIX_METRICS[data.task](matrix, untrained)
+    if not whole:
         metrics |= {name: None for name in _NEED_THE_WHOLE_MATRIX if name in metrics}
     if variant.scenario.drift:
         metrics["drift"] = tester.drift(start_weights)
-    teaching = sum(lesson.seconds for lesson in model.record.lessons)
-    inputs_kept = len(everything) * prepared.fetch(torch.tensor([0])).nbytes if is_joint else 0
     metrics |= {
-        "seconds": teaching + len(everything) * prepared.seconds_each,
+        "seconds": sum(row.seconds + row.n * inputs.seconds_each for row in model.record.lessons),
         "peak_memory_bytes": memory.bytes,
-        "stored_bytes": _bytes_for_learning(model) + inputs_kept,
+        "stored_bytes": _bytes_for_learning(model),
     }
     return RunRecord(
         seed=record.seed,
@@ -104,12 +96,12 @@ def run(
         lessons=[(stage.name, len(stage.train), len(stage.test)) for stage in stages],
         matrix=matrix,
         untrained=untrained,
-        predictions={row: astuple(p)[1:] for row, p in tester.predictions().items()},
+        predictions={row: astuple(p)[1:] for row, p in tester.predictions.items()},
         features=tester.features() if record.seed == 0 else [],
         options=model.record.options,
         remembered=model.record.remembered,
         encoder_fingerprint=model.record.fingerprint,
-        device=str(device),
+        device=str(model.encoder.device),
         threads=torch.get_num_threads(),
         versions=versions(),
     )
@@ -121,87 +113,69 @@ def _bytes_for_learning(model: Model) -> int:
     return sum(t.nbytes for name, t in state if not name.startswith(("summary.", "novelty.")))
 
 
-def _examples(samples: Sequence[Sample], prepared: Prepared, noise: float, seed: int) -> Examples:
-    targets: list[Any] = [sample.target for sample in samples]
-    if noise:
-        targets = np.random.default_rng(seed).normal(targets, noise).tolist()
-    return Examples(prepared.fetch, targets, [sample.difficulty or 1.0 for sample in samples])
+def _noisy(samples: Sequence[Sample], noise: float, seed: int) -> Sequence[Sample]:
+    if not noise:
+        return samples
+    scores = np.random.default_rng(seed).normal(np.array([s.target for s in samples]), noise)
+    return [replace(s, target=score) for s, score in zip(samples, scores.tolist(), strict=True)]
 
 
 class _Tester:
     """Hands the model test inputs, and keeps their targets and domains to itself."""
 
     def __init__(
-        self, model: Model, samples: Sequence[Sample], prepared: Prepared, progress: Progress
+        self, model: Model, samples: Sequence[Sample], fetch: Fetch, progress: Progress
     ) -> None:
-        self._model, self._samples, self._fetch = model, samples, prepared.fetch
-        self._progress = progress
-        self._outputs: dict[int, tuple[Tensor, bool]] = {}
+        self._model, self._samples, self._fetch, self._progress = model, samples, fetch, progress
+        self.predictions: dict[int, Any] = {}
+        """By row, from the last test."""
 
-    @torch.no_grad()
-    def test(self, stages: Sequence[Stage], wanted: range | tuple[()]) -> list[Figure]:
+    def test(self, stages: Sequence[Stage], wanted: range) -> list[Figure]:
         """A row that several test sets share is predicted once."""
-        rows = sorted({row for t in wanted for row in stages[t].test})
-        outputs = (out for inputs in self._inputs(rows) for out in self._model.answers(inputs))
-        self._outputs = dict(zip(rows, outputs, strict=True))
-        return [self._figure(stage.test) if t in wanted else None for t, stage in enumerate(stages)]
+        rows, task = sorted({row for t in wanted for row in stages[t].test}), self._model.task
+        answers = (answer for batch in self._inputs(rows) for answer in self._model.answers(batch))
+        pairs = zip(rows, answers, strict=True)
+        self.predictions = {row: task.prediction(self._samples[row], *each) for row, each in pairs}
+        metric = TERMS[self._model.record.task].metric
+        return [
+            self.metrics(stage.test)[metric] if t in wanted and stage.test else None
+            for t, stage in enumerate(stages)
+        ]
 
-    def predictions(self) -> dict[int, Any]:
-        task = self._model.task
-        return {
-            row: task.prediction(self._samples[row], *out) for row, out in self._outputs.items()
-        }
-
-    def final_metrics(self) -> dict[str, Figure]:
-        predictions = self.predictions()
-        samples = [self._samples[row] for row in predictions]
-        pooled = self._model.task.metrics(samples, list(predictions.values()))
-        if self._model.record.task == "label":
-            return {
-                "accuracy": None,
-                "pooled_accuracy": pooled["accuracy"],
-                "calibration_error": pooled["calibration_error"],
-            }
-        errors = {name: pooled[name] for name in ("mae", "rmse", "relative_l2", "coverage")}
-        return {"rho_avg": pooled["spearman"], "mse": pooled["rmse"] ** 2, **errors}
+    def metrics(self, rows: Iterable[int]) -> dict[str, Any]:
+        samples, predictions = [self._samples[r] for r in rows], [self.predictions[r] for r in rows]
+        return self._model.task.metrics(samples, predictions)
 
     @torch.no_grad()
     def drift(self, start_weights: Tensor) -> float:
         encoder = self._model.encoder
         squares = (
-            (encoder(inputs) - encoder.as_of(start_weights, inputs)).square().mean(1)
-            for inputs in self._inputs(list(self._outputs))
+            (encoder(inputs) - encoder.forward_with(start_weights, inputs)).square().mean(1)
+            for inputs in self._inputs(list(self.predictions))
         )
         return float(torch.cat(list(squares)).mean())
 
     @torch.no_grad()
     def features(self) -> list[Feature]:
-        method, rows = self._model.method, list(self._outputs)
+        method, rows = self._model.method, list(self.predictions)
         rows = rows[:: -(-len(rows) // _FEATURES_KEPT)]
-        features = [method.describe(inputs) for inputs in self._inputs(rows)]
+        features = [method.extract_features(inputs) for inputs in self._inputs(rows)]
         targets: list[Any] = [self._samples[row].target for row in rows]
         memory = getattr(method, "memory", None)
         if isinstance(memory, Memory) and self._model.record.stores == "features":
             features.append(memory.items)
             targets += memory.targets.tolist()
-        values = torch.cat(features).cpu()
-        scores, lengths, _ = torch.linalg.svd(values - values.mean(0), full_matrices=False)
-        components = functional.pad(scores * lengths, (0, FEATURE_COMPONENTS - len(lengths)))
+        values = torch.cat(features).cpu().numpy()
+        with np.errstate(all="ignore"):  # shares of no variance at all, which go unused
+            found = PCA(min(FEATURE_COMPONENTS, *values.shape), svd_solver="full").fit_transform(
+                values
+            )
+        components = np.pad(found, ((0, 0), (0, FEATURE_COMPONENTS - found.shape[1])))
         return [(targets[i], i >= len(rows), row) for i, row in enumerate(components.tolist())]
-
-    def _figure(self, rows: Iterable[int]) -> Figure:
-        pairs = [(self._samples[row], self._outputs[row]) for row in rows]
-        if not pairs:
-            return None
-        task = self._model.task
-        if self._model.record.task == "label":
-            return fmean(astuple(task.prediction(s, *out))[1] == s.target for s, out in pairs)
-        scores = [float(output) * (sample.difficulty or 1.0) for sample, (output, _) in pairs]
-        return spearman(scores, np.array([sample.target for sample, _ in pairs]))
 
     def _inputs(self, rows: Sequence[int]) -> Iterator[Tensor]:
         encoder = self._model.encoder
-        for start in range(0, len(rows), encoder.reader.batch_size):
+        for start in range(0, len(rows), encoder.batch_size):
             self._progress("Testing", start, len(rows))
-            chunk = torch.tensor(rows[start : start + encoder.reader.batch_size])
+            chunk = torch.tensor(rows[start : start + encoder.batch_size])
             yield encoder.resume(self._fetch(chunk))

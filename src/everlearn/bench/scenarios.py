@@ -125,7 +125,7 @@ def _cross_domain(data: Collection, options: GroupOptions, seed: int) -> list[St
 
 def _irregular(data: Collection, options: IrregularOptions, seed: int) -> list[Stage]:
     """Lessons take cells by exponentially distributed weights, and some cells come in two parts."""
-    draws, cells = random.Random(seed), _Cells(data, by_grade=data.task == "score")
+    draws, cells = random.Random(seed), _Cells(data, by_grade=not data.classes)
     order = list(cells.train)
     draws.shuffle(order)
     numbers = range(min(options.lessons, len(order)))
@@ -152,7 +152,7 @@ class _Cells:
 
         def cell_of(row: int) -> tuple[str | None, str]:
             domain, target = data.samples[row].domain or "", data.samples[row].target
-            group = target if data.task == "label" else grade_of(row)
+            group = target if data.classes else grade_of(row)
             return domain if domain in taught else None, str(group)
 
         self.train, self._test = (_grouped(rows, cell_of) for rows in (data.train, data.test))

@@ -39,7 +39,6 @@ for command in (
 
 def main() -> None:
     # The libraries' loading reports would bury our own messages.
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not sys.stderr.isatty():

@@ -5,12 +5,12 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
-from everlearn import summaries
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
 from everlearn.errors import counted
-from everlearn.options import TaskName
+from everlearn.report import wording
+from everlearn.runtime.options import TaskName
 
 
 def bench(
@@ -95,5 +95,5 @@ def _show_lessons(checked: Any) -> None:
 
 
 def _show_results(results: Any) -> None:
-    show(summaries.comparison_title(results))
-    show_table(summaries.comparison(results))
+    show(wording.comparison_title(results))
+    show_table(wording.comparison(results))

@@ -7,9 +7,9 @@ from typing import Annotated, cast
 from typer import Argument, Option
 
 from everlearn.cli.terminal import progress_bar, show, show_table
-from everlearn.files import checked_output
-from everlearn.options import TaskName
-from everlearn.settings import implied_task
+from everlearn.methods.validation import implied_task
+from everlearn.runtime.files import checked_output
+from everlearn.runtime.options import TaskName
 
 
 def demo(

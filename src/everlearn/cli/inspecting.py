@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from everlearn import summaries
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments
 from everlearn.cli.terminal import show, show_json, show_table
 from everlearn.encoders.options import EncoderOptions
 from everlearn.methods.registry import METHODS, find_method
-from everlearn.options import Options
+from everlearn.report import wording
+from everlearn.runtime.options import Options
 from everlearn.store import folder as store
 
 
@@ -24,13 +24,12 @@ def info(model: arguments.ModelFolder, as_json: arguments.AsJson = False) -> Non
         [
             *((key, facts[key]) for key in ("task", "method", "encoder")),
             ("input", facts["kind"]),
-            ("knows", summaries.knowledge(facts)),
-            ("stores", summaries.storage(facts)),
+            ("knows", wording.knowledge(facts)),
         ]
     )
-    show()
-    show_table(summaries.history(facts))
-    show(f"\n{summaries.fit_note(facts)}")
+    show(f"\n{wording.storage(facts)}\n")
+    show_table(wording.history(facts))
+    show(f"\n{wording.fit_note(facts)}")
 
 
 def methods(

@@ -13,7 +13,7 @@ from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
 from everlearn.errors import EverlearnError, counted, reason
 from everlearn.predictions import Prediction
-from everlearn.text import write_csv
+from everlearn.report.text import write_csv
 
 
 def predict(

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show
 from everlearn.errors import EverlearnError
-from everlearn.files import checked_output
+from everlearn.runtime.files import checked_output
 from everlearn.store.folder import holds_model
 
 
@@ -30,7 +30,7 @@ def report(
     encoding: arguments.Encoding = None,
 ) -> None:
     """Write one HTML page on a model or a benchmark."""
-    from everlearn.report.runs import Runs
+    from everlearn.report.benchmark_files import BenchmarkFiles
 
     checked_output(output, ".html", ".htm")
     if holds_model(folder):
@@ -47,7 +47,7 @@ def report(
                 target_column=target_column,
                 encoding=encoding,
             )
-    elif not Runs.are_in(folder):
+    elif not BenchmarkFiles.are_in(folder):
         raise EverlearnError(f"{folder} is neither a model nor a benchmark's run folder.")
     elif data or thumbnails:
         raise EverlearnError(f"--data and --thumbnails are for a model; {folder} is a benchmark.")

@@ -9,15 +9,16 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
-from everlearn import summaries
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_table
-from everlearn.errors import EverlearnError, counted
-from everlearn.options import TaskName
-from everlearn.progress import Progress
-from everlearn.settings import refuse_contradictions
+from everlearn.errors import EverlearnError, counted, listed
+from everlearn.methods.validation import refuse_contradictions
+from everlearn.report import wording
+from everlearn.runtime.options import TaskName
+from everlearn.runtime.progress import Progress
 from everlearn.store import folder as store
 from everlearn.store.manifest import read_manifest
+from everlearn.tasks.terms import TERMS
 
 
 def learn(
@@ -77,14 +78,14 @@ def learn(
 def _taking_part(model: Path, device: str) -> Iterator[tuple[str, Progress | None]]:
     """Gives the device and the bar. Of several launched processes, only the first has a bar."""
     if "TORCHELASTIC_RUN_ID" not in os.environ or device not in ("auto", "accelerate"):
-        with store.writing(model), progress_bar() as progress:
+        with store.exclusive(model), progress_bar() as progress:
             yield device, progress
         return
-    from everlearn.devices import SEVERAL, processes
+    from everlearn.runtime.devices import SEVERAL, processes
 
     team = processes()
     if team.is_main_process:
-        with store.writing(model), progress_bar() as progress:
+        with store.exclusive(model), progress_bar() as progress:
             team.wait_for_everyone()  # so that none reads the model before it is locked
             yield SEVERAL, progress
     else:
@@ -107,7 +108,7 @@ def forget(
 ) -> None:
     """Withdraw one lesson from a keep model, for good."""
     read_manifest(model)
-    with store.writing(model):
+    with store.exclusive(model):
         from everlearn.learner import Learner
 
         learner = Learner.load(model, encoder=encoder, device="cpu").forget(lesson)
@@ -124,7 +125,7 @@ def merge(
     """Make the model that all the lessons of several keep models would have given."""
     if len(models) < 2:
         raise EverlearnError("merge takes a new folder, and then at least two models.")
-    with store.writing(out):
+    with store.exclusive(out):
         if store.holds_model(out):
             raise EverlearnError(f"{out} already holds a model. The first folder must be new.")
         from everlearn.learner import Learner
@@ -135,26 +136,22 @@ def merge(
 
 
 def _knowledge(info: dict[str, Any]) -> str:
-    return f"{summaries.knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
+    return f"{wording.knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
 
 
 def _show_lesson(info: dict[str, Any], seconds: float) -> None:
     lesson = info["lessons"][-1]
-    skipped = f", {lesson['skipped']:,} skipped" if lesson["skipped"] else ""
-    show(f'Learnt "{lesson["name"]}" with {info["method"]} on {info["encoder"]}.')
-    rows = [
-        ("brought", summaries.news(lesson)),
-        ("took", f"{seconds:.1f} s for {counted(lesson['n'], 'sample')}{skipped}"),
-        ("knows", _knowledge(info)),
-        ("stores", summaries.storage(info)),
-    ]
+    skipped = f" ({lesson['skipped']:,} skipped)" if lesson["skipped"] else ""
+    samples = f"{counted(lesson['n'], 'sample')}{skipped}"
+    show(f'Learnt "{lesson["name"]}" from {samples} in {seconds:.1f} s.')
     if info["columns"] and len(info["lessons"]) == 1:
-        rows.insert(0, ("features", summaries.names(info["columns"])))
-    show_table(rows, indent="  ")
+        show(f"It reads these columns: {listed(info['columns'])}.")
+    show(f"This lesson had {TERMS[info['task']].content(lesson)}.")
+    show(f"The model now knows {_knowledge(info)}.\n{wording.storage(info)}")
     if len(info["lessons"]) > 1:
         fits = [
-            (row["name"], summaries.fit(info, row, "then"), summaries.fit(info, row, "now"))
+            (row["name"], wording.fit(info, row, "then"), wording.fit(info, row, "now"))
             for row in info["lessons"]
         ]
-        show(f"\nDid it forget? {summaries.fit_note(info)}")
+        show(f"\nDid it forget? {wording.fit_note(info)}")
         show_table([("lesson", "then", "now"), *fits], indent="  ")

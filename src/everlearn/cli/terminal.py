@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
-from everlearn.progress import Progress
-from everlearn.text import printable
+from everlearn.report.text import printable
+from everlearn.runtime.progress import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 

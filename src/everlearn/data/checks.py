@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -11,20 +11,21 @@ from typing import TypeVar
 
 from everlearn.data.content import kind_of, read_numbers
 from everlearn.data.sample import Entry, Problem, Sample, Source
-from everlearn.errors import BadSampleError, EverlearnError, counted
-from everlearn.options import Kind
-from everlearn.parallel import Workers
+from everlearn.errors import BadSampleError, UnusableDataError, counted
+from everlearn.runtime.options import InputKind
+from everlearn.runtime.workers import Workers
 
 logger = logging.getLogger(__name__)
 
 Content = TypeVar("Content")
+Outcome = tuple[Sample, Content] | Problem
 _PROBLEMS_LISTED = 50
 _SAMPLES_INSPECTED = 15
 
 
 def read_each(
     source: Source, read: Callable[[Sample], Content], threads: int = 0
-) -> Iterator[tuple[Sample, Content] | Problem]:
+) -> Iterator[Outcome[Content]]:
     """In order. Threads read a little ahead, while the caller works on what it has."""
     attempt = partial(_attempt, read=read)
     if not threads:
@@ -34,54 +35,64 @@ def read_each(
         yield from Workers(pool, threads).map(attempt, source.entries)
 
 
-def settle(source: Source, problems: Sequence[Problem], usable: int, skip_bad: bool) -> None:
-    """Refuse the source, or warn of what was skipped."""
-    if not problems and not usable:
-        raise EverlearnError(f"{source.origin} is empty.")
-    if not problems:
-        return
+def screened(
+    source: Source, outcomes: Iterable[Outcome[Content]], skip_bad: bool | None
+) -> Iterator[Outcome[Content]]:
+    """Passes outcomes on, and at their end refuses the source or warns of what was skipped.
+
+    Once it is bound to be refused, the rest is only checked. With None, skipping is not on offer.
+    """
+    problems, usable = [], 0
+    for outcome in outcomes:
+        if isinstance(outcome, Problem):
+            problems.append(outcome)
+        else:
+            usable += 1
+        if skip_bad or not problems:
+            yield outcome
+    if problems:
+        _report(source, problems, skip_bad if usable else None)
+    elif not usable:
+        raise UnusableDataError(f"{source.origin} is empty.")
+
+
+def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) -> None:
     lines = [f"{problem.place}: {problem.cause}" for problem in problems[:_PROBLEMS_LISTED]]
     if len(problems) > len(lines):
         lines.append(f"and {len(problems) - len(lines):,} more")
     listing = "".join(f"\n  {line}" for line in lines)
-    if skip_bad and usable:
+    if skip_bad:
         logger.warning("skipped %s:%s", counted(len(problems), "bad input"), listing)
         return
-    advice = ", or pass --skip-bad" if usable else ""
+    advice = "" if skip_bad is None else ", or pass --skip-bad"
     if len(problems) == 1:
-        raise EverlearnError(f"{lines[0].rstrip('.')}. Fix it{advice}.")
-    raise EverlearnError(
+        raise UnusableDataError(f"{lines[0].rstrip('.')}. Fix it{advice}.")
+    raise UnusableDataError(
         f"{source.origin}: {len(problems):,} inputs are unusable. Fix them{advice}.{listing}"
     )
 
 
-def inspect(source: Source) -> tuple[Source, Kind, int | None]:
+def inspect(source: Source) -> tuple[Source, InputKind, int | None]:
     """The kind and width of most of the first inputs, with a source that still yields them."""
-    entries = iter(source.entries)
-    taken: list[Entry] = []
-    problems: list[Problem] = []
-    shapes: Counter[tuple[Kind, int | None]] = Counter()
+    entries, taken, votes = iter(source.entries), [], Counter[tuple[InputKind, int | None]]()
     for entry in entries:
         taken.append(entry)
-        outcome = _attempt(entry, _kind_and_width)
-        if isinstance(outcome, Problem):
-            problems.append(outcome)
-        else:
-            shapes[outcome[1]] += 1
-        if shapes.total() == _SAMPLES_INSPECTED:
+        if not isinstance(outcome := _attempt(entry, _kind_and_width), Problem):
+            votes[outcome[1]] += 1
+        if votes.total() == _SAMPLES_INSPECTED:
             break
-    if not shapes:
-        settle(source, problems, usable=0, skip_bad=False)
-    (kind, width), _ = shapes.most_common(1)[0]
-    return replace(source, entries=chain(taken, entries)), kind, width
+    source = replace(source, entries=chain(taken, entries))
+    if not votes:
+        list(screened(source, read_each(source, _kind_and_width), None))  # which refuses it
+    return source, *votes.most_common(1)[0][0]
 
 
-def _kind_and_width(sample: Sample) -> tuple[Kind, int | None]:
+def _kind_and_width(sample: Sample) -> tuple[InputKind, int | None]:
     kind = kind_of(sample)
     return kind, None if kind in ("image", "video") else read_numbers(sample, kind).shape[-1]
 
 
-def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> tuple[Sample, Content] | Problem:
+def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content]:
     if isinstance(entry, Problem):
         return entry
     try:

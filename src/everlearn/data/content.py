@@ -16,7 +16,7 @@ from everlearn.data.sample import Content, Sample
 from everlearn.data.values import LARGEST_NUMBER
 from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, spread_positions
 from everlearn.errors import BadSampleError, reason
-from everlearn.options import Kind
+from everlearn.runtime.options import InputKind
 
 KIND_NAMES = {
     "features": "a row of features",
@@ -27,11 +27,11 @@ KIND_NAMES = {
 _PICTURES = ("image", "video")
 
 
-def kind_of(sample: Sample) -> Kind:
+def kind_of(sample: Sample) -> InputKind:
     return _kind(_opened(sample))
 
 
-def read_pictures(sample: Sample, kind: Kind, frames: int, side: int) -> Iterator[Image.Image]:
+def read_pictures(sample: Sample, kind: InputKind, frames: int, side: int) -> Iterator[Image.Image]:
     """An image, or `frames` evenly spaced frames of a video, to be shown `side` pixels wide."""
     content = _opened(sample, kind)
     if isinstance(content, tuple):
@@ -53,7 +53,7 @@ def read_pictures(sample: Sample, kind: Kind, frames: int, side: int) -> Iterato
         yield from read_frames(content, frames, sample.start, sample.end)
 
 
-def read_numbers(sample: Sample, kind: Kind) -> NDArray[np.float64]:
+def read_numbers(sample: Sample, kind: InputKind) -> NDArray[np.float64]:
     """Features of shape (d,), or a sequence of shape (t, d) with any further axes flattened."""
     content = np.asarray(_opened(sample, kind))
     limits.ARRAY_NUMBERS.check(content.size)
@@ -80,7 +80,7 @@ def _bridge_gaps(steps: NDArray[np.float64]) -> None:
         steps[missing, channel] = np.interp(missing, known, steps[known, channel])
 
 
-def _opened(sample: Sample, kind: Kind | None = None) -> Content:
+def _opened(sample: Sample, kind: InputKind | None = None) -> Content:
     content = sample.content
     if isinstance(content, Path):
         content = _opened_file(content)
@@ -113,7 +113,7 @@ def _opened_file(path: Path) -> Path | NDArray[Any]:
     return path
 
 
-def _kind(content: Content) -> Kind:
+def _kind(content: Content) -> InputKind:
     if isinstance(content, tuple):
         return "video"
     if isinstance(content, np.ndarray):
@@ -130,7 +130,7 @@ def _kind(content: Content) -> Kind:
     raise BadSampleError("its extension is not that of an image, a video or a .npy array")
 
 
-def _array_kind(array: NDArray[Any]) -> Kind:
+def _array_kind(array: NDArray[Any]) -> InputKind:
     if array.ndim == 1:
         return "features"
     if array.ndim == 4:

@@ -8,7 +8,7 @@ from everlearn.data.arrays import as_plain, input_entry
 from everlearn.data.sample import Entry, Request, Source
 from everlearn.data.values import RecordParser, infer_task
 from everlearn.errors import EverlearnError
-from everlearn.options import TaskName
+from everlearn.runtime.options import TaskName
 
 _ORIGIN = "the Dataset"
 

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.options import Kind, TaskName
+from everlearn.runtime.options import InputKind, TaskName
 
 Target = float | str
 Content = Path | NDArray[Any] | tuple[Path, ...]
 """A tuple holds the frames of one video."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     name: str
     """How `predict` names it."""
@@ -29,6 +29,8 @@ class Sample:
     end: float | None = None
     subject: str | None = None
     """Samples that share one are never split between the folds of a benchmark."""
+    digest: int = 0
+    """Of the decoded input and its target, once they have been read."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Request:
     with_targets: bool = True
     with_difficulty: bool = False
     task: TaskName | None = None
-    kind: Kind | None = None
+    kind: InputKind | None = None
     columns: tuple[str, ...] = ()
     path_column: str | None = None
     target_column: str | None = None

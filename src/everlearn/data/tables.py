@@ -25,8 +25,8 @@ from everlearn.data.values import (
     parse_number,
     uses_decimal_comma,
 )
-from everlearn.errors import BadSampleError, EverlearnError
-from everlearn.options import TaskName
+from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.runtime.options import TaskName
 
 logger = logging.getLogger(__name__)
 
@@ -86,8 +86,7 @@ def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
             continue
         name = column_name(chosen or usual)
         if name not in header:
-            listed = ", ".join(header[:12])
-            raise EverlearnError(f'{origin} has no column "{chosen}"; it has: {listed}.')
+            raise EverlearnError(f'{origin} has no column "{chosen}"; it has: {listed(header)}.')
         standard: str = "path"
         if is_target:
             standard = request.task or _task_of_column(origin, sheet, name)
@@ -139,7 +138,7 @@ def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, 
         if missing := [name for name in request.columns if name not in sheet.header]:
             raise EverlearnError(
                 f"{origin} lacks {len(missing)} of the model's {len(request.columns)} feature "
-                f"columns: {', '.join(missing[:12])}."
+                f"columns: {listed(missing)}."
             )
         if extra := sorted(set(found).difference(request.columns)):
             logger.warning("%s: not the model's features, so ignored: %s", origin, ", ".join(extra))
@@ -147,7 +146,7 @@ def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, 
     if not found or request.kind not in (None, "features"):
         raise EverlearnError(
             f'{origin} has no "path" column{"" if found else " and no numeric features"}; '
-            f"it has: {', '.join(sheet.header[:12])}. Name the column with --path-column."
+            f"it has: {listed(sheet.header)}. Name the column with --path-column."
         )
     if suspects := [name for name in found if _looks_like_an_identifier(name, top[name])]:
         logger.warning(
@@ -157,7 +156,7 @@ def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, 
         )
     understood = {*found, *_NEVER_FEATURES}
     if unused := [name for name in top if name and name not in understood]:
-        logger.warning("%s: names or text, so not features: %s", origin, ", ".join(unused[:12]))
+        logger.warning("%s: names or text, so not features: %s", origin, listed(unused))
     return found
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from everlearn.data.sample import Content, Entry, Problem, Request, Sample
-from everlearn.errors import BadSampleError, EverlearnError
-from everlearn.options import TaskName
+from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.runtime.options import TaskName
 
 # Squares of larger numbers come too near the limit of 32-bit floats.
 LARGEST_NUMBER = 1e15
@@ -92,8 +92,7 @@ def infer_task(origin: str, names: Collection[str], request: Request) -> TaskNam
         raise EverlearnError(f'{origin} has both "score" and "label". Choose with --task.')
     if not found:
         wanted = " or ".join(f'"{task}"' for task in tasks)
-        listed = ", ".join(list(names)[:12])
-        raise EverlearnError(f"{origin} has no {wanted} column or array; it has: {listed}.")
+        raise EverlearnError(f"{origin} has no {wanted} column or array; it has: {listed(names)}.")
     return found[0]
 
 

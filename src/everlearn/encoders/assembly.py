@@ -1,7 +1,8 @@
-"""Putting an encoder together for a kind of input, and settling its unset options."""
+"""Choosing an encoder's stages for a kind of input, and defaults for its unset options."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -17,32 +18,45 @@ from everlearn.encoders.backbone import (
     stage_outputs,
 )
 from everlearn.encoders.descriptors import OverTime, with_inner_maps
-from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.i3d import CLIP_LENGTH
-from everlearn.encoders.names import BUILT_IN, OWN
+from everlearn.encoders.names import BUILT_IN, DEFAULT_ENCODERS, OWN
 from everlearn.encoders.neck import PoolOverTime, small_network
 from everlearn.encoders.options import EncoderOptions
 from everlearn.encoders.own import own_backbone
 from everlearn.encoders.pretrained import load_backbone
-from everlearn.encoders.readers import NumberReader, PixelReader
+from everlearn.encoders.readers import NumberReader, PixelReader, Reader
 from everlearn.encoders.sequence import WithRoots
 from everlearn.encoders.video import frame_by_frame
 from everlearn.errors import EverlearnError, reason
-from everlearn.options import Kind
+from everlearn.runtime.options import InputKind
 
 _NECK_BLOCKS = 2
 _OWN_PIXELS, _OWN_STEPS = Pixels(224, IMAGENET_MEAN, IMAGENET_DEVIATION), 64
 
 
-def build_encoder(
+class EncoderPlan(NamedTuple):
+    """What an `Encoder` is made of."""
+
+    reader: Reader
+    backbone: Sequence[nn.Module]
+    """The pretrained stages."""
+    neck: Sequence[nn.Module]
+    """Our own stages, which follow them."""
+    blocks: Sequence[Block]
+    parts: Sequence[int]
+    """The width of each descriptor that the features consist of."""
+    options: EncoderOptions
+    """With none left unset."""
+
+
+def plan_encoder(
     name: str,
-    kind: Kind,
+    kind: InputKind,
     input_width: int | None,
     options: EncoderOptions,
-    seed: int,
     module: nn.Module | None = None,
-) -> Encoder:
-    """Seeds torch's generator, after loading: libraries draw from it in ways that may change."""
+) -> EncoderPlan:
+    """`input_width` counts the features, or a sequence's channels. It is None for pictures."""
     if options.descriptors and (options.depth != "frozen" or options.augment):
         raise EverlearnError(
             "fixed descriptors, which keep uses, need depth=frozen and no augment."
@@ -55,36 +69,34 @@ def build_encoder(
             "Python, with Learner.load(folder, encoder=module)."
         )
     if input_width is None and name not in BUILT_IN:
-        return _for_pixels(name, kind, options, seed, module)
-    if input_width is None or (name != kind and module is None):
+        return _for_pixels(name, kind, options, module)
+    if input_width is None or (name != DEFAULT_ENCODERS[kind] and module is None):
         raise _mismatch(name, kind)
-    options = _settled(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
+    options = _with_defaults(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
     if module is not None:
-        return _own_for_numbers(module, kind, input_width, options, seed)
-    torch.default_generator.manual_seed(seed)
+        return _own_for_numbers(module, kind, input_width, options)
     reader = NumberReader(kind, input_width)
     if options.descriptors:
         roots = [WithRoots()] if kind == "sequence" else []
         parts = [input_width] * (reader.width // input_width + len(roots) * WithRoots.ADDED)
-        return Encoder(reader, [], roots, [], sum(parts), options, parts)
+        return EncoderPlan(reader, [], roots, [], parts, options)
     neck = small_network(reader.width, options.width)
-    return Encoder(reader, [], neck, _blocks_of(neck, 0, options), options.width, options)
+    return EncoderPlan(reader, [], neck, _blocks_of(neck, 0, options), [options.width], options)
 
 
 def _own_for_numbers(
-    module: nn.Module, kind: Kind, input_width: int, options: EncoderOptions, seed: int
-) -> Encoder:
+    module: nn.Module, kind: InputKind, input_width: int, options: EncoderOptions
+) -> EncoderPlan:
     steps = (options.frames or _OWN_STEPS) if kind == "sequence" else None
-    options = _settled(options, frames=steps)
+    options = _with_defaults(options, frames=steps)
     own = own_backbone(module, (steps, input_width) if steps else (input_width,), _OWN_PIXELS)
-    torch.default_generator.manual_seed(seed)
     reader = NumberReader(kind, input_width, steps)
-    return Encoder(reader, own.stages, [], own.blocks, own.width, options, [own.width])
+    return EncoderPlan(reader, own.stages, [], own.blocks, [own.width], options)
 
 
 def _for_pixels(
-    name: str, kind: Kind, options: EncoderOptions, seed: int, module: nn.Module | None
-) -> Encoder:
+    name: str, kind: InputKind, options: EncoderOptions, module: nn.Module | None
+) -> EncoderPlan:
     if module is None:
         backbone = load_backbone(name)
     else:
@@ -95,9 +107,8 @@ def _for_pixels(
     as_loaded = backbone
     if kind == "video" and not backbone.reads_video:
         backbone = frame_by_frame(backbone)
-    options = _settled_for_pixels(options, backbone, kind)
+    options = _with_defaults_for_pixels(options, backbone, kind)
     reader = _pixel_reader(name, backbone, kind, options)
-    torch.default_generator.manual_seed(seed)
     if options.descriptors:
         return _describing(reader, as_loaded, options)
     neck, width = [], backbone.width
@@ -105,20 +116,20 @@ def _for_pixels(
         neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
         width = options.width
     blocks = backbone.blocks + _blocks_of(neck, len(backbone.stages), options)
-    return Encoder(reader, backbone.stages, neck, blocks, width, options)
+    return EncoderPlan(reader, backbone.stages, neck, blocks, [width], options)
 
 
-def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> Encoder:
+def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> EncoderPlan:
     parts, of_frames = [backbone.width], reader.kind == "video"
     if not backbone.reads_video:
         backbone, parts = with_inner_maps(backbone, reader.pixels.size, of_frames, options.adapt)
         backbone = frame_by_frame(backbone) if of_frames else backbone
     neck = [OverTime(parts)] if backbone.gives_frames else []
     parts = neck[0].parts if neck else parts
-    return Encoder(reader, backbone.stages, neck, [], sum(parts), options, parts)
+    return EncoderPlan(reader, backbone.stages, neck, [], parts, options)
 
 
-def _mismatch(name: str, kind: Kind) -> EverlearnError:
+def _mismatch(name: str, kind: InputKind) -> EverlearnError:
     return EverlearnError(
         f'encoder "{name}" cannot read {KIND_NAMES[kind]}. Leave --encoder out to get one that can.'
     )
@@ -132,15 +143,17 @@ def _blocks_of(neck: list[nn.Module], first_stage: int, options: EncoderOptions)
     ]
 
 
-def _settled(options: EncoderOptions, **defaults: Any) -> EncoderOptions:
+def _with_defaults(options: EncoderOptions, **defaults: Any) -> EncoderOptions:
     return EncoderOptions(**defaults | options.model_dump(exclude_none=True))
 
 
-def _settled_for_pixels(options: EncoderOptions, backbone: Backbone, kind: Kind) -> EncoderOptions:
+def _with_defaults_for_pixels(
+    options: EncoderOptions, backbone: Backbone, kind: InputKind
+) -> EncoderOptions:
     is_vit = any(block.beside for block in backbone.blocks)
     adapts_a_vit = options.depth == "adapters" and kind == "image" and is_vit
-    options = _settled(
-        _settled(options, **backbone.defaults),
+    options = _with_defaults(
+        _with_defaults(options, **backbone.defaults),
         blocks=5 if adapts_a_vit else _NECK_BLOCKS if backbone.gives_frames else 1,
         adapters_at="first" if adapts_a_vit else "last",
         size=backbone.pixels.size,
@@ -149,11 +162,11 @@ def _settled_for_pixels(options: EncoderOptions, backbone: Backbone, kind: Kind)
         flip=False,
     )
     adapts_first = options.depth == "adapters" and options.adapters_at == "first"
-    return _settled(options, augment=adapts_first or options.depth == "all")
+    return _with_defaults(options, augment=adapts_first or options.depth == "all")
 
 
 def _pixel_reader(
-    name: str, backbone: Backbone, kind: Kind, options: EncoderOptions
+    name: str, backbone: Backbone, kind: InputKind, options: EncoderOptions
 ) -> PixelReader:
     assert options.size and options.frames and options.smallest_crop  # noqa: PT018
     size, frames = options.size, options.frames if kind == "video" else 1

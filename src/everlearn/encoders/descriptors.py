@@ -1,12 +1,14 @@
 """Fixed descriptions of an input, from several depths and places, and over time.
 
-Nothing here is fitted or drawn at random, so any two models describe an input alike.
+Nothing here is fitted or drawn at random, so any two models describe an input alike. Saved models
+rest on these values: a change to them is a new `descriptor_version`, beside the old.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -76,8 +78,9 @@ class _Tapped(nn.Module):
         line = (2 * torch.arange(side, device=pixels.device) + 1) / side - 1
         y, x = torch.meshgrid(line, line, indexing="ij")
         grid = torch.stack([cos * x - sin * y + across, sin * x + cos * y + down], dim=-1)
-        grids = grid.expand(pixels.shape[0], -1, -1, -1)
-        return functional.grid_sample(pixels, grids, padding_mode="border", align_corners=False)
+        # Clamping repeats the border, a padding mode that Apple's GPUs have long lacked.
+        grids = grid.clamp(1 / side - 1, 1 - 1 / side).expand(pixels.shape[0], -1, -1, -1)
+        return functional.grid_sample(pixels, grids, align_corners=False)
 
 
 def with_inner_maps(
@@ -100,7 +103,7 @@ def _as_map(places: Tensor) -> Tensor:
 
 
 def _coarse_grid(places: Tensor) -> list[Tensor]:
-    cells = functional.adaptive_avg_pool2d(places.movedim(-1, 1), _GRID)
+    cells = _pooled(_pooled(places.movedim(-1, 1), _GRID).mT, _GRID).mT
     return [_narrowed(cells.flatten(2).mT, _MOST_CHANNELS).flatten(1)]
 
 
@@ -117,7 +120,16 @@ def _anywhere(places: Tensor) -> list[Tensor]:
 
 
 def _narrowed(values: Tensor, most: int) -> Tensor:
-    return functional.adaptive_avg_pool1d(values, most) if values.shape[-1] > most else values
+    return _pooled(values, most) if values.shape[-1] > most else values
+
+
+def _pooled(values: Tensor, size: int) -> Tensor:
+    """Adaptive average pooling of the last axis, which Apple's GPUs do only for even windows."""
+    edges = np.arange(size + 1) * int(values.shape[-1]) / size
+    starts, stops = np.floor(edges[:-1, None]), np.ceil(edges[1:, None])
+    windows = starts + np.arange((stops - starts).max())
+    weights = values.new_tensor(np.float32((windows < stops) / (stops - starts)))
+    return (values[..., torch.tensor(windows.clip(max=stops - 1)).long()] * weights).sum(-1)
 
 
 class OverTime(nn.Module):

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from everlearn.options import Kind
+from everlearn.runtime.options import InputKind
 
 BUILT_IN = ("features", "sequence")
 OWN = "module:"
 """Starts the name of a module that the user passed in Python."""
-DEFAULT_ENCODERS: dict[Kind, str] = {
+DEFAULT_ENCODERS: dict[InputKind, str] = {
     "features": "features",
     "sequence": "sequence",
     "image": "facebook/dinov2-small",

@@ -39,20 +39,18 @@ class Standardise(Stored):
         self.centre, self.scale = torch.zeros(width), torch.ones(width)
 
     def fit(self, batches: Iterable[Tensor]) -> None:
-        count, mean, squares = 0, torch.zeros(1).double(), torch.zeros(1).double()
+        from sklearn.preprocessing import StandardScaler
+
+        scaler = StandardScaler()
         for batch in batches:
-            values = batch.cpu().double()
-            variance, batch_mean = torch.var_mean(values, dim=0, correction=0)
-            step, total = batch_mean - mean, count + len(values)
-            squares = squares + len(values) * (variance + step.square() * count / total)
-            count, mean = total, mean + step * len(values) / total
-        spread = (squares / count).sqrt()
+            scaler.partial_fit(batch.cpu().double().numpy())
+        mean, spread = torch.from_numpy(scaler.mean_), torch.from_numpy(scaler.var_).sqrt()
         varies = spread > 1e-5 * mean.abs() + 1e-30
         # A constant's mean would be the input itself, so only its order of magnitude is kept.
         typical = spread[varies].median() if varies.any() else torch.ones(())
         magnitude = mean.abs().log2().ceil().exp2().maximum(typical)
-        self.centre.copy_(torch.where(varies, mean, 0))
-        self.scale.copy_(torch.where(varies, spread, magnitude))
+        self.centre.copy_(torch.where(varies, mean, 0).float())
+        self.scale.copy_(torch.where(varies, spread, magnitude).float())
 
     def forward(self, values: Tensor) -> Tensor:
         return _LINEAR_RANGE * torch.asinh((values - self.centre) / self.scale / _LINEAR_RANGE)

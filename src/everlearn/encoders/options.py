@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from everlearn.options import Options
+from everlearn.runtime.options import Options
 
 Depth = Literal["frozen", "adapters", "last", "all"]
 

@@ -1,37 +1,74 @@
 """The quickest arithmetic that a processor has for pretrained layers."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, Literal
 
 import torch
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 Arithmetic = Literal["bfloat16", "float32 by oneDNN", "float32"]
 
 
-def choose_arithmetic(device: torch.device, reduced: bool, with_gradients: bool) -> Arithmetic:
-    if torch.compiler.is_exporting():
+in_lesson = ContextVar("in_lesson", default=False)
+_TF32_LOCK, _tf32_settings = threading.Lock(), list[bool]()
+
+
+def run_pretrained(
+    stages: Sequence[nn.Module], hidden: Tensor, bfloat16: str | None, trains: bool
+) -> Tensor:
+    """`bfloat16` is that option's value, or None for plain float32 always."""
+    training = trains and in_lesson.get()
+    arithmetic = choose_arithmetic(hidden.device, bfloat16, training, torch.is_grad_enabled())
+    # With so few digits, a row's rounding could depend on how many came with it.
+    alone = arithmetic == "bfloat16" and hidden.is_cpu and not training
+    with computing_in(arithmetic, hidden.device):
+        return torch.cat([*map(nn.Sequential(*stages), hidden.split(1) if alone else [hidden])])
+
+
+def choose_arithmetic(
+    device: torch.device, bfloat16: str | None, training: bool, with_gradients: bool
+) -> Arithmetic:
+    if bfloat16 is None or torch.compiler.is_exporting():
         return "float32"
-    if reduced and _has_bfloat16(device):
+    if bfloat16 in ("always", training and "training") and _has_bfloat16(device):
         return "bfloat16"
-    is_slighted = device.type == "cpu" and _mkl_ignores_avx512()
-    return "float32 by oneDNN" if is_slighted and not with_gradients else "float32"
-
-
-def computing_in(arithmetic: Arithmetic, device: torch.device) -> AbstractContextManager[Any]:
-    if arithmetic == "bfloat16":
-        return _reduced_precision(device)
-    return nullcontext() if arithmetic == "float32" else _OneDnnProducts()
+    mkl_is_slow = device.type == "cpu" and _mkl_ignores_avx512()
+    return "float32 by oneDNN" if mkl_is_slow and not with_gradients else "float32"
 
 
 @contextmanager
-def _reduced_precision(device: torch.device) -> Iterator[None]:
-    attention = _PlainAttention() if device.type == "cpu" else nullcontext()
-    with torch.autocast(device.type, torch.bfloat16), attention:
+def computing_in(arithmetic: Arithmetic, device: torch.device) -> Iterator[None]:
+    if arithmetic == "bfloat16":
+        attention = _PlainAttention() if device.type == "cpu" else nullcontext()
+        with torch.autocast(device.type, torch.bfloat16), attention:
+            yield
+    else:
+        products = nullcontext() if arithmetic == "float32" else _OneDnnProducts()
+        with products, nullcontext() if device.type == "cpu" else _without_tf32():
+            yield
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """cuDNN's default of 10-bit mantissas would move features by 1e-3, and make merging inexact.
+
+    The switch is the whole process's, so the last thread to leave restores it.
+    """
+    cudnn: Any = torch.backends.cudnn
+    with _TF32_LOCK:
+        _tf32_settings.append(cudnn.conv.fp32_precision == "tf32")
+        cudnn.allow_tf32 = False
+    try:
         yield
+    finally:
+        with _TF32_LOCK:
+            cudnn.allow_tf32 = _tf32_settings.pop()
 
 
 @cache
@@ -51,9 +88,7 @@ def _mkl_ignores_avx512() -> bool:
 
 
 class _OneDnnProducts(TorchFunctionMode):
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is functional.linear and not kwargs and args[0].dtype == torch.float32:
             return function(args[0].to_mkldnn(), *args[1:]).to_dense()
         return function(*args, **(kwargs or {}))
@@ -62,9 +97,7 @@ class _OneDnnProducts(TorchFunctionMode):
 class _PlainAttention(TorchFunctionMode):
     """On a CPU, the fused kernel's bfloat16 gradient takes as long as all the rest of a step."""
 
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if (
             function is functional.scaled_dot_product_attention

@@ -1,6 +1,9 @@
 """Finding a pretrained network by its name or folder."""
 
 import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,20 @@ from everlearn.encoders.i3d import i3d
 from everlearn.encoders.video import xclip
 from everlearn.encoders.vit import VIT_TYPES, timm_vit, transformers_vit
 from everlearn.errors import EverlearnError, reason
+from everlearn.runtime.randomness import PrivateDraws
 
 _LARGEST_DEFAULT_SIZE = 224
+_LOADING = threading.Lock()
+"""While it loads, transformers alters settings of the whole process, and so does `_quietly`."""
 
 
 def load_backbone(name: str) -> Backbone:
+    """Libraries draw weights that they then overwrite, and must not move our seeded stream."""
+    with _LOADING, PrivateDraws(0):
+        return _load(name)
+
+
+def _load(name: str) -> Backbone:
     if name.startswith("i3d:"):
         return i3d(Path(name.removeprefix("i3d:")))
     try:
@@ -78,9 +90,10 @@ def _from_transformers(name: str) -> Backbone:
             f'encoder "{name}" is of type "{family}". The supported types are '
             f"{', '.join(sorted(supported))}, and the networks of timm."
         )
-    model, report = transformers.AutoModel.from_pretrained(
-        name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-    )
+    with _quietly(transformers.logging):
+        model, report = transformers.AutoModel.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
     # The library would fill gaps with random numbers. Its pooler is not used here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise EverlearnError(f'encoder "{name}" lacks some of its weights, such as {missing[0]}.')
@@ -94,6 +107,19 @@ def _from_transformers(name: str) -> Backbone:
     if family == "xclip":
         return xclip(model, pixels)
     return (transformers_vit if family in VIT_TYPES else transformers_convnet)(model, pixels)
+
+
+@contextmanager
+def _quietly(logging: Any) -> Iterator[None]:
+    """Without transformers' bar and its table of unused weights. A download keeps its own bar."""
+    hook = logging.set_tqdm_hook(lambda bar, args, named: bar(*args, **named | {"disable": True}))
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
 
 
 def _default_size(pretrained: object) -> int:

@@ -13,9 +13,9 @@ from torch.nn import functional
 from everlearn.data.content import read_numbers, read_pictures
 from everlearn.data.sample import Sample
 from everlearn.encoders.backbone import Pixels
-from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, describe_movement
+from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, movement_statistics
 from everlearn.errors import BadSampleError
-from everlearn.options import Kind
+from everlearn.runtime.options import InputKind
 
 _FRAMES_AT_ONCE = 16
 _MOST_THREADS = 8
@@ -25,7 +25,7 @@ _WIDEST_CROP_ASPECT = 4 / 3
 class Reader(Protocol):
     @property
     def batch_size(self) -> int:
-        """How many inputs to encode together when nothing is being trained."""
+        """How many inputs a CPU encodes together when nothing is being trained."""
 
     @property
     def threads(self) -> int:
@@ -39,7 +39,7 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class NumberReader:
-    kind: Kind
+    kind: InputKind
     input_width: int
     steps: int | None = None
     """A sequence is resampled to this many, instead of being reduced to statistics."""
@@ -63,7 +63,7 @@ class NumberReader:
     def summarised(self, batch: Tensor) -> Tensor:
         if self.steps:
             return functional.interpolate(batch.float().mT, self.steps, mode="linear").mT
-        return (describe_movement(batch) if self.kind == "sequence" else batch).float()
+        return (movement_statistics(batch) if self.kind == "sequence" else batch).float()
 
     def view(self, batch: Tensor, augment: bool) -> Tensor:
         return batch
@@ -71,7 +71,7 @@ class NumberReader:
 
 @dataclass(frozen=True)
 class PixelReader:
-    kind: Kind
+    kind: InputKind
     pixels: Pixels
     canvas: tuple[int, int]
     keep_aspect: bool

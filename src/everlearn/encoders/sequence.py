@@ -6,7 +6,7 @@ from torch import Tensor, nn
 STATISTICS_PER_CHANNEL = 5
 
 
-def describe_movement(steps: Tensor) -> Tensor:
+def movement_statistics(steps: Tensor) -> Tensor:
     """Per channel: the mean and spread of position and of speed, and the trend over time.
 
     The steps are counted by adding ones, so that an exported graph takes any length.

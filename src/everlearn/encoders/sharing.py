@@ -5,14 +5,28 @@ work is divided, so losses that relate a batch's samples to each other stay as t
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
+from everlearn.runtime.workers import assigned
+
+_processes = ContextVar("processes", default=1)
+process_count = _processes.get
+
+
+def shared_between(processes: int) -> AbstractContextManager[None]:
+    """Meanwhile, this many processes make the same calls, and each does a share of the rows."""
+    return assigned(_processes, processes)
+
 
 def divided(work: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
     """`work(batch)`, of which each process does some rows."""
+    if process_count() == 1:
+        return work(batch)
     share = -(-len(batch) // distributed.get_world_size())
     rows = torch.arange(share) + share * distributed.get_rank()
     # All shares must be of one size. The repeats that fill the last are cut off again.

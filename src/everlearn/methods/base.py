@@ -1,67 +1,75 @@
-"""What every method stores, and the hooks through which most steer the one training loop."""
+"""The interface of every method, and the protocol of those whose statistics add."""
 
-import math
-from collections.abc import Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.familiarity import Familiarity
-from everlearn.methods.options import LabelTraining, ScoreTraining, Training
-from everlearn.methods.summary import Summary
+from everlearn.lessons.lesson import Lesson
+from everlearn.methods.statistics.groups import Pool
+from everlearn.methods.statistics.novelty import Novelty
 from everlearn.store.tensors import Stored, key_of, stored
-from everlearn.tasks.base import Head
-from everlearn.tasks.classifier import Classifier
-from everlearn.tasks.regressor import Regressor
-
-OptionsT = TypeVar("OptionsT", bound=Training)
-HeadT = TypeVar("HeadT", bound=Head)
+from everlearn.tasks.base import Task
 
 
-class BaseMethod(Stored):
-    """Whatever must outlast a lesson is a parameter or a buffer, and may grow."""
+class Learnt(NamedTuple):
+    """What a method reports once it has changed."""
 
+    task: Task
+    fits: Sequence[float | None]
+    """For each lesson so far, the accuracy or error on its own samples, where that can be told."""
+
+
+class BaseMethod(Stored, ABC):
+    """Whatever must outlast a lesson is a parameter or a buffer, and may grow.
+
+    `inputs` are always the output of the encoder's stem. Predicting must change nothing.
+    """
+
+    is_prompted: ClassVar[bool] = False
+    """Whether it needs the tokens before the encoder's first block as its inputs."""
     encoder: Encoder = stored("encoder")
-    familiarity: Familiarity = stored("novelty")
+    novelty: Novelty = stored("novelty")
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.encoder, self.familiarity = encoder, Familiarity()
+        self.encoder, self.novelty = encoder, Novelty()
 
-    def describe(self, inputs: Tensor) -> Tensor:
-        """The features that the answers rest on."""
+    @abstractmethod
+    def learn(self, lesson: Lesson, task: Task) -> Learnt:
+        """`task` already has the lesson's classes or scores."""
+
+    def extract_features(self, inputs: Tensor) -> Tensor:
+        """The features (n, width) that its predictions rest on."""
         return self.encoder(inputs)
 
-    def read(self, features: Tensor) -> Tensor:
-        """Scores or class probabilities."""
-        raise NotImplementedError
+    @abstractmethod
+    def predict_from_features(self, features: Tensor) -> Tensor:
+        """Outputs: scores (n,), or class probabilities (n, classes)."""
 
-    def respond(self, inputs: Tensor, features: Tensor) -> Tensor:
-        """The same, for a method that needs more than the features."""
-        return self.read(features)
+    def predict_from_inputs(self, inputs: Tensor, features: Tensor) -> Tensor:
+        """The outputs again, for a method that needs more than the features to give them."""
+        return self.predict_from_features(features)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.respond(inputs, self.describe(inputs))
+        return self.predict_from_inputs(inputs, self.extract_features(inputs))
 
-    def answer(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """What users get: the outputs, and a strangeness that passes 1 for unfamiliar inputs."""
-        features = self.describe(inputs)
-        return self.respond(inputs, features), self.familiarity(features)
+    def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Calibrated outputs, and a novelty (n,) that passes 1 for out-of-distribution inputs."""
+        features = self.extract_features(inputs)
+        return self.predict_from_inputs(inputs, features), self.novelty(features)
 
     def remembered(self) -> dict[str, int]:
         """Counts of what is stored beside the weights, named for users."""
         return {}
 
     def state(self) -> dict[str, Tensor]:
-        """Everything but the pretrained weights that stay frozen, as live tensors."""
-        own = {
-            key_of(self, name): tensor
-            for name, tensor in self.state_dict(keep_vars=True).items()
-            if not name.startswith("encoder.backbone.")
-        }
+        """The live tensors by their saved keys: all but the pretrained weights that stay frozen."""
+        paths = self.state_dict(keep_vars=True).items()
+        own = {key_of(self, path): each for path, each in paths if not is_pretrained(path)}
         tuned = self.encoder.tuned_weights()
         return own | {f"encoder.tuned.{name}": weight for name, weight in tuned.items()}
 
@@ -72,73 +80,25 @@ class BaseMethod(Stored):
             tensor.data = saved[name].to(tensor.device, copy=True)
 
     def place(self, device: torch.device) -> None:
-        """Sums in float64 stay on the CPU, as Apple's GPUs have no such type."""
+        """Statistics in float64 stay on the CPU, as Apple's GPUs have no such type."""
         for tensor in (*self.parameters(), *self.buffers()):
             if tensor.dtype != torch.float64:
                 tensor.data = tensor.data.to(device)
 
 
-class Method(BaseMethod, Generic[OptionsT, HeadT]):
-    """Learns by gradients. `begin_lesson` sets afresh the attributes that are not saved."""
+@runtime_checkable
+class Additive(Protocol):
+    """A method that rests on sufficient statistics of fixed features, and on nothing else.
 
-    head: HeadT = stored("head")
-    summary: Summary = stored("summary")
+    Merging and forgetting are then a choice of pools, and any machine can encode a lesson.
+    """
 
-    def __init__(self, encoder: Encoder, options: OptionsT) -> None:
-        super().__init__(encoder)
-        self.options = options
-        self.head, self.summary = self.build_head(), Summary()
+    def pools(self) -> list[Pool]:
+        """The statistics of its lessons, oldest first."""
 
-    def build_head(self) -> Any:
-        options, width = self.options, self.encoder.width
-        if isinstance(options, ScoreTraining):
-            return Regressor(width, options.standardise)
-        assert isinstance(options, LabelTraining)
-        return Classifier(width, options.node_start, options.mask)
+    def refit(self, pools: Sequence[Pool], task: Task) -> Learnt:
+        """Replaces all that it knows by what follows from these."""
 
-    def begin_lesson(self, lesson: Lesson) -> None:
-        self.head.begin_lesson(lesson)
 
-    def losses(self, lesson: Lesson) -> Iterator[Tensor]:
-        """The optimiser takes one step on each, before the next is asked for."""
-        for epoch in range(self.options.epochs):
-            self.epoch = epoch
-            yield from map(self.loss, lesson.shuffled(self.options.batch_size))
-
-    def step_count(self, lesson: Lesson) -> int:
-        return self.options.epochs * math.ceil(len(lesson) / self.options.batch_size)
-
-    def loss(self, batch: Batch) -> Tensor:
-        return self.head.loss(self.encoder(batch.inputs), batch)
-
-    def before_step(self) -> None:
-        """The gradients are in place, and may be changed."""
-
-    def after_step(self) -> None:
-        pass
-
-    def end_lesson(self, lesson: Lesson) -> None:
-        pass
-
-    def read(self, features: Tensor) -> Tensor:
-        return self.head(features)
-
-    def answer(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, strangeness = super().answer(inputs)
-        return self.summary.calibrated(outputs), strangeness
-
-    def described(self, lesson: Lesson) -> Tensor:
-        """`describe` for a whole lesson."""
-        return lesson.features()
-
-    @torch.no_grad()
-    def review(self, lesson: Lesson, before: Tensor | None) -> list[float | None]:
-        """Sums up the lesson just learnt, and says how well each lesson is fitted now."""
-        after, fits = self.described(lesson), {}
-        if sums := self.summary.add(lesson, before, after):
-            self.familiarity.fit(sums, after.shape[1])
-            fits = self.summary.review(sums, after.shape[1], self.read)
-        return [fits.get(number) for number in range(int(self.summary.lessons))]
-
-    def trained_weights(self) -> dict[str, Tensor]:
-        return {name: tensor for name, tensor in self.state().items() if tensor.requires_grad}
+def is_pretrained(path: str) -> bool:
+    return path.startswith("encoder.backbone.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from everlearn.lesson import Lesson
+from everlearn.lessons.lesson import Lesson
 from everlearn.store.tensors import Stored, buffer
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from everlearn.options import Options
+from everlearn.runtime.options import Options
 
 
 class Training(Options):
@@ -21,6 +21,7 @@ class Training(Options):
 
 
 class ScoreTraining(Training):
+    task_name = "score"
     epochs: int = Field(10, ge=1)
     """Passes over each lesson."""
     batch_size: int = Field(5, ge=1)
@@ -36,6 +37,7 @@ class ScoreTraining(Training):
 
 
 class LabelTraining(Training):
+    task_name = "label"
     mask: bool = False
     """Leave classes that the lesson lacks out of its cross-entropy."""
     node_start: Literal["mean", "random"] = "mean"

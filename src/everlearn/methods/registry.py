@@ -12,13 +12,16 @@ from everlearn.methods.icon.options import IconOptions
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.magr.options import MagrOptions
 from everlearn.methods.options import LabelTraining, ScoreTraining
-from everlearn.options import Options, TaskName, require_known
+from everlearn.runtime.options import Options, TaskName, require_known
+from everlearn.tasks.terms import TERMS
 
 Stores = Literal["nothing", "statistics", "features", "raw"]
 
 
 @dataclass(frozen=True)
-class Entry:
+class Registration:
+    """What is known of a method without importing it."""
+
     summary: str
     stores: Stores
     options: Mapping[TaskName, type[Options]]
@@ -40,152 +43,152 @@ _FROZEN: dict[str, Any] = {"depth": "frozen"}
 _PROMPTED = {"depth": "frozen", "augment": True}
 
 METHODS = {
-    "magr": Entry(
+    "magr": Registration(
         "Replays a few features per lesson, corrected for the encoder's drift.",
         "features",
         {"score": MagrOptions},
         "magr.method:Magr",
     ),
-    "icon": Entry(
+    "icon": Registration(
         "Steers adapters away from earlier lessons' changes, and grows its classifier.",
         "statistics",
         {"label": IconOptions},
         "icon.method:Icon",
     ),
-    "keep": Entry(
-        "Fits sums over all lessons, so their order does not matter. Can forget and merge.",
+    "keep": Registration(
+        "Ridge regression or LDA from sums, in any order of lessons. Can forget and merge.",
         "statistics",
         {"score": KeepScore, "label": KeepLabel},
         "keep.method:Keep",
         _FROZEN | {"descriptors": True},
     ),
-    "joint": Entry(
+    "joint": Registration(
         "Keeps every input and starts again on all of them: the upper bound.",
         "raw",
         _PLAIN,
         "baselines.joint:Joint",
     ),
-    "finetune": Entry(
+    "finetune": Registration(
         "Trains on each lesson and guards nothing: the lower bound.",
         "nothing",
         _PLAIN,
-        "baselines.finetune:Finetune",
+        "training:GradientMethod",
     ),
-    "base-only": Entry(
+    "base-only": Registration(
         "A control: learns the first lesson and ignores the rest.",
         "nothing",
         _PLAIN,
         "baselines.base_only:BaseOnly",
     ),
-    "frozen": Entry(
+    "frozen": Registration(
         "A control: fine-tunes the head alone.",
         "nothing",
         _PLAIN,
-        "baselines.finetune:Finetune",
+        "training:GradientMethod",
         _FROZEN,
     ),
-    "ewc": Entry(
+    "ewc": Registration(
         "Holds weights in place by their Fisher information.",
         "statistics",
         {"score": baseline.EwcScore, "label": baseline.EwcLabel},
         "baselines.ewc:Ewc",
     ),
-    "si": Entry(
+    "si": Registration(
         "Holds weights in place by how much they lowered the loss.",
         "statistics",
         {"score": baseline.SiScore, "label": baseline.SiLabel},
         "baselines.si:Si",
     ),
-    "lwf": Entry(
+    "lwf": Registration(
         "Holds outputs on new inputs to the previous model's.",
         "nothing",
         {"score": baseline.LwfScore, "label": baseline.LwfLabel},
         "baselines.lwf:Lwf",
     ),
-    "mer": Entry(
+    "mer": Registration(
         "Replays a few inputs per lesson, with partial steps.",
         "raw",
         {"score": baseline.MerScore, "label": baseline.MerLabel},
         "baselines.mer:Mer",
     ),
-    "derpp": Entry(
+    "derpp": Registration(
         "Replays a few inputs per lesson, with their old outputs.",
         "raw",
         {"score": baseline.DerppScore, "label": baseline.DerppLabel},
         "baselines.derpp:Derpp",
     ),
-    "slca": Entry(
+    "slca": Registration(
         "Slows the encoder, and realigns the head on stored Gaussians.",
         "statistics",
         {"score": baseline.SlcaScore, "label": baseline.SlcaLabel},
         "baselines.slca:Slca",
     ),
-    "topic": Entry(
+    "topic": Registration(
         "Replays inputs picked by a neural gas, and holds their features.",
         "raw",
         {"score": baseline.TopicOptions},
         "baselines.topic:Topic",
     ),
-    "gem": Entry(
+    "gem": Registration(
         "Turns each step so that it harms no stored lesson.",
         "raw",
         {"score": baseline.GemOptions},
         "baselines.gem:Gem",
     ),
-    "feature-mer": Entry(
+    "feature-mer": Registration(
         "Replays a few features per lesson, uncorrected.",
         "features",
         {"score": baseline.FeatureMerOptions},
         "baselines.feature_mer:FeatureMer",
     ),
-    "nc-fscil": Entry(
+    "nc-fscil": Registration(
         "Freezes the encoder after the first lesson, and replays features.",
         "features",
         {"score": baseline.NcFscilOptions},
         "baselines.nc_fscil:NcFscil",
     ),
-    "lae": Entry(
+    "lae": Registration(
         "Predicts with adapters and with their moving average.",
         "nothing",
         {"label": baseline.LaeOptions},
         "baselines.lae:Lae",
     ),
-    "l2p": Entry(
+    "l2p": Registration(
         "Picks prompts from a pool for each image.",
         "statistics",
         {"label": baseline.L2pOptions},
         "baselines.l2p:L2p",
         _PROMPTED,
     ),
-    "s-prompts": Entry(
+    "s-prompts": Registration(
         "Keeps a prompt and a head per lesson.",
         "statistics",
         {"label": baseline.SPromptsOptions},
         "baselines.s_prompts:SPrompts",
         _PROMPTED,
     ),
-    "dualprompt": Entry(
+    "dualprompt": Registration(
         "Keeps a general prompt, and an expert prompt per lesson.",
         "statistics",
         {"label": baseline.DualPromptOptions},
         "baselines.dualprompt:DualPrompt",
         _PROMPTED,
     ),
-    "coda-prompt": Entry(
+    "coda-prompt": Registration(
         "Mixes prompt components for each image.",
         "statistics",
         {"label": baseline.CodaPromptOptions},
         "baselines.coda_prompt:CodaPrompt",
         _PROMPTED,
     ),
-    "ncm": Entry(
+    "ncm": Registration(
         "Answers with the nearest class mean.",
         "statistics",
         {"label": LabelTraining},
         "baselines.ncm:Ncm",
         _FROZEN,
     ),
-    "ranpac": Entry(
+    "ranpac": Registration(
         "Solves a ridge regression on random features.",
         "statistics",
         {"label": baseline.RanpacOptions},
@@ -196,7 +199,7 @@ METHODS = {
 DEFAULT_METHOD = "keep"
 
 
-def find_method(name: str) -> Entry:
+def find_method(name: str) -> Registration:
     require_known("method", name, METHODS)
     return METHODS[name]
 
@@ -214,7 +217,7 @@ def split_options(
             )
         require_known("option", key, known)
     entry = find_method(method)
-    defaults = {"depth": "last" if task == "score" else "adapters", **entry.encoder_defaults}
+    defaults = {"depth": TERMS[task].depth, **entry.encoder_defaults}
     return _options(method, task).pick(settings), EncoderOptions.pick(defaults | dict(settings))
 
 

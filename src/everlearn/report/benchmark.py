@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn import summaries
 from everlearn.errors import EverlearnError, reason
-from everlearn.report import plots
+from everlearn.report import plots, wording
+from everlearn.report.benchmark_files import BenchmarkFiles
 from everlearn.report.page import Page, Plot, Section
-from everlearn.report.runs import Runs
+from everlearn.runtime.options import TaskName
+from everlearn.tasks.terms import TERMS
 
 _MOST_PANELS, _FEWEST_MAPPED = 6, 8
 _HEADLINES = {"score": ("rho_avg", "Spearman correlation"), "label": ("accuracy", "accuracy")}
@@ -28,9 +29,9 @@ _GLOSSARIES = {
 
 
 def benchmark_page(folder: Path) -> Page:
-    runs = Runs(folder)
+    runs = BenchmarkFiles(folder)
     try:
-        lead = f"The {summaries.comparison_title(runs.results)}."
+        lead = f"The {wording.comparison_title(runs.results)}."
         sections = [section for section in _sections(runs) if section.table or section.plots]
     except (OSError, ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
         raise EverlearnError(
@@ -40,14 +41,14 @@ def benchmark_page(folder: Path) -> Page:
     return Page("Comparison of methods", lead, sections)
 
 
-def _sections(runs: Runs) -> Iterator[Section]:
+def _sections(runs: BenchmarkFiles) -> Iterator[Section]:
     results, matrices = runs.results, runs.matrices()
     task, methods = results["task"], results["methods"]
     metric, measure = _HEADLINES[task]
     some = ""
     if len(methods) > _MOST_PANELS:
         some = " Where not all methods fit, the table's first rows are shown."
-    yield Section("Results", _GLOSSARIES[task] + some, table=summaries.comparison(results))
+    yield Section("Results", _GLOSSARIES[task] + some, table=wording.comparison(results))
     failures = [(row["method"], row["seed"], row["error"]) for row in results["failures"]]
     yield Section("Runs that failed", table=failures and [("method", "seed", "cause"), *failures])
     yield Section(
@@ -59,12 +60,14 @@ def _sections(runs: Runs) -> Iterator[Section]:
         "Forgetting",
         "Each column follows one lesson's test set as later lessons come. If it darkens on the way "
         "down, that lesson was forgotten. Cells are means over the seeds.",
-        plots=[_heat_map(*pair, measure, task) for pair in _first(_stepwise(matrices))],
+        plots=[_heat_map(*pair, measure, task) for pair in _first(matrices)],
     )
     yield Section(
         "Predicted against true scores",
         "From the final model of the first seed. On the dashed line, a prediction is exact.",
-        plots=[_correlation(*pair) for pair in _first(runs.scores() if task == "score" else {})],
+        plots=[
+            _correlation(*pair) for pair in _first({} if TERMS[task].has_classes else runs.scores())
+        ],
     )
     mapped = {name: rows for name, rows in runs.features().items() if len(rows) >= _FEWEST_MAPPED}
     yield Section(
@@ -77,11 +80,6 @@ def _sections(runs: Runs) -> Iterator[Section]:
 
 def _first(by_method: Mapping[str, Any], most: int = _MOST_PANELS) -> list[tuple[str, Any]]:
     return list(by_method.items())[:most]
-
-
-def _stepwise(matrices: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """Without joint training, which is tested only at the end."""
-    return {name: matrix for name, matrix in matrices.items() if np.isfinite(matrix[:-1]).any()}
 
 
 def _curves(matrices: Mapping[str, NDArray[Any]], measure: str) -> Iterator[Plot]:
@@ -127,11 +125,11 @@ def _sweeps(methods: Mapping[str, Any], metric: str, measure: str) -> Iterator[P
             yield Plot(f"By {key}", "Means over the seeds.", plots.lines(series, (key, measure)))
 
 
-def _heat_map(name: str, matrix: NDArray[Any], measure: str, task: str) -> Plot:
+def _heat_map(name: str, matrix: NDArray[Any], measure: str, task: TaskName) -> Plot:
     notes = [[f"{figure:.2f}" for figure in row] for row in matrix]
     numbers = [str(number + 1) for number in range(len(matrix))]
     labels = ("test set of lesson", "after lesson", measure)
-    lowest = -1.0 if task == "score" else 0.0
+    lowest = 0.0 if TERMS[task].has_classes else -1.0
     return Plot(f"Forgetting of {name}", "", plots.grid(matrix, notes, numbers, labels, lowest))
 
 
@@ -140,13 +138,13 @@ def _correlation(name: str, pairs: list[tuple[float, float]]) -> Plot:
     return Plot(f"Scores of {name}", "", plots.agreement(true, predicted, None))
 
 
-def _feature_map(name: str, rows: list[list[str]], task: str) -> Plot:
+def _feature_map(name: str, rows: list[list[str]], task: TaskName) -> Plot:
     from sklearn.manifold import TSNE
 
     cells = np.array(rows)
     embedding = TSNE(perplexity=min(30, len(rows) / 4), init="random", max_iter=500, random_state=0)
     places = embedding.fit_transform(cells[:, 2:].astype(float))
-    targets = cells[:, 0].astype(float if task == "score" else str)
+    targets = cells[:, 0].astype(str if TERMS[task].has_classes else float)
     return Plot(
         f"Features of {name}", "", plots.feature_map(places, targets, cells[:, 1] == "True")
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.calibration import calibration_curve
 
 from everlearn.errors import counted
 from everlearn.report import plots
@@ -58,16 +59,12 @@ def _confusion(pairs: Sequence[tuple[str, str]]) -> Plot:
 
 
 def _calibration(pairs: Sequence[tuple[str, str]], confidences: Sequence[float]) -> Plot:
-    right, sure = np.array([true == said for true, said in pairs]), np.array(confidences)
-    groups = np.array_split(np.argsort(sure), min(max(len(sure) // 20, 1), 20))
+    right, bins = [true == said for true, said in pairs], min(max(len(pairs) // 20, 1), 20)
+    kept, promised = calibration_curve(right, confidences, n_bins=bins, strategy="quantile")
     return Plot(
         "Can the confidence be trusted",
         "Each point is an equal share of the inputs. Below the dashed line it is too sure.",
-        plots.reliability(
-            [sure[rows].mean() for rows in groups],
-            [right[rows].mean() for rows in groups],
-            ("confidence", "right answers"),
-        ),
+        plots.reliability(promised, kept, ("confidence", "right answers")),
     )
 
 

@@ -7,15 +7,14 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from everlearn import summaries
 from everlearn.data.content import KIND_NAMES, read_pictures
 from everlearn.data.sample import Sample, Source
 from everlearn.errors import EverlearnError, counted
-from everlearn.model import Model
-from everlearn.options import Kind
-from everlearn.progress import Progress
-from everlearn.report import labels, scores
+from everlearn.model.model import Model
+from everlearn.report import labels, scores, wording
 from everlearn.report.page import Page, Picture, Section
+from everlearn.runtime.options import InputKind
+from everlearn.runtime.progress import Progress
 
 _MISTAKES_SHOWN, _THUMBNAIL_SIDE = 10, 144
 
@@ -38,7 +37,7 @@ def model_page(
         sections[:0] = _tested(model, source, thumbnails, skip_bad, progress)
     lead = (
         f"It gives a {info['task']} for {KIND_NAMES[info['kind']]}. It has had "
-        f"{counted(len(info['lessons']), 'lesson')}, and knows {summaries.knowledge(info)}."
+        f"{counted(len(info['lessons']), 'lesson')}, and knows {wording.knowledge(info)}."
     )
     return Page("Report on a model", lead, sections)
 
@@ -50,7 +49,7 @@ def _tested(
     results = model.predict(replace(source, entries=entries or source.entries), skip_bad, progress)
     rows = [row for row, (sample, _) in enumerate(results) if sample]
     samples, predictions = zip(*(results[row] for row in rows), strict=True)
-    task = scores if model.record.task == "score" else labels
+    task = {"score": scores, "label": labels}[model.record.task]
     sections = task.sections(samples, predictions, model.task.metrics(samples, predictions))
     heading, mistakes = task.mistakes(samples, predictions)
     worst = dict(list(mistakes.items())[:_MISTAKES_SHOWN])
@@ -67,7 +66,7 @@ def _mistakes(heading: Sequence[str], worst: Mapping[int, Sequence[object]]) -> 
     return Section("The worst mistakes", advice, table=[heading, *worst.values()])
 
 
-def _thumbnail(sample: Any, kind: Kind) -> Picture:
+def _thumbnail(sample: Any, kind: InputKind) -> Picture:
     """A video shows three of its frames."""
     assert isinstance(sample, Sample)
     side, jpeg = _THUMBNAIL_SIDE, io.BytesIO()
@@ -84,14 +83,14 @@ def _thumbnail(sample: Any, kind: Kind) -> Picture:
 def _history(info: dict[str, Any]) -> Section:
     text = (
         f'Compare "then", just after a lesson, with "now" to see whether it was forgotten. '
-        f"{summaries.fit_note(info)}"
+        f"{wording.fit_note(info)}"
     )
-    return Section("What it was taught", text, table=summaries.history(info))
+    return Section("What it was taught", text, table=wording.history(info))
 
 
 def _storage(info: dict[str, Any]) -> Section:
     text = (
-        f"The model takes {summaries.storage(info)}. What it stores is derived from the data, and "
+        f"{wording.storage(info)} What it stores is derived from the data, and "
         f"is not anonymous. Its method is {info['method']}, on the encoder {info['encoder']}."
     )
     return Section("What it stores", text)

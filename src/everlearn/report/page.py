@@ -9,8 +9,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from everlearn.files import writing
-from everlearn.text import printable
+from everlearn.report.text import printable
+from everlearn.runtime.files import atomic_output
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ class Page:
         html = environment.get_template("page.html").render(
             page=self, file_name=lambda plot: names[id(plot)]
         )
-        with writing(path) as partial:
+        with atomic_output(path) as partial:
             partial.write_text(html, "utf-8")
         for plot in every if plots else ():
-            with writing(Path(plots or "") / names[id(plot)]) as partial:
+            with atomic_output(Path(plots or "") / names[id(plot)]) as partial:
                 partial.write_bytes(plot.picture.content)
 
 

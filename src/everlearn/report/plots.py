@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from everlearn.report.page import Picture
-from everlearn.text import printable
+from everlearn.report.text import printable
 
 Arguments = ParamSpec("Arguments")
 Series = Mapping[str, tuple[Sequence[Any], Sequence[float]]]

@@ -1,13 +1,14 @@
 """How well a model scores, in words and plots."""
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.errors import counted
+from everlearn.errors import counted, spelt
 from everlearn.report import plots
 from everlearn.report.page import Fact, Plot, Section
 
@@ -58,8 +59,9 @@ def mistakes(
         enumerate(zip(samples, predictions, strict=True)),
         key=lambda item: -abs(item[1][0].target - item[1][1].score),
     )
+    spell = partial(spelt, spread=float(np.ptp([s.target for s in samples])), digits=4)
     return ("true", "predicted", "90% interval", "input"), {
-        i: (f"{s.target:g}", f"{p.score:.4g}", f"{p.low:.4g} to {p.high:.4g}", p.input)
+        i: (spell(s.target), spell(p.score), f"{spell(p.low)} to {spell(p.high)}", p.input)
         for i, (s, p) in pairs
     }
 
@@ -72,7 +74,9 @@ def _by_range(true: NDArray[Any], errors: NDArray[Any]) -> dict[str, float]:
 
 
 def _extent(scores: NDArray[Any]) -> str:
-    return " to ".join(f"{end:.4g}" for end in sorted({scores.min(), scores.max()}))
+    return " to ".join(
+        spelt(end, np.ptp(scores), 4) for end in sorted({scores.min(), scores.max()})
+    )
 
 
 def _calibration(errors: NDArray[Any], margins: NDArray[Any]) -> Any:

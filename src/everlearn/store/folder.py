@@ -43,7 +43,7 @@ def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     """Hold a model's folder, or a new or empty one. Any other is refused untouched."""
     is_free = not folder.exists() or (folder.is_dir() and all(map(_is_litter, folder.iterdir())))
     # In this order, as another writer may make it a model meanwhile.
@@ -60,7 +60,7 @@ def write(
     folder: Path, current: Snapshot, previous: Snapshot | None, replaces: Collection[str] | None
 ) -> None:
     """`replaces` lists the revisions that may be overwritten; None allows any."""
-    with writing(folder):
+    with exclusive(folder):
         held = read_manifest(folder).current.revision if holds_model(folder) else None
         if held and replaces is not None and held not in replaces:
             raise EverlearnError(

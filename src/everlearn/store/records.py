@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from everlearn.options import Kind, TaskName
+from everlearn.runtime.options import InputKind, TaskName
 from everlearn.store.migrations import FORMAT
 
 
@@ -41,7 +41,7 @@ class ModelRecord(BaseModel):
     seed: int
     options: dict[str, Any]
     """Every one, so that a later change of defaults leaves this model as it is."""
-    kind: Kind
+    kind: InputKind
     input_width: int | None
     columns: tuple[str, ...]
     path_column: str | None = None
@@ -53,7 +53,7 @@ class ModelRecord(BaseModel):
     stores: str = "nothing"
     remembered: dict[str, int] = Field(default_factory=dict)
     lessons: tuple[LessonRecord, ...] = ()
-    tensor_format: int = Field(FORMAT, ge=1, le=FORMAT)
+    tensor_format: int = Field(default=FORMAT, ge=1, le=FORMAT)
     """The format whose keys the tensors have. It lags behind until the model next changes."""
 
 

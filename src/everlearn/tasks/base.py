@@ -2,26 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from everlearn.data.sample import Sample, Target
-from everlearn.lesson import Batch, Lesson
+from everlearn.encoders.encoder import Encoder
+from everlearn.lessons.encoding import CachedSamples
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
+from everlearn.runtime.progress import Progress
 from everlearn.store.tensors import Stored
 
 
 class Head(Stored, ABC):
-    """Maps features to scores, or to class probabilities."""
+    """Maps features (n, width) to outputs: scores (n,), or class probabilities (n, classes)."""
 
     @abstractmethod
     def begin_lesson(self, lesson: Lesson) -> None:
-        """Make room for the lesson's classes or scores."""
+        """Makes room for the lesson's classes or scores."""
 
     @abstractmethod
-    def loss(self, features: Tensor, batch: Batch) -> Tensor: ...
+    def loss(self, features: Tensor, batch: Batch) -> Tensor:
+        """The task's own loss on a batch of the present lesson."""
 
     @abstractmethod
     def replay_loss(self, features: Tensor, targets: Tensor, difficulty: Tensor) -> Tensor:
@@ -29,11 +34,31 @@ class Head(Stored, ABC):
 
     @abstractmethod
     def negative_log_likelihood(self, features: Tensor, batch: Batch) -> Tensor:
-        """With no noise and no mask."""
+        """The loss with no noise and no mask, whose gradients give the Fisher information."""
 
     @abstractmethod
     def logits(self, features: Tensor) -> Tensor:
-        """One column per class, or a single one for the score."""
+        """(n, classes), or (n, 1) for a score."""
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+        """How far the student's logits are from the teacher's."""
+        return ((student - teacher) / self.unit).square().mean()
+
+    def as_targets(self, values: Tensor) -> Tensor:
+        """From real numbers (n,) that were drawn around some targets to valid targets."""
+        return values
+
+    def tempered(self, outputs: Tensor, temperature: Tensor) -> Tensor:
+        """Outputs after temperature scaling, which leaves scores alone."""
+        return outputs
+
+    def best_temperature(self, outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
+        """The one that best calibrates the outputs of these weighted samples."""
+        return 1.0
+
+    @abstractmethod
+    def fit(self, outputs: Tensor, classes: Tensor, scores: Tensor, weights: Tensor) -> float:
+        """The accuracy, or the root mean squared error, over these weighted samples."""
 
     @property
     def unit(self) -> Tensor | float:
@@ -45,20 +70,33 @@ class Task(BaseModel, ABC):
     """What a model knows about its targets. A lesson makes a new one and leaves the old."""
 
     model_config = ConfigDict(frozen=True)
+    score_count: ClassVar[int] = 0
+    """How many scores a sample has. Statistics hold them as columns after the features."""
+
+    @staticmethod
+    @abstractmethod
+    def build_head(width: int, options: Any) -> Head:
+        """For a gradient method with these options, on features of this width."""
 
     @abstractmethod
-    def extended(self, targets: Sequence[Target]) -> Self: ...
+    def extended(self, targets: Sequence[Target]) -> Self:
+        """With the classes or the range of these targets as well."""
 
     @abstractmethod
-    def encode(self, targets: Sequence[Target]) -> Tensor: ...
+    def encode(self, targets: Sequence[Target]) -> tuple[Tensor, Tensor, Tensor]:
+        """The `targets`, `classes` and `scores` of a `Lesson`, before any difficulty."""
 
     @abstractmethod
-    def news(self, targets: Sequence[Target]) -> dict[str, Any]:
-        """What these targets bring, for the lesson's record."""
+    def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
+        """What the record of a lesson says of its targets, given the task before that lesson."""
 
-    def calibrated(self, lesson: Lesson, head: Head) -> Self:
-        """Learn what can be learnt from a lesson that the model has not been trained on yet."""
-        return self
+    def class_numbers(self, other: Self) -> list[int]:
+        """For each of another model's classes, its number here, or -1."""
+        return [0]
+
+    def before_training(self, lesson: Lesson, head: Head) -> tuple[Self, Lesson]:
+        """Learns what a lesson tells while it is still unseen, and readies it for gradients."""
+        return self, lesson
 
     def with_error(self, mean_square: float) -> Self:
         """From a method that can foresee its own error on new samples."""
@@ -72,4 +110,19 @@ class Task(BaseModel, ABC):
         """The row of a skipped input."""
 
     @abstractmethod
+    def exported(self, outputs: Tensor, difficulty: Tensor | float) -> dict[str, Tensor]:
+        """A batch's predictions as the named outputs of an ONNX graph."""
+
+    @abstractmethod
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]: ...
+
+    def lesson(
+        self, cached: CachedSamples, first: bool, encoder: Encoder, progress: Progress
+    ) -> Lesson:
+        """What a method may see of these samples."""
+        samples, device = cached.samples, encoder.device
+        targets, classes, scores = self.encode([sample.target or 0.0 for sample in samples])
+        difficulty = torch.tensor([s.difficulty or 1.0 for s in samples], dtype=torch.float64)
+        on_device = targets.to(device), difficulty.float().to(device)
+        exact = classes, scores / difficulty[:, None]
+        return Lesson(cached.fetch, *on_device, first, encoder, progress, None, *exact)

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Head
 
 _RANDOM_DEVIATION = 0.02
 # A node started at a class mean gives about this multiple of a feature's cosine to that mean.
 COSINE_SCALE = 16.0
+_TEMPERATURES = torch.logspace(-1, 1.5, 26)
 
 
 class Classifier(Head):
@@ -63,6 +64,25 @@ class Classifier(Head):
 
     def negative_log_likelihood(self, features: Tensor, batch: Batch) -> Tensor:
         return functional.cross_entropy(self.logits(features), batch.targets)
+
+    def distillation_loss(self, student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+        return functional.cross_entropy(student / temperature, (teacher / temperature).softmax(1))
+
+    def as_targets(self, values: Tensor) -> Tensor:
+        return values.round().long()
+
+    def tempered(self, outputs: Tensor, temperature: Tensor) -> Tensor:
+        return (outputs.log() / temperature.to(outputs.device)).softmax(1)
+
+    def best_temperature(self, outputs: Tensor, classes: Tensor, weights: Tensor) -> float:
+        # Samples that are all answered rightly must not make the model certain.
+        right = (outputs.argmax(1) == classes).float().clamp(max=0.99)
+        confidences = (self.tempered(outputs, each).amax(1) for each in _TEMPERATURES)
+        losses = [functional.binary_cross_entropy(each, right, weights) for each in confidences]
+        return float(_TEMPERATURES[torch.stack(losses).argmin()])
+
+    def fit(self, outputs: Tensor, classes: Tensor, scores: Tensor, weights: Tensor) -> float:
+        return float(weights[outputs.argmax(1) == classes].sum() / weights.sum())
 
     def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(only(logits, self.taught) if self.mask else logits, targets)

@@ -11,14 +11,20 @@ from torch import Tensor
 
 from everlearn.data import limits
 from everlearn.data.sample import Sample, Target
+from everlearn.errors import listed
 from everlearn.predictions import LabelPrediction
 from everlearn.tasks.base import Task
+from everlearn.tasks.classifier import Classifier
 
 logger = logging.getLogger(__name__)
 
 
 class LabelTask(Task):
     classes: tuple[str, ...] = ()
+
+    @staticmethod
+    def build_head(width: int, options: Any) -> Classifier:
+        return Classifier(width, options.node_start, options.mask)
 
     def extended(self, targets: Sequence[Target]) -> Self:
         new = self._new(targets)
@@ -33,11 +39,16 @@ class LabelTask(Task):
                 )
         return self.model_copy(update={"classes": (*self.classes, *new)})
 
-    def encode(self, targets: Sequence[Target]) -> Tensor:
+    def encode(self, targets: Sequence[Target]) -> tuple[Tensor, Tensor, Tensor]:
         numbers = {name: number for number, name in enumerate(self.classes)}
-        return torch.tensor([numbers[str(target)] for target in targets])
+        classes = torch.tensor([numbers[str(target)] for target in targets])
+        return classes, classes, torch.zeros(len(classes), 0, dtype=torch.float64)
 
-    def news(self, targets: Sequence[Target]) -> dict[str, Any]:
+    def class_numbers(self, other: Self) -> list[int]:
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return [numbers.get(name, -1) for name in other.classes]
+
+    def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         return {"classes": sorted(set(map(str, targets))), "new_classes": self._new(targets)}
 
     def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> LabelPrediction:
@@ -47,10 +58,13 @@ class LabelTask(Task):
     def blank(self, name: str) -> LabelPrediction:
         return LabelPrediction(name, None, None, None)
 
+    def exported(self, outputs: Tensor, difficulty: Tensor | float) -> dict[str, Tensor]:
+        return {"probabilities": outputs.float()}
+
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
         right = [s.target == p.label for s, p in zip(samples, predictions, strict=True)]
         if untaught := self._new([str(sample.target) for sample in samples]):
-            logger.warning("never taught, so counted as wrong: %s", ", ".join(untaught[:12]))
+            logger.warning("never taught, so counted as wrong: %s", listed(untaught))
         return {
             "n": len(right),
             "accuracy": fmean(right),

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.store.tensors import Stored, buffer, stored
 from everlearn.tasks.base import Head
 
@@ -12,7 +12,7 @@ _STANDARD_LOG_VARIANCE = -5.4
 
 
 class Moments(Stored):
-    """The mean and spread of every value seen so far."""
+    """The running mean and variance of every value seen so far (Chan et al., 1979)."""
 
     count: Tensor = buffer("count")
     mean: Tensor = buffer("mean")
@@ -90,6 +90,9 @@ class Regressor(Head):
 
     def logits(self, features: Tensor) -> Tensor:
         return self(features)[:, None]
+
+    def fit(self, outputs: Tensor, classes: Tensor, scores: Tensor, weights: Tensor) -> float:
+        return float(weights @ (outputs - scores[:, 0]).square() / weights.sum()) ** 0.5
 
     @property
     def unit(self) -> Tensor:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from everlearn.lesson import Lesson
-from everlearn.methods.base import Method, OptionsT
+from everlearn.lessons.lesson import Lesson
+from everlearn.methods.training import GradientMethod, OptionsT
 from everlearn.tasks.base import Head
 
 
-class BaseOnly(Method[OptionsT, Head]):
+class BaseOnly(GradientMethod[OptionsT, Head]):
     def begin_lesson(self, lesson: Lesson) -> None:
         if lesson.first:
             super().begin_lesson(lesson)

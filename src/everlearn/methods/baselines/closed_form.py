@@ -3,9 +3,9 @@
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.lesson import Lesson
-from everlearn.methods.base import OptionsT
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.base_only import BaseOnly
+from everlearn.methods.training import OptionsT
 
 
 class ClosedForm(BaseOnly[OptionsT]):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.options import CodaPromptOptions
 from everlearn.methods.baselines.prompted import Prompted
 from everlearn.store.tensors import Stored, buffer, stored
@@ -32,10 +32,10 @@ class Components(Stored):
         """The new ones are orthonormal to all before them, while there is room for that."""
         self.frozen = self()
         blocks, known, size = self.frozen.shape
-        fresh = torch.randn(blocks, count, size).to(self.frozen)
+        fresh = torch.randn(blocks, count, size)
         if known + count <= size:
-            fresh = torch.linalg.qr(torch.cat([self.frozen, fresh], dim=1).mT).Q.mT[:, known:]
-        self.open = nn.Parameter(functional.normalize(fresh, dim=2).contiguous())
+            fresh = torch.linalg.qr(torch.cat([self.frozen.cpu(), fresh], 1).mT).Q.mT[:, known:]
+        self.open = nn.Parameter(functional.normalize(fresh, dim=2).contiguous().to(self.frozen))
 
     def overlap(self) -> Tensor:
         rows = self()
@@ -60,7 +60,7 @@ class CodaPrompt(Prompted[CodaPromptOptions]):
             part.open_more(self.options.components)
         super().begin_lesson(lesson)
 
-    def features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
+    def prompted_features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
         weighted = queries[:, None] * self.weightings()[:, None]
         shares = torch.cosine_similarity(weighted, self.keys()[:, None], dim=3)
         prefixes = (shares @ self.prompts()).unflatten(2, (-1, self.encoder.width))

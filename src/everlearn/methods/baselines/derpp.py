@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import DerppLabel, DerppScore
 from everlearn.methods.baselines.replay import Replay
 from everlearn.methods.memory import appended

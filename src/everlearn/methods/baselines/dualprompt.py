@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.options import DualPromptOptions
 from everlearn.methods.baselines.prompted import Prompted, cosines, uniform
 from everlearn.methods.memory import appended
@@ -33,7 +33,7 @@ class DualPrompt(Prompted[DualPromptOptions]):
         self.key.copy_(torch.nn.functional.normalize(lesson.features()).mean(0))
         super().begin_lesson(lesson)
 
-    def features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
+    def prompted_features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
         expert = self.expert if learning else self.experts[cosines(queries, self.keys).argmax(1)]
         parts = [part.expand(len(tokens), -1, -1, -1) for part in (self.general, expert)]
         prefixes = torch.cat(parts, dim=1)[:, : self.prompting.block_count].unbind(1)

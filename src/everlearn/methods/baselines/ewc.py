@@ -3,15 +3,15 @@
 import torch
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.importance import Importance
 from everlearn.methods.baselines.options import EwcLabel, EwcScore
+from everlearn.methods.training import GradientMethod
 from everlearn.store.tensors import stored
 from everlearn.tasks.base import Head
 
 
-class Ewc(Method[EwcScore | EwcLabel, Head]):
+class Ewc(GradientMethod[EwcScore | EwcLabel, Head]):
     fisher: Importance = stored("fisher")
 
     def __init__(self, encoder: Encoder, options: EwcScore | EwcLabel) -> None:

@@ -9,17 +9,17 @@ from everlearn.methods.baselines.replay import Replay
 from everlearn.tasks.base import Head
 
 
-def nearest_harmless(gradient: Tensor, earlier: Tensor) -> Tensor:
+def project_gradient(gradient: Tensor, earlier: Tensor) -> Tensor:
     """The vector nearest to `gradient` whose dot product with no row of `earlier` is negative."""
-    overlaps = (earlier @ gradient).double().cpu()
+    overlaps = (earlier @ gradient).cpu().double()
     if not (overlaps < 0).any() or not overlaps.isfinite().all():
         return gradient
     # The dual, min |gradient + v @ earlier| over v >= 0, in a basis with one axis per lesson.
-    squares, axes = torch.linalg.eigh((earlier @ earlier.T).double().cpu())
+    squares, axes = torch.linalg.eigh((earlier @ earlier.T).cpu().double())
     kept = squares > 1e-7 * squares[-1]
     lengths, axes = squares[kept].sqrt(), axes[:, kept]
     multipliers, _ = nnls((axes * lengths).T.numpy(), (-overlaps @ axes / lengths).numpy())
-    return gradient + torch.from_numpy(multipliers).to(earlier) @ earlier
+    return gradient + torch.from_numpy(multipliers).to(earlier.dtype).to(earlier.device) @ earlier
 
 
 class Gem(Replay[GemOptions, Head]):
@@ -34,4 +34,4 @@ class Gem(Replay[GemOptions, Head]):
             for number in numbers.unique()
         )
         earlier = torch.stack([flat(torch.autograd.grad(loss, weights)) for loss in losses])
-        nn.utils.vector_to_parameters(nearest_harmless(flat(gradients), earlier), gradients)
+        nn.utils.vector_to_parameters(project_gradient(flat(gradients), earlier), gradients)

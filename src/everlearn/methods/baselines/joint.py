@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.memory import Memory
 from everlearn.methods.options import Training
+from everlearn.methods.training import GradientMethod
 from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Head
 
 
-class Joint(Method[Training, Head]):
+class Joint(GradientMethod[Training, Head]):
     memory: Memory = stored("memory")
     untrained: Tensor = buffer("untrained")
 

@@ -18,7 +18,7 @@ class L2p(Prompted[L2pOptions]):
         self.keys = uniform(options.pool_size, encoder.width)
         self._count = min(options.chosen_prompts, options.pool_size)
 
-    def features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
+    def prompted_features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
         # Per image: the usual vote over a batch would tell the model which lesson it is from.
         chosen = cosines(queries, self.keys).topk(self._count).indices
         prompts = self.prompts[chosen].flatten(1, 2)

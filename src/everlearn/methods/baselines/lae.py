@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import LaeOptions
+from everlearn.methods.training import GradientMethod
 from everlearn.store.tensors import buffer
 from everlearn.tasks.classifier import Classifier
 
 
-class Lae(Method[LaeOptions, Classifier]):
+class Lae(GradientMethod[LaeOptions, Classifier]):
     """The "adapters" are whichever of the encoder's weights train."""
 
     average: Tensor = buffer("average", 0)
@@ -37,9 +37,9 @@ class Lae(Method[LaeOptions, Classifier]):
         if len(self.average):
             self.average.lerp_(self.encoder.vector(), 1 - self.options.ema_decay)
 
-    def respond(self, inputs: Tensor, features: Tensor) -> Tensor:
-        online = self.read(features)
+    def predict_from_inputs(self, inputs: Tensor, features: Tensor) -> Tensor:
+        online = self.predict_from_features(features)
         if not len(self.average):
             return online
-        either = torch.maximum(online, self.head(self.encoder.as_of(self.average, inputs)))
+        either = torch.maximum(online, self.head(self.encoder.forward_with(self.average, inputs)))
         return either / either.sum(1, keepdim=True)

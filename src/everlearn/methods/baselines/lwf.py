@@ -4,15 +4,14 @@ from copy import deepcopy
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import LwfLabel, LwfScore
+from everlearn.methods.training import GradientMethod
 from everlearn.tasks.base import Head
 
 
-class Lwf(Method[LwfScore | LwfLabel, Head]):
+class Lwf(GradientMethod[LwfScore | LwfLabel, Head]):
     def begin_lesson(self, lesson: Lesson) -> None:
         # In a tuple, so that torch does not take the old head for a part of this model.
         self._teacher = self.encoder.vector().detach(), deepcopy(self.head)
@@ -28,9 +27,6 @@ class Lwf(Method[LwfScore | LwfLabel, Head]):
         with torch.no_grad():
             teacher = old_head.logits(batch.features_as_of(old_weights, self._old_features))
         student = self.head.logits(features)[:, : teacher.shape[1]]
-        if isinstance(self.options, LwfLabel):
-            heat = self.options.temperature
-            departure = functional.cross_entropy(student / heat, (teacher / heat).softmax(1))
-        else:
-            departure = ((student - teacher) / self.head.unit).square().mean()
+        temperature = getattr(self.options, "temperature", 1.0)
+        departure = self.head.distillation_loss(student, teacher, temperature)
         return loss + self.options.distillation_weight * departure

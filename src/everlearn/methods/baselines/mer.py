@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import MerLabel, MerScore
 from everlearn.methods.baselines.replay import Replay
 from everlearn.tasks.base import Head

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import NcFscilOptions
 from everlearn.methods.baselines.replay import Replay
 from everlearn.store.tensors import stored

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.lesson import Lesson
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.closed_form import ClosedForm, add_by_class
 from everlearn.methods.options import LabelTraining
 from everlearn.store.tensors import buffer
@@ -17,7 +17,7 @@ class Ncm(ClosedForm[LabelTraining]):
     def end_lesson(self, lesson: Lesson) -> None:
         self.sums = add_by_class(self.sums, *lesson.rows_and_classes(lesson.features()))
 
-    def read(self, features: Tensor) -> Tensor:
+    def predict_from_features(self, features: Tensor) -> Tensor:
         directions = functional.normalize(self.sums).float().to(features.device)
         return (COSINE_SCALE * functional.normalize(features) @ directions.T).softmax(1)
 

@@ -6,7 +6,7 @@ The defaults are the best of the settings that docs/results.md says were tried.
 from pydantic import Field
 
 from everlearn.methods.options import LabelTraining, ScoreTraining
-from everlearn.options import Options
+from everlearn.runtime.options import Options
 
 
 class _Masked(LabelTraining):

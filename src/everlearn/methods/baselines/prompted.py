@@ -9,39 +9,44 @@ from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.prompts import Prompting
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.base import Method, OptionsT
+from everlearn.lessons.lesson import Batch, Lesson
+from everlearn.methods.training import GradientMethod, OptionsT
 from everlearn.tasks.classifier import Classifier
 
 
-class Prompted(Method[OptionsT, Classifier], ABC):
+class Prompted(GradientMethod[OptionsT, Classifier], ABC):
     """An image's *query*, its feature without prompts, decides which prompts it gets."""
+
+    is_prompted = True
 
     def __init__(self, encoder: Encoder, options: OptionsT) -> None:
         super().__init__(encoder, options)
         self.prompting = Prompting(encoder)
 
     @abstractmethod
-    def features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor: ...
+    def prompted_features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
+        """(n, width) from the embedded tokens (n, tokens, width) and the queries (n, width)."""
 
     def penalty(self, queries: Tensor) -> Tensor | float:
         return 0.0
 
     def begin_lesson(self, lesson: Lesson) -> None:
         self.queries = lesson.features()
-        prompted = replace(lesson, encode=lambda x: self.features(x, self.encoder(x), True))
+        prompted = replace(
+            lesson, encode=lambda x: self.prompted_features(x, self.encoder(x), True)
+        )
         super().begin_lesson(prompted)
 
     def loss(self, batch: Batch) -> Tensor:
         queries = self.queries[batch.rows]
-        features = self.features(batch.inputs, queries, learning=True)
+        features = self.prompted_features(batch.inputs, queries, learning=True)
         return self.head.loss(features, batch) + self.penalty(queries)
 
-    def describe(self, inputs: Tensor) -> Tensor:
-        return self.features(inputs, self.encoder(inputs), learning=False)
+    def extract_features(self, inputs: Tensor) -> Tensor:
+        return self.prompted_features(inputs, self.encoder(inputs), learning=False)
 
-    def described(self, lesson: Lesson) -> Tensor:
-        return replace(lesson, encode=self.describe).features()
+    def lesson_features(self, lesson: Lesson) -> Tensor:
+        return replace(lesson, encode=self.extract_features).features()
 
 
 def uniform(*shape: int) -> nn.Parameter:

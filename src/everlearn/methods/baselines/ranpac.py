@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.closed_form import ClosedForm, add_by_class
 from everlearn.methods.baselines.options import RanpacOptions
 from everlearn.store.tensors import buffer
@@ -36,7 +36,7 @@ class Ranpac(ClosedForm[RanpacOptions]):
         regularised = self.gram.diagonal_scatter(self.gram.diagonal() + ridge)
         self.solution = torch.linalg.solve(regularised, self.sums.T)
 
-    def read(self, features: Tensor) -> Tensor:
+    def predict_from_features(self, features: Tensor) -> Tensor:
         return (_OUTPUT_SCALE * self._expand(features) @ self.solution).softmax(1)
 
     def _expand(self, features: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
-from everlearn.methods.base import HeadT, Method
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines import options
 from everlearn.methods.memory import Memory, Replayed
+from everlearn.methods.training import GradientMethod, HeadT
 from everlearn.store.tensors import stored
 
 ReplayT = TypeVar(
@@ -24,7 +24,7 @@ ReplayT = TypeVar(
 )
 
 
-class Replay(Method[ReplayT, HeadT]):
+class Replay(GradientMethod[ReplayT, HeadT]):
     """Stores a few random samples of each lesson."""
 
     stores_features = False

@@ -1,11 +1,11 @@
 """S-Prompts (Wang et al., 2022): a prompt and a head per lesson, found again by centroids."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.options import SPromptsOptions
 from everlearn.methods.baselines.prompted import Prompted, uniform
 from everlearn.methods.clustering import k_means
@@ -28,10 +28,10 @@ class SPrompts(Prompted[SPromptsOptions]):
         self.prompt = uniform(options.prompt_length, encoder.width)
 
     def begin_lesson(self, lesson: Lesson) -> None:
-        nn.init.uniform_(self.prompt, -1, 1)
+        self.prompt.data.copy_(uniform(*self.prompt.shape))
         super().begin_lesson(lesson)
 
-    def features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
+    def prompted_features(self, tokens: Tensor, queries: Tensor, learning: bool) -> Tensor:
         prompts = self.prompt if learning else self.prompts[self._lessons_of(queries)]
         return self.prompting.with_tokens(tokens, prompts.expand(len(tokens), -1, -1))
 
@@ -47,12 +47,12 @@ class SPrompts(Prompted[SPromptsOptions]):
         self.node_lessons = appended(self.node_lessons, torch.full_like(head.taught, number))
         self.node_classes = appended(self.node_classes, head.taught)
 
-    def describe(self, inputs: Tensor) -> Tensor:
+    def extract_features(self, inputs: Tensor) -> Tensor:
         """With the query, which also chooses the head."""
         queries = self.encoder(inputs)
-        return torch.cat([self.features(inputs, queries, learning=False), queries], dim=1)
+        return torch.cat([self.prompted_features(inputs, queries, learning=False), queries], dim=1)
 
-    def read(self, features: Tensor) -> Tensor:
+    def predict_from_features(self, features: Tensor) -> Tensor:
         features, queries = features.chunk(2, dim=1)
         logits = functional.linear(features, self.nodes[:, :-1], self.nodes[:, -1])
         others = self.node_lessons != self._lessons_of(queries)[:, None]

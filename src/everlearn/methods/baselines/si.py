@@ -3,15 +3,15 @@
 import torch
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.importance import Importance
 from everlearn.methods.baselines.options import SiLabel, SiScore
+from everlearn.methods.training import GradientMethod
 from everlearn.store.tensors import stored
 from everlearn.tasks.base import Head
 
 
-class Si(Method[SiScore | SiLabel, Head]):
+class Si(GradientMethod[SiScore | SiLabel, Head]):
     omega: Importance = stored("omega")
 
     def __init__(self, encoder: Encoder, options: SiScore | SiLabel) -> None:

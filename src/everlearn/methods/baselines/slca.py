@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.options import SlcaLabel, SlcaScore
 from everlearn.methods.memory import appended
+from everlearn.methods.training import GradientMethod
 from everlearn.store.tensors import Stored, buffer, stored
 from everlearn.tasks.base import Head
 
@@ -36,8 +36,8 @@ class Gaussians(Stored):
         spread, mean = torch.std_mean(points, dim=0, correction=0)
         # Standardised, so that a score's units do not decide which directions lead.
         standard = (points - mean) / spread.clamp(min=1e-12) / math.sqrt(len(points))
-        _, sizes, axes = torch.linalg.svd(standard, full_matrices=False)
-        leading = (sizes[:, None] * axes * spread)[: self.rank]
+        _, sizes, axes = torch.linalg.svd(standard.cpu(), full_matrices=False)
+        leading = (sizes[:, None] * axes)[: self.rank].to(points) * spread
         leading = functional.pad(leading, (0, 0, 0, self.rank - len(leading)))
         residual = (spread.square() - leading.square().sum(0)).clamp(min=0).sqrt()
         self.means = appended(self.means, mean[None])
@@ -51,7 +51,7 @@ class Gaussians(Stored):
         return self.means[which] + spread
 
 
-class Slca(Method[SlcaScore | SlcaLabel, Head]):
+class Slca(GradientMethod[SlcaScore | SlcaLabel, Head]):
     """The target is a last coordinate: in one Gaussian per lesson, or per lesson and class."""
 
     gaussians: Gaussians = stored("gaussians")
@@ -62,22 +62,19 @@ class Slca(Method[SlcaScore | SlcaLabel, Head]):
 
     def begin_lesson(self, lesson: Lesson) -> None:
         super().begin_lesson(lesson)
-        self._labels = isinstance(self.options, SlcaLabel)
-        self._groups = lesson.targets if self._labels else torch.zeros_like(lesson.targets)
-        count = len(self.gaussians) + len(self._groups.unique())
+        count = len(self.gaussians) + len(lesson.classes.unique())
         self._draws = 0 if lesson.first else count * self.options.alignment_samples
 
     def losses(self, lesson: Lesson) -> Iterator[Tensor]:
         yield from super().losses(lesson)
         points = torch.column_stack([lesson.features(), lesson.targets / lesson.difficulty])
-        for group in self._groups.unique():
-            self.gaussians.add(points[self._groups == group])
+        for group in lesson.classes.unique():
+            self.gaussians.add(points[lesson.classes == group])
         for _ in range(self.options.alignment_passes if self._draws else 0):
             for draws in torch.randperm(self._draws).split(_ALIGNMENT_BATCH):
                 drawn = self.gaussians.draw(draws % len(self.gaussians))
                 features, last, typical = drawn[:, :-1], drawn[:, -1], lesson.difficulty.mean()
-                targets = last.round().long() if self._labels else last * typical
-                yield self.head.replay_loss(features, targets, typical)
+                yield self.head.replay_loss(features, self.head.as_targets(last * typical), typical)
 
     def step_count(self, lesson: Lesson) -> int:
         alignment = self.options.alignment_passes * math.ceil(self._draws / _ALIGNMENT_BATCH)

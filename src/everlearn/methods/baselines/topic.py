@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.options import TopicOptions
 from everlearn.methods.baselines.replay import Replay
 from everlearn.methods.memory import appended

@@ -29,7 +29,7 @@ def cluster_shifts(shifts: Tensor, count: int) -> ShiftClusters | None:
 
 
 def cast_loss(shift: Tensor, others: Tensor, similarity: Similarity) -> Tensor:
-    """Similarity to the other shifts, the farther ones weighing more."""
+    """L_CAST: similarity of a shift (weights,) to others (k, weights); farther ones weigh more."""
     # A zero shift has no direction, and the cosine's gradient grows as one over its length.
     if not len(others) or not shift.any():
         return shift.new_zeros(())

@@ -4,20 +4,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.icon.options import IconOptions
 from everlearn.store.tensors import buffer
 from everlearn.tasks.classifier import Classifier, only
 
 
 def growth_threshold(earlier: Tensor, now: Tensor, gain: float, floor: float) -> Tensor:
-    """The accuracy at or below which a class grows: higher, the further it has dropped."""
+    """ICON's delta (classes,): the accuracy at or below which a class grows, given its drop."""
     drop = torch.where(earlier > 0, (earlier - now) / earlier, 0)
     return torch.tanh(gain * drop).round(decimals=2).clamp(min=floor)
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, included: Tensor) -> Tensor:
-    """KL(student || teacher), each row's softmax taken over its included nodes."""
+    """L_KL = KL(student || teacher) on logits (n, nodes), each softmax over the included nodes."""
     # A finite stand-in for minus infinity keeps the gradient free of NaN.
     log_student = student.masked_fill(~included, -1e9).log_softmax(1)
     log_teacher = teacher.masked_fill(~included, -1e9).log_softmax(1)

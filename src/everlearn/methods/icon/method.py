@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from everlearn.lesson import Batch, Lesson
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.baselines.lae import Lae
 from everlearn.methods.icon.cast import cast_loss, cluster_shifts
 from everlearn.methods.icon.classifier import IncrementalClassifier

@@ -1,1 +1,1 @@
-"""`keep`: a linear fit from sums over the data, which add up exactly."""
+"""`keep`: ridge regression or LDA from sufficient statistics, which add up exactly."""

@@ -1,38 +1,34 @@
-"""`keep`: add each lesson's sums to the earlier ones, and fit all that was ever taught."""
+"""`keep`: add each lesson's statistics to the earlier ones, and fit all that was ever taught."""
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
-from everlearn.lesson import Lesson
-from everlearn.methods.base import BaseMethod
-from everlearn.methods.keep.fitting import expected_accuracy, fit_labels, fit_scores
+from everlearn.lessons.lesson import Lesson
+from everlearn.methods.base import BaseMethod, Learnt
+from everlearn.methods.keep.fitting import expected_accuracy, fit_lda, fit_ridge
 from everlearn.methods.keep.options import KeepLabel, KeepScore
-from everlearn.methods.keep.pools import Pool, packed, total, unpacked
 from everlearn.methods.keep.products import moved, recentred, with_products
+from everlearn.methods.statistics.groups import Pool, packed, total, unpacked
 from everlearn.store.tensors import buffer
+from everlearn.tasks.base import Task
+from everlearn.tasks.registry import TASKS
 
 _MOST_FEATURES = 8192
 _MOST_FEATURES_FOR_PRODUCTS = 64
 _ROWS_AT_ONCE = 1024
 # Real features have heavier tails than the Gaussians that the logits assume. Chosen on held-out
 # training rows. Saved models' confidences depend on it.
-_CAUTION = 0.4
-
-
-class Refit(NamedTuple):
-    error: float
-    """For scores, the mean squared error to expect on new samples."""
-    fits: list[float | None]
-    """Of each lesson; None where it was added to others."""
+LOGIT_SCALE = 0.4
 
 
 class Keep(BaseMethod):
+    """Ridge regression for scores and LDA for labels. It follows the `Additive` protocol."""
+
     pool_sizes: Tensor = buffer("pool_sizes", 0, dtype=torch.float64)
     pool_numbers: Tensor = buffer("pool_numbers", 0, dtype=torch.float64)
     origin: Tensor = buffer("origin", 0, dtype=torch.float64)
@@ -43,55 +39,54 @@ class Keep(BaseMethod):
     def __init__(self, encoder: Encoder, options: KeepLabel) -> None:
         super().__init__(encoder)
         if not encoder.options.descriptors:
-            raise EverlearnError("keep needs descriptors=true: its sums rest on fixed features.")
+            raise EverlearnError("keep needs descriptors=true: it rests on fixed features.")
         if encoder.width > _MOST_FEATURES:
             raise EverlearnError(
-                f"keep takes up to {_MOST_FEATURES:,} features, as its sums grow with their "
-                f"square, but here there are {encoder.width:,}. Use fewer, or another --method."
+                f"keep takes up to {_MOST_FEATURES:,} features, as it stores their products, "
+                f"but here there are {encoder.width:,}. Use fewer, or another --method."
             )
-        self.options, self._scores = options, isinstance(options, KeepScore)
+        self.options, self._score_count = options, TASKS[options.task_name].score_count
         self._products = options.products and encoder.width <= _MOST_FEATURES_FOR_PRODUCTS
         self._parts = [*encoder.parts]
         if self._products:
             self._parts.append(encoder.width * (encoder.width + 1) // 2)
 
     @torch.no_grad()
-    def learn(self, lesson: Lesson) -> Refit:
+    def learn(self, lesson: Lesson, task: Task) -> Learnt:
         def chunk(rows: Tensor) -> tuple[Tensor, Tensor]:
             features = self.encoder(lesson.inputs(rows)).cpu().double()
             return lesson.rows_and_classes(self._expand(features), rows)
 
         chunks = map(chunk, lesson.in_order(_ROWS_AT_ONCE, "Summing"))
-        return self.refit([*self.pools(), Pool.of(chunks, len(lesson))])
+        return self.refit([*self.pools(), Pool.of(chunks, len(lesson))], task)
 
     def pools(self) -> list[Pool]:
-        return unpacked(self.pool_sizes, self.pool_numbers, sum(self._parts) + self._scores)
+        return unpacked(self.pool_sizes, self.pool_numbers, sum(self._parts) + self._score_count)
 
-    def refit(self, pools: Sequence[Pool]) -> Refit:
-        """Replaces all that is stored."""
+    def refit(self, pools: Sequence[Pool], task: Task) -> Learnt:
         pools = self._within_room(pools)
-        sums, width = total(pools), self.encoder.width
-        self.familiarity.fit(sums, width)
-        origin = sums.centre[:width] * self._products
+        summed, width = total(pools), self.encoder.width
+        self.novelty.fit(summed, width)
+        origin = summed.centre[:width] * self._products
         if self._products:
-            sums = recentred(sums, width)
+            summed = recentred(summed, width)
         if isinstance(self.options, KeepScore):
-            fit = fit_scores(sums, self._parts, self.options.stretch)
+            fit = fit_ridge(summed, self._parts, self.options.stretch)
         else:
-            fit = fit_labels(sums, self._parts)
+            fit = fit_lda(summed, self._parts)
         self.pool_sizes, self.pool_numbers = packed(pools)
         self.origin, self.centre = origin, fit.centre
         self.weights, self.bias = fit.weights, fit.bias
         fits: list[float | None] = []
         for pool in pools:
             fits += [self._fit_of(pool)] if pool.lessons == 1 else [None] * pool.lessons
-        return Refit(fit.error, fits)
+        return Learnt(task.with_error(fit.error), fits)
 
-    def read(self, features: Tensor) -> Tensor:
+    def predict_from_features(self, features: Tensor) -> Tensor:
         if not len(self.weights):  # a benchmark asks before the first lesson
             return features.new_zeros(features.shape[0])
-        outputs = self._linear(features.to(self.origin))
-        return outputs.squeeze(1) if self._scores else (_CAUTION * outputs).softmax(1)
+        outputs = self._linear(features.cpu().double())
+        return outputs.squeeze(1) if self._score_count else (LOGIT_SCALE * outputs).softmax(1)
 
     def remembered(self) -> dict[str, int]:
         return {"separate_sums": len(self.pool_sizes)}
@@ -116,11 +111,11 @@ class Keep(BaseMethod):
         def change(rows: Tensor) -> Tensor:
             rows = moved(rows, self.origin) if self._products else rows
             outputs = rows[:, : len(self.weights)] @ self.weights
-            return outputs - rows[:, -1:] if self._scores else outputs
+            return outputs - rows[:, len(self.weights) :] if self._score_count else outputs
 
         means = change(pool.means) + self._linear(torch.zeros_like(self.origin)[None])
-        covariance = pool.scatter_of(change) / pool.counts.sum()
-        if self._scores:
+        covariance = pool.scatter.mapped(change, pool.means.shape[1]) / pool.counts.sum()
+        if self._score_count:
             return float((means.square() + covariance).clamp(min=0).sqrt())
         accuracies = expected_accuracy(means, covariance, pool.classes)
         return float(pool.counts @ accuracies / pool.counts.sum())

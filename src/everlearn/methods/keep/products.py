@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everlearn.methods.sums import Sums
+from everlearn.methods.statistics.sufficient import SufficientStatistics
 
 
 def with_products(features: Tensor) -> Tensor:
@@ -22,22 +22,26 @@ def moved(rows: Tensor, origin: Tensor) -> Tensor:
     return rows
 
 
-def recentred(sums: Sums, width: int) -> Sums:
-    """What the sums would be, had each feature's mean been taken off before multiplying.
+def recentred(summed: SufficientStatistics, width: int) -> SufficientStatistics:
+    """What the statistics would be, had each feature's mean been taken off before multiplying.
 
     Raw products of features far from zero would do little but repeat the features themselves.
     """
-    origin, (first, second) = sums.centre[:width], torch.triu_indices(width, width)
+    origin, (first, second) = summed.centre[:width], torch.triu_indices(width, width)
     pairs = slice(width, width + len(first))
 
-    means = moved(sums.means, origin)
+    means = moved(summed.means, origin)
     means[:, :width] -= origin
     means[:, pairs] += origin[first] * origin[second]
-    result = Sums(sums.counts, means, moved(moved(sums.scatter, origin).T, origin))
+    result = SufficientStatistics(
+        summed.counts, means, moved(moved(summed.scatter, origin).T, origin)
+    )
 
     # Where rounding error is all that is left of a product, standardising would blow it up.
-    raw, kept = sums.squares, sums.inverse_spread > 0
-    noise = 1e-12 * (raw[pairs] + raw[first] * raw[second] / sums.count)
+    raw, kept = summed.squares, summed.inverse_norms > 0
+    noise = 1e-12 * (raw[pairs] + raw[first] * raw[second] / summed.count)
     kept[pairs] = kept[first] & kept[second] & (result.squares[pairs] > noise)
     kept[pairs.stop :] = True
-    return Sums(sums.counts, kept * result.means, kept[:, None] * result.scatter * kept)
+    return SufficientStatistics(
+        summed.counts, kept * result.means, kept[:, None] * result.scatter * kept
+    )

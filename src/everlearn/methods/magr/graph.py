@@ -13,7 +13,10 @@ _LARGEST_COSINE = 1 - 1e-7
 
 
 def graph_loss(features: Tensor, scores: Tensor, replayed: int, options: MagrOptions) -> Tensor:
-    """L_R. The first `replayed` rows come from memory, the others from the current batch."""
+    """L_R, the intra-inter-joint graph regulariser, on features (n, width) and scores (n,).
+
+    The first `replayed` rows come from memory, the others from the current batch.
+    """
     directions = functional.normalize(features)
     angles = (directions @ directions.T).clamp(-_LARGEST_COSINE, _LARGEST_COSINE).arccos()
     gaps = (scores[:, None] - scores) / options.graph_temperature
@@ -28,6 +31,7 @@ def graph_loss(features: Tensor, scores: Tensor, replayed: int, options: MagrOpt
 
 
 def _divergence(angles: Tensor, gaps: Tensor, options: MagrOptions) -> Tensor:
+    """MAGR Eq. 7: the KL divergence between the row-wise softmaxes of two equally shaped blocks."""
     # Gaps near 100 would underflow as probabilities, so logarithms come first.
     log_angles, log_gaps = angles.log_softmax(1), gaps.log_softmax(1)
     if options.divergence == "mse":

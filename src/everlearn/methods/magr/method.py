@@ -4,18 +4,18 @@ import torch
 from torch import Tensor, nn
 
 from everlearn.encoders.encoder import Encoder
-from everlearn.lesson import Batch, Lesson
-from everlearn.methods.base import Method
+from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.magr.graph import graph_loss
 from everlearn.methods.magr.options import MagrOptions
 from everlearn.methods.magr.projector import Projector
 from everlearn.methods.magr.sampling import ordered_uniform_sample
 from everlearn.methods.memory import Memory
+from everlearn.methods.training import GradientMethod
 from everlearn.store.tensors import stored
 from everlearn.tasks.regressor import Regressor
 
 
-class Magr(Method[MagrOptions, Regressor]):
+class Magr(GradientMethod[MagrOptions, Regressor]):
     memory: Memory = stored("memory")
     projector: nn.Module = stored("projector")
 
@@ -36,6 +36,7 @@ class Magr(Method[MagrOptions, Regressor]):
             self.projector.reset()
 
     def loss(self, batch: Batch) -> Tensor:
+        """L_D + L_M + lambda_P L_P + lambda_R L_R: current, replay, projector and graph losses."""
         features = self.encoder(batch.inputs)
         current = self.head.loss(features, batch)
         if not len(self.memory):
@@ -66,6 +67,7 @@ class Magr(Method[MagrOptions, Regressor]):
         return {"scored_features": len(self.memory)}
 
     def _projector_loss(self, features: Tensor, batch: Batch) -> Tensor:
+        """L_P, MAGR Eq. 4: from the previous encoder's features to the present ones."""
         if not isinstance(self.projector, Projector):
             return features.new_zeros(())
         previous = batch.features_as_of(self._previous_weights, self._previous_features)

@@ -8,7 +8,7 @@ _HIDDEN = 256
 
 
 class Projector(Stored):
-    """P(h) = h + p(h), or p(h) alone without the residual."""
+    """P(h) = h + p(h), or p(h) alone without the residual, on features h of shape (n, width)."""
 
     first: nn.Linear = stored("first")
     second: nn.Linear = stored("second")
@@ -20,12 +20,14 @@ class Projector(Stored):
         self.reset()
 
     def reset(self) -> None:
-        self.first.reset_parameters()
-        self.second.reset_parameters()
+        device = self.first.weight.device
+        for layer in (self.first, self.second):
+            layer.cpu().reset_parameters()  # only the CPU's generator is seeded
         if self.residual:
             # Start as the identity; behind a ReLU, exact zeros would block every gradient.
             for weight in self.second.parameters():
                 nn.init.normal_(weight, std=1e-4 if self.output_relu else 0.0)
+        self.to(device)
 
     def forward(self, features: Tensor) -> Tensor:
         change = self.second(self.first(features).relu())

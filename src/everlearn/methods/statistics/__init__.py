@@ -1,0 +1,1 @@
+"""Sufficient statistics, and what is estimated from them: calibration and novelty."""

@@ -1,0 +1,59 @@
+"""Out-of-distribution detection, by the Mahalanobis distance from the nearest class mean."""
+
+import torch
+from scipy.special import chdtri
+from torch import Tensor
+
+from everlearn.methods.statistics.sufficient import SufficientStatistics
+from everlearn.store.tensors import Stored, buffer
+
+_MOST_COLUMNS = 512
+# Added to each standardised variance, or a direction that never varied would count without bound.
+_SHRINKAGE = 0.1
+_FALSE_ALARMS = 0.001
+# In many dimensions a Gaussian's distances are nearly all equal, and real ones are not.
+_LEAST_MARGIN = 2.5
+
+
+class Novelty(Stored):
+    columns: Tensor = buffer("columns", 0)
+    origin: Tensor = buffer("origin", 0)
+    whitening: Tensor = buffer("whitening", 0)
+    """Scaled so that the limit lies at a distance of one."""
+    centres: Tensor = buffer("centres", 0)
+
+    def fit(self, statistics: SufficientStatistics, width: int) -> None:
+        """The features are the first `width` columns of the statistics."""
+        columns = torch.linspace(0, width - 1, min(width, _MOST_COLUMNS)).round().long()
+        scale, origin = statistics.inverse_norms[columns], statistics.centre[columns]
+        residual_dof = max(statistics.count - len(statistics.counts), 1)
+        covariance = (
+            scale[:, None]
+            * statistics.scatter[columns][:, columns]
+            * scale
+            * statistics.count
+            / residual_dof
+        )
+        variances, axes = torch.linalg.eigh(covariance)
+        # A few samples say little about the directions that they do not span.
+        shrunk = variances.clamp(min=0) + _SHRINKAGE + 1 / residual_dof
+        shares = variances.clamp(min=0) / shrunk
+        # A new sample lies further out than those that were fitted, as in leave-one-out.
+        usual = max(float(shares.sum()) / max(1 - float(shares.sum()) / residual_dof, 1e-3), 1.0)
+        chi_square_dof = max(
+            float(shares.sum().square() / shares.square().sum().clamp(min=1e-12)), 1.0
+        )
+        limit = usual * max(chdtri(chi_square_dof, _FALSE_ALARMS) / chi_square_dof, _LEAST_MARGIN)
+        whitening = scale[:, None] * axes * (statistics.count / shrunk / limit).sqrt()
+        centres = (statistics.means[:, columns] - origin) @ whitening
+        device = self.origin.device
+        self.columns, self.origin = columns.to(device), origin.float().to(device)
+        self.whitening, self.centres = whitening.float().to(device), centres.float().to(device)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """From features (n, width) to (n,), above one for an unfamiliar input."""
+        if not len(self.centres):
+            return features.new_zeros(features.shape[0])
+        places = (features[:, self.columns] - self.origin) @ self.whitening
+        gaps = self.centres.square().sum(1) - 2 * places @ self.centres.T
+        return places.square().sum(1) + gaps.amin(1)

@@ -1,0 +1,46 @@
+"""Checks on what a user asks of a model, made before any data is read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from everlearn.errors import EverlearnError
+from everlearn.methods.options import ScoreTraining
+from everlearn.methods.registry import find_method, split_options
+from everlearn.runtime.options import TaskName
+from everlearn.store.records import ModelRecord
+
+
+def implied_task(task: TaskName | None, method: str | None) -> TaskName | None:
+    if task not in (None, "score", "label"):
+        raise EverlearnError(f'unknown task "{task}". It is "score" or "label".')
+    tasks = list(find_method(method).options) if method else []
+    return task or (tasks[0] if len(tasks) == 1 else None)
+
+
+def check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**63:
+        raise EverlearnError(f"seed {seed} is not between 0 and 2**63.")
+    return seed
+
+
+def wants_difficulty(options: Mapping[str, Any]) -> bool:
+    return ScoreTraining.pick({"difficulty": options.get("difficulty", False)}).difficulty
+
+
+def refuse_contradictions(
+    record: ModelRecord, task: str | None, method: str | None, options: Mapping[str, Any]
+) -> None:
+    """A later lesson may repeat the model's settings, but not change them."""
+
+    def compare(what: str, asked: object, fixed: object) -> None:
+        if asked not in (None, fixed):
+            raise EverlearnError(
+                f"this model's {what} is {fixed}, fixed by its first lesson, so it cannot be "
+                f"{asked}. Leave the flag out, or start a new model."
+            )
+
+    compare("task", task, record.task)
+    compare("method", method, record.method)
+    for parsed in split_options(record.method, record.task, record.options | dict(options)):
+        for key, value in parsed.model_dump(include=set(options)).items():
+            compare(f"option {key}", value, record.options.get(key))

@@ -1,0 +1,1 @@
+"""A model in memory: teaching it, editing it and exporting it."""

@@ -1,0 +1,76 @@
+"""The facts of a model or a benchmark in words, for the terminal and for reports."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.filesize import decimal
+
+from everlearn.errors import counted
+from everlearn.tasks.terms import TERMS
+
+_STORED = {"separate_sums": "lesson total"}
+_FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "backward_transfer")
+
+
+def knowledge(info: dict[str, Any]) -> str:
+    return TERMS[info["task"]].knowledge(info)
+
+
+def fit(info: dict[str, Any], lesson: dict[str, Any], when: str) -> str:
+    figure = lesson.get(f"fit_{when}")
+    return "cannot tell" if figure is None else format(figure, TERMS[info["task"]].fit_format)
+
+
+def fit_note(info: dict[str, Any]) -> str:
+    unit = ", per unit of difficulty" if info["options"].get("difficulty") else ""
+    return (
+        f"The {TERMS[info['task']].fit} is estimated on each lesson's own samples{unit}. It shows "
+        "whether a lesson was forgotten, and not how well the model does on new data."
+    )
+
+
+def storage(info: dict[str, Any]) -> str:
+    kept = [
+        counted(count, _STORED.get(what, what.removesuffix("s").replace("_", " ")))
+        for what, count in info["remembered"].items()
+    ]
+    inputs = "It also holds RAW INPUTS" if info["stores"] == "raw" else "It holds no raw inputs"
+    return (
+        f"The model takes {decimal(info['bytes'])}: {', '.join(['its weights', *kept])}. {inputs}."
+    )
+
+
+def history(info: dict[str, Any]) -> list[Sequence[object]]:
+    terms = TERMS[info["task"]]
+    heading = "lesson", "date", "samples", "seconds", f"{terms.fit} then", "now", "taught"
+    lessons = [
+        (
+            *(row["name"], row["date"][:10], row["n"], f"{row['seconds']:.1f}"),
+            *(fit(info, row, "then"), fit(info, row, "now"), terms.content(row)),
+        )
+        for row in info["lessons"]
+    ]
+    return [heading, *lessons]
+
+
+def comparison_title(results: dict[str, Any]) -> str:
+    seeds = counted(results["seeds"], "seed")
+    return f"{results['scenario']} scenario on {results['encoder']}: mean ± deviation over {seeds}"
+
+
+def comparison(results: dict[str, Any]) -> list[Sequence[object]]:
+    def spread(figure: Any) -> str:
+        deviation = f" ± {figure['std']:.3f}" if len(figure["runs"]) > 1 else ""
+        return f"{figure['mean']:.3f}{deviation}"
+
+    def cell(figure: Any, column: str) -> str:
+        return "-" if not figure or figure["mean"] is None else formats[column](figure)
+
+    methods = results["methods"]
+    formats: dict[str, Callable[[Any], str]] = dict.fromkeys((*_FIGURES, "drift"), spread)
+    formats["seconds"] = lambda figure: f"{figure['mean']:.1f}"
+    for size in ("peak_memory_bytes", "stored_bytes"):
+        formats[size] = lambda figure: decimal(round(figure["mean"]))
+    columns = [name for name in formats if any(name in row for row in methods.values())]
+    rows = [[name, *(cell(row.get(c), c) for c in columns)] for name, row in methods.items()]
+    return [["method", *(column.removesuffix("_bytes") for column in columns)], *rows]

@@ -1,0 +1,1 @@
+"""What any part of the library may need: devices, workers, progress, options and files."""

@@ -1,0 +1,47 @@
+"""What differs between the tasks in words and defaults. Quick commands use it, so no torch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from everlearn.errors import counted, listed, spelt
+from everlearn.runtime.options import TaskName
+
+
+@dataclass(frozen=True)
+class TaskTerms:
+    has_classes: bool
+    depth: str
+    """What gradient methods train by default."""
+    knowledge: Callable[[Mapping[str, Any]], str]
+    """From what `info` says of a model, its classes or scores as a phrase."""
+    content: Callable[[Mapping[str, Any]], str]
+    """Likewise from what it says of one lesson."""
+    fit: str
+    fit_format: str
+    """The name and format of the figure that shows whether a lesson was forgotten."""
+    answer_columns: Sequence[str]
+    metric: str
+    """The key in `evaluate` by which a benchmark judges each test set."""
+
+
+def _scores(facts: Mapping[str, Any]) -> str:
+    low, high = facts["score_range"]
+    return f"scores {spelt(low, high - low)} to {spelt(high, high - low)}"
+
+
+def _classes(facts: Mapping[str, Any]) -> str:
+    return f"{counted(len(facts['classes']), 'class')}: {listed(facts['classes'])}"
+
+
+def _by_age(lesson: Mapping[str, Any]) -> str:
+    new = lesson["new_classes"]
+    parts = (("new classes", new), ("seen before", sorted(set(lesson["classes"]) - set(new))))
+    return "; ".join(f"{title}: {listed(names)}" for title, names in parts if names)
+
+
+_SCORE, _LABEL = ("score", "low", "high"), ("label", "confidence")
+TERMS: dict[TaskName, TaskTerms] = {
+    "score": TaskTerms(False, "last", _scores, _scores, "error", ".3g", _SCORE, "spearman"),
+    "label": TaskTerms(True, "adapters", _classes, _by_age, "accuracy", ".0%", _LABEL, "accuracy"),
+}
