@@ -42,6 +42,7 @@ class Rig:
         task = self.model.task.extended(lesson[1].tolist())
         lesson = task.lesson(self._cached(lesson), False, self.encoder, silent)
         self.method.begin_lesson(lesson)
+        self.method.epoch = 0
         torch.manual_seed(0)
         with torch.no_grad():
             for weight in self.method.trained_weights().values():

@@ -49,7 +49,7 @@ def test_the_commands_and_code_run(page, everlearn, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", read(page)):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:

@@ -35,7 +35,12 @@ def test_training_and_replay_see_normalised_pixels_as_predicting_does(kind, dept
 def test_a_benchmark_trains_all_of_a_network_as_learning_does(shallow_vit, tmp_path):
     train, test = (coloured_images(["red", "blue"], seed=seed) for seed in (0, 1))
     options = {"depth": "all", "augment": False, "epochs": 1, "bfloat16": "never"}
-    settings = {"encoder": shallow_vit, "options": options, "out": tmp_path, "report": False}
+    settings = {
+        "encoder": shallow_vit,
+        "options": options | {"groups": 1},
+        "out": tmp_path,
+        "report": False,
+    }
     benchmark(train, test, scenario="class", methods="finetune", seeds=1, **settings)
     found = np.genfromtxt(tmp_path / "predictions.csv", delimiter=",", names=True)["confidence"]
     learner = Learner("label", "finetune", shallow_vit, options=options).learn(train)

@@ -4,8 +4,9 @@ import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from rig import Rig, array, cross_entropy
 from scipy.special import rel_entr, softmax
-from synthetic import answers, coloured_images, labelled_features
+from synthetic import coloured_images, labelled_features
 
 from everlearn import Learner
 from everlearn.encoders.vit import ClassToken
@@ -137,25 +138,71 @@ def test_adapters_rest_in_head_only_epochs_from_the_second_lesson_on(tmp_path):
     assert [bool(shift.any()) for shift in shifts] == [True, False]
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"cast": False},
-        {"cast_similarity": "cosine"},
-        {"clusters": 1},
-        {"growth": False},
-        {"distillation": False},
-        {"distilled_nodes": "unselected"},
-        {"distilled_nodes": "original"},
-        {"ema": False},
-        {"probe": "lesson"},
-        {"node_start": "random"},
-    ],
-    ids=str,
-)
-def test_each_ablation_takes_effect(change):
-    inputs = in_domain("2", "abcde")[0]
-    assert answers(taught(**change), inputs) != answers(taught(), inputs)
+def rig_after(cells, **options):
+    lessons = [(x, np.array(y)) for x, y in (in_domain(*c, seed) for seed, c in enumerate(cells))]
+    return Rig("icon", *lessons, **{"head_only_epochs": 0, "learning_rate": 0.02} | options)
+
+
+@pytest.mark.parametrize("similarity", ["inner", "cosine", "absolute-cosine"])
+@pytest.mark.parametrize("clusters", [1, 2])
+def test_the_loss_gains_casts_term_once_there_are_clusters(clusters, similarity):
+    options = {"clusters": clusters, "cast_similarity": similarity, "cast_weight": 3}
+    rig = rig_after([("1", "ab"), ("1", "cd"), ("1", "ef")], **options)
+    start, shifts = rig.encoder.vector().detach(), rig.method.shifts
+    batch = rig.begin(labelled_features(["g", "h"]))
+    shift = rig.encoder.vector().detach() - start
+    steering = cast_loss(shift, cluster_shifts(shifts, clusters).unlike(shift), similarity).item()
+    plain = rig.head.loss(rig.encoder(batch.inputs), batch).item()
+    assert abs(steering) > 1e-4
+    assert rig.loss(batch) - plain == pytest.approx(3 * steering, rel=1e-2)
+
+
+def test_cast_turns_a_lessons_shift_away_from_the_earlier_ones():
+    def overlap(weight):
+        cells = [("1", "ab"), ("2", "ab"), ("3", "ab")]
+        options = {"clusters": 1, "epochs": 20, "growth": False, "learning_rate": 0.003}
+        *earlier, last = rig_after(cells, cast_weight=weight, **options).method.shifts
+        return abs(cast_loss(last, torch.stack(earlier), "cosine"))
+
+    assert overlap(10) < 0.6 * overlap(0)
+    assert not len(rig_after(CELLS[:2], cast=False).method.shifts)
+
+
+@pytest.mark.parametrize("nodes", ["taught", "unselected", "original", None])
+def test_the_loss_gains_the_distillation_of_the_chosen_nodes(nodes):
+    options = {"distilled_nodes": nodes} if nodes else {"distillation": False}
+    rig = rig_after([("1", "abcd")], threshold="static", distillation_weight=5, **options)
+    inputs, labels = in_domain("1", "abcd")
+    labels = np.array(["b" if x == "a" else "a" if x == "b" else x for x in labels])
+    weight, bias = array(rig.head.weight), array(rig.head.bias)
+    batch = rig.begin((inputs, labels), shake=0.3)
+    assert rig.head.owners.tolist() == [0, 1, 2, 3, 0, 1]  # the swapped classes have grown
+    features = rig.features(inputs)
+    student = features @ array(rig.head.weight).T + array(rig.head.bias)
+    held = {"taught": [0, 1, 2, 3], "unselected": [0, 1], "original": [2, 3], None: [0]}[nodes]
+    shares = (softmax(x[:, held], axis=1) for x in (student, features @ weight.T + bias))
+    expected = cross_entropy(student[:, [4, 5, 2, 3]], batch.targets)
+    expected += 5 * rel_entr(*shares).sum(1).mean()
+    assert rig.loss(batch) == pytest.approx(expected, rel=1e-4)
+
+
+def test_probing_all_classes_grows_one_that_loses_to_an_absent_class():
+    inputs, _ = in_domain("1", "cd")
+    grown = {}
+    for probe in ("all", "lesson"):
+        rig = rig_after([("1", "ab"), ("1", "cd")], probe=probe, threshold="static")
+        rival = rig.logits(inputs)[:, :2].argmax(1)
+        rig.begin((inputs, np.array(["a", "b"])[rival]))
+        grown[probe] = len(rig.head.owners) - 4
+    assert grown["all"] > grown["lesson"] == 0
+
+
+def test_nodes_started_at_their_class_mean_answer_before_any_training():
+    def accuracy(start):
+        learner = taught(cells=[("1", "abcdef")], node_start=start, learning_rate=1e-9, epochs=1)
+        return learner.evaluate(in_domain("1", "abcdef", seed=9))["accuracy"]
+
+    assert accuracy("mean") > accuracy("random") + 0.4
 
 
 def test_a_training_step_runs_the_backbone_once(vit):

@@ -6,6 +6,7 @@ import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from rig import Rig, array
 from scipy.special import rel_entr, softmax
 from synthetic import answers, scored_features
 
@@ -133,29 +134,73 @@ def test_magr_keeps_the_grades_that_fine_tuning_forgets():
 
 
 @pytest.mark.parametrize(
-    "change",
+    "options",
     [
-        {"projector": "none"},
-        {"projector": "plain"},
-        {"graph": "joint"},
-        {"graph": "blocks"},
-        {"graph": "none"},
+        {},
+        *({"projector": form} for form in ("none", "plain")),
+        *({"graph": terms} for terms in ("joint", "blocks", "none")),
         {"divergence": "mse"},
-        {"sampling": "random"},
         {"projector_relu": True},
-        {"projector_moves_encoder": True},
+        {"projector_sum": False},
         {"standardise": False},
-        *(
-            {switch: not MagrOptions.model_fields[switch].default}
-            for switch in ("projector_sum", "projector_reset", "replay_moves_projector")
-        ),
     ],
     ids=str,
 )
-def test_each_ablation_takes_effect(change):
-    usual, changed = (answers(taught(epochs=1, **options), TEST[0]) for options in ({}, change))
-    assert np.isfinite(changed).all()
-    assert changed != usual
+def test_the_loss_is_the_sum_of_the_papers_four_terms(options):
+    (old, old_scores), (new, new_scores) = (scored_features(4, n, n + 50, n) for n in (0, 50))
+    settings = MagrOptions(**options, projector_weight=2, graph_weight=3, replay_size=4)
+    rig = Rig("magr", (old, old_scores), **settings.model_dump(exclude={"epochs"}))
+    stored, previous = array(rig.method.memory.items), rig.features(new)
+    batch = rig.begin((new, new_scores), shake=0.1)
+    features, scores = rig.features(new), np.concatenate([np.sort(old_scores), new_scores])
+
+    def projected(values):
+        first, second = rig.method.projector.first, rig.method.projector.second
+        hidden = (values @ array(first.weight).T + array(first.bias)).clip(0)
+        change = hidden @ array(second.weight).T + array(second.bias)
+        change = change.clip(0) if settings.projector_relu else change
+        return change + values * (settings.projector == "residual")
+
+    drift = 0
+    if settings.projector != "none":
+        stored, squares = projected(stored), (projected(previous) - features) ** 2
+        drift = squares.sum(1).mean() if settings.projector_sum else squares.mean()
+    both, unit = torch.tensor(np.vstack([stored, features])), scores.std() ** settings.standardise
+    errors = (array(rig.head(both.float())) - scores) / unit
+    graph = graph_loss(both, torch.tensor(scores / unit), 4, settings).item()
+    expected = 2 * np.mean(errors**2) + 2 * drift + 3 * graph
+    assert rig.loss(batch) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_each_loss_reaches_only_the_parts_that_its_switch_allows(is_on):
+    def gradient(part, **options):
+        rig = Rig("magr", GRADES[0], replay_size=10, **options)
+        rig.method.loss(rig.begin(GRADES[1])).backward()
+        weights = getattr(rig.method, part).parameters()
+        return torch.cat([weight.grad.flatten() for weight in weights])
+
+    assert gradient("projector", replay_moves_projector=is_on, projector_weight=0).any() == is_on
+    ends = [gradient("encoder", projector_moves_encoder=is_on, projector_weight=w) for w in (0, 9)]
+    assert torch.allclose(*ends, atol=1e-4) != is_on
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_only_a_reset_projector_starts_a_lesson_as_the_identity(reset):
+    rig = Rig("magr", *GRADES[:2], projector_reset=reset)
+    rig.begin(GRADES[2], shake=0)
+    stored = rig.method.memory.items
+    assert torch.equal(rig.method.projector(stored), stored) == reset
+
+
+def test_only_ordered_sampling_spans_a_lessons_scores():
+    inputs, scores = scored_features(100)
+    ordered, drawn = (
+        array(Rig("magr", (inputs, scores), memory_size=2, sampling=way).method.memory.targets)
+        for way in ("ordered", "random")
+    )
+    assert ordered == pytest.approx([scores.min(), scores.max()])
+    assert np.ptp(drawn) < 0.9 * np.ptp(ordered)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(0.04, 0), (0.4, 10), (1000, -5)])

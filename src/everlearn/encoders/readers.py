@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -20,21 +19,6 @@ from everlearn.runtime.options import InputKind
 _FRAMES_AT_ONCE = 16
 _MOST_THREADS = 8
 _WIDEST_CROP_ASPECT = 4 / 3
-
-
-class Reader(Protocol):
-    @property
-    def batch_size(self) -> int:
-        """How many inputs a CPU encodes together when nothing is being trained."""
-
-    @property
-    def threads(self) -> int:
-        """How many inputs to decode at once, beside the main thread."""
-
-    def read(self, sample: Sample) -> Tensor:
-        """The same shape for every sample."""
-
-    def view(self, batch: Tensor, augment: bool) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -126,3 +110,10 @@ class PixelReader:
         crop = functional.interpolate(window, (size, size), mode="bilinear")
         crop = crop.reshape(*item.shape[:-2], size, size)
         return crop.flip(-1) if self.flip and mirror < 0.5 else crop
+
+
+Reader = NumberReader | PixelReader
+"""`read` gives one shape for every sample, and `view` makes a network's input of a batch.
+
+`batch_size` inputs are encoded together on a CPU, and `threads` are decoded at once.
+"""
