@@ -2,8 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +24,7 @@ from everlearn.errors import EverlearnError
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
 from everlearn.methods.validation import check_seed, implied_task, wants_difficulty
-from everlearn.model import editing
+from everlearn.model import editing, teaching
 from everlearn.model.model import Model
 from everlearn.predictions import Prediction
 from everlearn.runtime.devices import SEVERAL, choose_device, processes
@@ -45,6 +47,8 @@ class Learner:
     `everlearn methods` lists. `progress` is called with an activity, a count and a total.
     Bad input raises `EverlearnError` and leaves the learner as it was.
     """
+
+    _only_checks = False
 
     def __init__(
         self,
@@ -113,17 +117,28 @@ class Learner:
         repeat: bool = False,
         path_column: str | None = None,
         target_column: str | None = None,
+        subject_column: str | None = None,
+        ignore_columns: str | Sequence[str] = (),
         encoding: str | None = None,
         jobs: int = 1,
         scheduler: str | None = None,
     ) -> Self:
         """Teach one lesson: a path, inputs and targets, named arrays, a DataFrame or a Dataset.
 
-        `jobs` local processes, or the Dask cluster at `scheduler`, can encode it for `keep`.
+        Rows that were taught before are left out, unless `repeat`. Whatever looks like a slip is
+        logged as a warning. `jobs` local processes, or the Dask cluster at `scheduler`, can encode
+        the lesson for `keep`.
         """
         name = self._lesson_name(name)
+        ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(ignore_columns)
         request = self._request(True, path_column, target_column, encoding)
+        request = replace(request, subject_column=subject_column, ignored_columns=ignored)
         source, model = open_source(data, targets, request), self._model
+        if (subject_column or ignored) and not source.is_table:
+            raise EverlearnError(
+                f"{source.origin} is no table, so it has no columns to choose. Arrays give their "
+                'subjects as an array named "subject".'
+            )
         if model is None:
             source, model = self._new_model(source, request)
         seed = model.record.seed if seed is None else check_seed(seed)
@@ -139,10 +154,21 @@ class Learner:
             shared_between(team.num_processes if team else 1),
             self._changing(model, undoable=True),
         ):
-            model.learn(source, name, seed, skip_bad, repeat, self._progress, workers)
+            told = teaching.Instructions(name, seed, skip_bad, repeat, self._only_checks)
+            teaching.learn(model, source, told, self._progress, workers)
+            model.remember_columns(request)
         if model.record.stores == "raw":
             logger.warning("%s keeps raw inputs in the model", model.record.method)
         return self
+
+    def check(self, data: Any, targets: Any = None, **settings: Any) -> dict[str, Any]:
+        """Give the warnings of `learn` with these arguments, and change nothing.
+
+        Returns what `info` would then say. Only `keep` is fitted, for its figure and its suspects.
+        """
+        trial = copy(self)
+        trial._progress, trial._only_checks = self._progress, True
+        return trial.learn(data, targets, **settings).info()
 
     def forget(self, lesson: str) -> Self:
         """Withdraw a lesson from a `keep` model. Nothing of it stays, so there is no undoing."""
@@ -299,6 +325,8 @@ class Learner:
             encoding=encoding,
             usual_path_column=record.path_column if record else None,
             usual_target_column=record.target_column if record else None,
+            usual_subject_column=record.subject_column if record else None,
+            usually_ignored=record.ignored_columns if record else (),
         )
 
     def _new_model(self, source: Source, request: Request) -> tuple[Source, Model]:

@@ -17,7 +17,6 @@ from synthetic import (
 )
 
 from everlearn import EverlearnError, Learner
-from everlearn.methods.keep.fitting import fit_lda, maximise_evidence
 from everlearn.methods.statistics.sufficient import SufficientStatistics
 
 TASKS = st.sampled_from(["score", "label"])

@@ -110,7 +110,8 @@ def run(
 def _bytes_for_learning(model: Model) -> int:
     """Without what every model keeps only to qualify its answers."""
     state = model.method.state().items()
-    return sum(t.nbytes for name, t in state if not name.startswith(("summary.", "novelty.")))
+    doubt = "summary.", "novelty.", "ranges.", "cones."
+    return sum(tensor.nbytes for name, tensor in state if not name.startswith(doubt))
 
 
 def _noisy(samples: Sequence[Sample], noise: float, seed: int) -> Sequence[Sample]:

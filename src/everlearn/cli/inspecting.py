@@ -27,9 +27,10 @@ def info(model: arguments.ModelFolder, as_json: arguments.AsJson = False) -> Non
             ("knows", wording.knowledge(facts)),
         ]
     )
-    show(f"\n{wording.storage(facts)}\n")
+    show(f"\n{wording.verdict(facts)}\n\n{wording.storage(facts)}\n")
     show_table(wording.history(facts))
-    show(f"\n{wording.fit_note(facts)}")
+    if not wording.tests_itself(facts):
+        show(f"\n{wording.fit_note(facts)}")
 
 
 def methods(

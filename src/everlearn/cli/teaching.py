@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -35,13 +35,25 @@ def learn(
     repeat: arguments.Repeat = False,
     path_column: arguments.PathColumn = None,
     target_column: arguments.TargetColumn = None,
+    subject_column: Annotated[
+        str | None, Option(help='The column that says whose sample each row is, if not "subject".')
+    ] = None,
+    ignore_column: Annotated[
+        list[str] | None, Option(help="A column to leave out. Repeat it for several.")
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Say what would be taught, with warnings, and stop.")
+    ] = False,
     encoding: arguments.Encoding = None,
     jobs: arguments.Jobs = 1,
     scheduler: arguments.Scheduler = None,
 ) -> None:
     """Create a model, or teach it one more lesson."""
     started, options = time.perf_counter(), arguments.parse_settings(settings)
-    with _taking_part(model, device) as (device, progress):
+    with _taking_part(device, nullcontext() if check else store.exclusive(model)) as (
+        device,
+        progress,
+    ):
         from everlearn.learner import Learner
 
         if store.holds_model(model):
@@ -57,35 +69,42 @@ def learn(
                 device=device,
                 progress=progress,
             )
-        learner.learn(
-            data,
-            name=name,
-            seed=seed,
-            skip_bad=skip_bad,
-            repeat=repeat,
-            path_column=path_column,
-            target_column=target_column,
-            encoding=encoding,
-            jobs=jobs,
-            scheduler=scheduler,
-        )
-        learner.save(model)
+        lesson: dict[str, Any] = {
+            "name": name,
+            "seed": seed,
+            "skip_bad": skip_bad,
+            "repeat": repeat,
+            "path_column": path_column,
+            "target_column": target_column,
+            "subject_column": subject_column,
+            "ignore_columns": ignore_column or (),
+            "encoding": encoding,
+            "jobs": jobs,
+            "scheduler": scheduler,
+        }
+        if check:
+            info = learner.check(data, **lesson)
+        else:
+            learner.learn(data, **lesson).save(model)
+            info = learner.info()
     if progress:
-        _show_lesson(learner.info(), time.perf_counter() - started)
+        (_show_check if check else _show_lesson)(info, time.perf_counter() - started)
 
 
 @contextmanager
-def _taking_part(model: Path, device: str) -> Iterator[tuple[str, Progress | None]]:
+def _taking_part(
+    device: str, lock: AbstractContextManager[None]
+) -> Iterator[tuple[str, Progress | None]]:
     """Gives the device and the bar. Of several launched processes, only the first has a bar."""
     if "TORCHELASTIC_RUN_ID" not in os.environ or device not in ("auto", "accelerate"):
-        with store.exclusive(model), progress_bar() as progress:
+        with lock, progress_bar() as progress:
             yield device, progress
         return
     from everlearn.runtime.devices import SEVERAL, processes
 
     team = processes()
     if team.is_main_process:
-        with store.exclusive(model), progress_bar() as progress:
+        with lock, progress_bar() as progress:
             team.wait_for_everyone()  # so that none reads the model before it is locked
             yield SEVERAL, progress
     else:
@@ -133,22 +152,47 @@ def merge(
         first, *others = (Learner.load(model, encoder=encoder, device="cpu") for model in models)
         first.merge(*others, repeat=repeat).save(out)
     show(f"Merged {len(models)} models into {out}, which knows {_knowledge(first.info())}.")
+    show(wording.verdict(first.info()))
 
 
 def _knowledge(info: dict[str, Any]) -> str:
     return f"{wording.knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
 
 
-def _show_lesson(info: dict[str, Any], seconds: float) -> None:
-    lesson = info["lessons"][-1]
-    skipped = f" ({lesson['skipped']:,} skipped)" if lesson["skipped"] else ""
-    samples = f"{counted(lesson['n'], 'sample')}{skipped}"
-    show(f'Learnt "{lesson["name"]}" from {samples} in {seconds:.1f} s.')
-    if info["columns"] and len(info["lessons"]) == 1:
+def _show_content(info: dict[str, Any]) -> None:
+    lesson, is_first = info["lessons"][-1], len(info["lessons"]) == 1
+    if info["columns"] and is_first:
         show(f"It reads these columns: {listed(info['columns'])}.")
     show(f"This lesson had {TERMS[info['task']].content(lesson)}.")
-    show(f"The model now knows {_knowledge(info)}.\n{wording.storage(info)}")
-    if len(info["lessons"]) > 1:
+    if is_first and (scale := lesson.get("likely_scale")):
+        show(
+            "They look like ratings. To keep answers on their scale, create the model with --set "
+            f"scale={scale}."
+        )
+
+
+def _samples(lesson: dict[str, Any]) -> str:
+    kinds = ("skipped", "already_taught")
+    others = ", ".join(f"{lesson[key]:,} {key.replace('_', ' ')}" for key in kinds if lesson[key])
+    return counted(lesson["n"], "sample") + (f" ({others})" if others else "")
+
+
+def _show_check(info: dict[str, Any], seconds: float) -> None:
+    show(f"Checked in {seconds:.1f} s. It would learn from {_samples(info['lessons'][-1])}.")
+    _show_content(info)
+    if wording.tests_itself(info):
+        show(wording.verdict(info))
+    show("Nothing was taught or saved.")
+
+
+def _show_lesson(info: dict[str, Any], seconds: float) -> None:
+    lesson = info["lessons"][-1]
+    show(f'Learnt "{lesson["name"]}" from {_samples(lesson)} in {seconds:.1f} s.')
+    _show_content(info)
+    show(
+        f"The model now knows {_knowledge(info)}.\n{wording.verdict(info)}\n{wording.storage(info)}"
+    )
+    if len(info["lessons"]) > 1 and not wording.tests_itself(info):
         fits = [
             (row["name"], wording.fit(info, row, "then"), wording.fit(info, row, "now"))
             for row in info["lessons"]

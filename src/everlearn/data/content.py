@@ -54,7 +54,10 @@ def read_pictures(sample: Sample, kind: InputKind, frames: int, side: int) -> It
 
 
 def read_numbers(sample: Sample, kind: InputKind) -> NDArray[np.float64]:
-    """Features of shape (d,), or a sequence of shape (t, d) with any further axes flattened."""
+    """Features of shape (d,), or a sequence of shape (t, d) with any further axes flattened.
+
+    A gap in a feature stays NaN. One in a sequence is bridged.
+    """
     content = np.asarray(_opened(sample, kind))
     limits.ARRAY_NUMBERS.check(content.size)
     if kind == "sequence":
@@ -63,9 +66,11 @@ def read_numbers(sample: Sample, kind: InputKind) -> NDArray[np.float64]:
     content = content.astype(np.float64)
     if kind == "sequence":
         _bridge_gaps(content)
-    if not np.isfinite(content).all():
-        raise BadSampleError("it holds a missing or infinite value")
-    if np.abs(content).max() > LARGEST_NUMBER:
+    if np.isinf(content).any():
+        raise BadSampleError("it holds an infinite value")
+    if np.isnan(content).all():
+        raise BadSampleError("all its values are missing")
+    if np.nanmax(np.abs(content)) > LARGEST_NUMBER:
         raise BadSampleError(f"it holds a value beyond the limit of {LARGEST_NUMBER:g}")
     return content
 

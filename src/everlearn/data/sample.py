@@ -28,9 +28,11 @@ class Sample:
     start: float | None = None
     end: float | None = None
     subject: str | None = None
-    """Samples that share one are never split between the folds of a benchmark."""
+    """Samples that share one are never split between folds."""
     digest: int = 0
     """Of the decoded input and its target, once they have been read."""
+    input_digest: int = 0
+    """Of the decoded input alone."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,14 @@ class Request:
     columns: tuple[str, ...] = ()
     path_column: str | None = None
     target_column: str | None = None
+    subject_column: str | None = None
+    ignored_columns: tuple[str, ...] = ()
     encoding: str | None = None
     usual_path_column: str | None = None
     usual_target_column: str | None = None
-    """As named at the first lesson, and used again wherever a table has them."""
+    usual_subject_column: str | None = None
+    usually_ignored: tuple[str, ...] = ()
+    """As named at an earlier lesson, and used again wherever a table has them."""
 
 
 @dataclass(frozen=True)
@@ -82,3 +88,4 @@ class Source:
     count: int | None
     columns: tuple[str, ...] = ()
     """The table columns that became features, if any did."""
+    is_table: bool = False

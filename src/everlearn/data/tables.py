@@ -1,19 +1,21 @@
 """Tables and DataFrames, with a path or a set of features in each row."""
 
 import logging
+import math
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from everlearn.data import limits
+from everlearn.data.columns import NEVER_FEATURES, feature_columns, is_numeric, top_cells
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.sheets import Row, Sheet, column_name, read_sheet
 from everlearn.data.values import (
@@ -21,7 +23,7 @@ from everlearn.data.values import (
     RecordParser,
     as_text,
     infer_task,
-    is_number,
+    is_gap,
     parse_number,
     uses_decimal_comma,
 )
@@ -30,17 +32,17 @@ from everlearn.runtime.options import TaskName
 
 logger = logging.getLogger(__name__)
 
-_NEVER_FEATURES = frozenset({"score", "label", "domain", "difficulty", "subject"})
-_IDENTIFIER = re.compile(r"|index|(.*_)?id|unnamed:_\d+")
-_PERHAPS_IDENTIFIER = re.compile(r".*(id|#)|id_.*|(.*_)?(no|nr|number|code|patient|participant)\.?")
-_GAPS = frozenset({"na", "n/a", "nan", "null", "none", "-", "?", "#n/a"})
-_ROWS_SAMPLED, _CELLS_SAMPLED = 2000, 200
+_TOTAL = re.compile(
+    r"(grand |sub)?totals?|sum|mean|average|avg|median|overall"
+    r"|summe|gesamt|mittelwert|moyenne|totale|totaal|media|promedio"
+)
+_MOST_TOTALS = 4
 
 
 def open_table(path: Path, request: Request) -> Source:
-    chosen = (request.path_column, request.target_column)
-    usual = (request.usual_path_column, request.usual_target_column)
-    named = {column_name(name) for name in (*chosen, *usual) if name}
+    chosen = (request.path_column, request.target_column, request.subject_column)
+    usual = (request.usual_path_column, request.usual_target_column, request.usual_subject_column)
+    named = {column_name(name) for name in (*chosen, *usual, *request.ignored_columns) if name}
     expected = {"path", "score", "label", *DETAILS, *named, *request.columns}
     return _open(str(path), read_sheet(path, expected, request.encoding), path.parent, request)
 
@@ -56,9 +58,11 @@ def open_dataframe(frame: Any, request: Request) -> Source:
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
+    if request.with_targets:
+        sheet = _without_totals(origin, sheet)
     sheet = _with_standard_names(origin, sheet, request)
     task = infer_task(origin, sheet.header, request)
-    features = () if "path" in sheet.header else _feature_columns(origin, sheet, request)
+    features = () if "path" in sheet.header else feature_columns(origin, sheet, request)
     used = {"path", *DETAILS, *features, task}
     for name, count in Counter(sheet.header).items():
         if count > 1 and name in used:
@@ -72,92 +76,75 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     )
     parser = RecordParser(task, request.with_difficulty, decimal_comma)
     entries = _entries(origin, sheet, folder, features, parser)
-    return Source(origin, task, entries, sheet.count, features)
+    return Source(origin, task, entries, sheet.count, features, is_table=True)
 
 
 def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
-    """Rename the columns that the user pointed to as "path" and as the task's own name."""
+    """Gives the columns that the user pointed to their standard names, and ignored ones none."""
     header = sheet.header
-    for chosen, usual, is_target in (
-        (request.path_column, request.usual_path_column, False),
-        (request.target_column, request.usual_target_column, True),
+
+    def find(chosen: str) -> str:
+        if column_name(chosen) not in sheet.header:
+            raise EverlearnError(
+                f'{origin} has no column "{chosen}"; it has: {listed(sheet.header)}.'
+            )
+        return column_name(chosen)
+
+    for chosen, usual, standard in (
+        (request.path_column, request.usual_path_column, "path"),
+        (request.target_column, request.usual_target_column, request.task),
+        (request.subject_column, request.usual_subject_column, "subject"),
     ):
         if chosen is None and (usual is None or column_name(usual) not in header):
             continue
-        name = column_name(chosen or usual)
-        if name not in header:
-            raise EverlearnError(f'{origin} has no column "{chosen}"; it has: {listed(header)}.')
-        standard: str = "path"
-        if is_target:
-            standard = request.task or _task_of_column(origin, sheet, name)
-        displaced = {"score", "label"} if is_target else {"path"}
+        name = find(chosen or usual or "")
+        standard = standard or _task_of_column(origin, sheet, name)
+        displaced = {"score", "label"} if standard in ("score", "label") else {standard}
         header = [standard if old == name else "" if old in displaced else old for old in header]
-    return replace(sheet, header=header)
+    ignored = {*map(find, request.ignored_columns), *map(column_name, request.usually_ignored)}
+    if fixed := sorted(
+        {*ignored, column_name(request.subject_column)}.intersection(request.columns)
+    ):
+        raise EverlearnError(
+            f'"{fixed[0]}" is one of the model\'s features, fixed by its first lesson. To do '
+            "without it, start a new model."
+        )
+    return replace(sheet, header=["" if name in ignored else name for name in header])
 
 
 def _task_of_column(origin: str, sheet: Sheet, name: str) -> TaskName:
-    if not _is_numeric(_top_cells(sheet)[name]):
+    if not is_numeric(top_cells(sheet)[name]):
         return "label"
     raise EverlearnError(
         f'{origin}: the numbers in "{name}" may be scores or labels. Say which with --task.'
     )
 
 
-def _top_cells(sheet: Sheet) -> dict[str, list[str]]:
-    """Each column's first filled cells, which tell what sort of column it is."""
-    columns: dict[str, list[str]] = {name: [] for name in sheet.header}
-    for _, row in islice(sheet.rows(), _ROWS_SAMPLED):
-        for name, cell in zip(sheet.header, row, strict=False):
-            if len(columns[name]) < _CELLS_SAMPLED and (text := as_text(cell)):
-                columns[name].append(text)
-    return columns
-
-
-def _is_numeric(cells: list[str]) -> bool:
-    """Judged by the majority, so that one typing slip is reported instead of losing a column."""
-    votes = Counter(is_number(cell) for cell in cells if cell.casefold() not in _GAPS)
-    return votes[True] > 0 and votes[True] >= votes[False]
-
-
-def _looks_like_an_identifier(name: str, cells: list[str]) -> bool:
-    if len(set(cells)) < 3 or not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
-        return False
-    numbers = [*map(int, cells)]
-    rises = len(cells) >= 5 and all(a < b for a, b in pairwise(numbers))
-    return rises or bool(_PERHAPS_IDENTIFIER.fullmatch(name))
-
-
-def _feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, ...]:
-    top = _top_cells(sheet)
-    found = tuple(
-        name
-        for name, cells in top.items()
-        if name not in _NEVER_FEATURES and not _IDENTIFIER.fullmatch(name) and _is_numeric(cells)
-    )
-    if request.columns:
-        if missing := [name for name in request.columns if name not in sheet.header]:
-            raise EverlearnError(
-                f"{origin} lacks {len(missing)} of the model's {len(request.columns)} feature "
-                f"columns: {listed(missing)}."
-            )
-        if extra := sorted(set(found).difference(request.columns)):
-            logger.warning("%s: not the model's features, so ignored: %s", origin, ", ".join(extra))
-        return request.columns
-    if not found or request.kind not in (None, "features"):
-        raise EverlearnError(
-            f'{origin} has no "path" column{"" if found else " and no numeric features"}; '
-            f"it has: {listed(sheet.header)}. Name the column with --path-column."
-        )
-    if suspects := [name for name in found if _looks_like_an_identifier(name, top[name])]:
+def _without_totals(origin: str, sheet: Sheet) -> Sheet:
+    """Leaves out the last rows if they are headed by a word such as "Total" that no other has."""
+    words, last = Counter[str](), deque[tuple[int, str]](maxlen=_MOST_TOTALS)
+    for number, row in sheet.rows():
+        column, text = next(((i, as_text(c)) for i, c in enumerate(row) if as_text(c)), (0, ""))
+        is_label = sheet.header[column : column + 1] == ["label"]
+        last.append((number, "" if is_label else text.casefold().rstrip(":. ")))
+        if _TOTAL.fullmatch(last[-1][1]):
+            words[last[-1][1]] += 1
+    count = sheet.count
+    while last and words[last[-1][1]] == 1 and count > 1:
         logger.warning(
-            '%s: "%s" looks like an identifier, but is used as a feature. To leave a column out, '
-            'end its name with "_id"',
-            *(origin, '", "'.join(suspects[:12])),
+            '%s, row %s: it is headed "%s", so it is left out as a total', origin, *last.pop()
         )
-    understood = {*found, *_NEVER_FEATURES}
-    if unused := [name for name in top if name and name not in understood]:
-        logger.warning("%s: names or text, so not features: %s", origin, listed(unused))
-    return found
+        count -= 1
+    return Sheet(sheet.header, lambda: islice(sheet.rows(), count), count)
+
+
+def _feature(name: str, cell: object, decimal_comma: bool) -> float:
+    try:
+        return parse_number(name, cell, decimal_comma)
+    except BadSampleError:
+        if is_gap(as_text(cell)):
+            return math.nan
+        raise
 
 
 def _located(folder: Path, name: str) -> Path:
@@ -184,11 +171,8 @@ def _entries(
             if any(map(as_text, row[len(sheet.header) :])):
                 raise BadSampleError("it has more cells than the header; is a comma unquoted?")
             if features:
-                numbers = [
-                    parse_number(column, values[column], parser.decimal_comma)
-                    for column in features
-                ]
-                details = {key: values[key] for key in _NEVER_FEATURES.intersection(values)}
+                numbers = [_feature(name, values[name], parser.decimal_comma) for name in features]
+                details = {key: values[key] for key in NEVER_FEATURES.intersection(values)}
                 yield parser.entry(name, place, np.array(numbers), details)
             elif name:
                 yield parser.entry(name, f"{place} ({name})", _located(folder, name), values)

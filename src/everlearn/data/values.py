@@ -15,6 +15,7 @@ from everlearn.runtime.options import TaskName
 LARGEST_NUMBER = 1e15
 DETAILS = ("domain", "difficulty", "start", "end", "subject")
 
+_GAPS = frozenset({"", "na", "n/a", "nan", "null", "none", "-", ".", "?", "#n/a"})
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
 _COMMA_GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -36,6 +37,10 @@ def as_text(value: object) -> str:
         return str(int(value))
     # A file's name may hold bytes that are no text, and could not be saved.
     return unicodedata.normalize("NFC", str(value).encode(errors="replace").decode()).strip()
+
+
+def is_gap(text: str) -> bool:
+    return text.casefold() in _GAPS
 
 
 def is_number(text: str) -> bool:

@@ -47,6 +47,8 @@ class EncoderPlan(NamedTuple):
     """The width of each descriptor that the features consist of."""
     options: EncoderOptions
     """With none left unset."""
+    main_part: int | None = None
+    """Among descriptors of pictures, the network's own feature."""
 
 
 def plan_encoder(
@@ -90,7 +92,7 @@ def _own_for_numbers(
     steps = (options.frames or _OWN_STEPS) if kind == "sequence" else None
     options = _with_defaults(options, frames=steps)
     own = own_backbone(module, (steps, input_width) if steps else (input_width,), _OWN_PIXELS)
-    reader = NumberReader(kind, input_width, steps)
+    reader = NumberReader(kind, input_width, steps, takes_gaps=False)
     return EncoderPlan(reader, own.stages, [], own.blocks, [own.width], options)
 
 
@@ -125,8 +127,8 @@ def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions
         backbone, parts = with_inner_maps(backbone, reader.pixels.size, of_frames, options.adapt)
         backbone = frame_by_frame(backbone) if of_frames else backbone
     neck = [OverTime(parts)] if backbone.gives_frames else []
-    parts = neck[0].parts if neck else parts
-    return EncoderPlan(reader, backbone.stages, neck, [], parts, options)
+    main, parts = len(parts) - 1, neck[0].parts if neck else parts
+    return EncoderPlan(reader, backbone.stages, neck, [], parts, options, main)
 
 
 def _mismatch(name: str, kind: InputKind) -> EverlearnError:

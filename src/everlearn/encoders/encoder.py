@@ -33,7 +33,7 @@ class Encoder(Stored):
         super().__init__()
         self.register_buffer("_here", torch.zeros(0), persistent=False)
         self.reader, self.blocks, self.options = plan.reader, plan.blocks, plan.options
-        self.parts, self.width = plan.parts, sum(plan.parts)
+        self.parts, self.main_part, self.width = plan.parts, plan.main_part, sum(plan.parts)
         # A measurement may need all its digits.
         self.precision = plan.options.bfloat16 if isinstance(plan.reader, PixelReader) else None
         self.backbone, self.neck = nn.ModuleList(plan.backbone), nn.ModuleList(plan.neck)
@@ -92,10 +92,11 @@ class Encoder(Stored):
     as_of = forward_with  # as it was first released
 
     @torch.no_grad()
-    def fit_scale(self, batches: Iterable[Tensor]) -> None:
+    def fit_scale(self, batches: Iterable[Tensor], first: bool = True) -> None:
         for number, stage in enumerate(self._stages):
             if isinstance(stage, Standardise):
-                stage.fit(self._run(batch, self.split, number) for batch in batches)
+                fit = stage.fit if first else stage.settle_constants
+                fit(self._run(batch, self.split, number) for batch in batches)
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: self.get_parameter(name) for name in self._trainable}

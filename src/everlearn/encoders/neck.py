@@ -28,32 +28,62 @@ class PoolOverTime(nn.Module):
 class Standardise(Stored):
     """Removes the input's units, as measured on the first lesson.
 
-    Later lessons may lie far outside the first, so large values are compressed.
+    Later lessons may lie far outside the first, so large values are compressed. A column that has
+    been constant gets its unit from the first lesson in which it varies. A gap counts as the mean.
     """
 
     centre: Tensor = buffer("centre")
     scale: Tensor = buffer("scale")
+    constant: Tensor = buffer("constant")
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.centre, self.scale = torch.zeros(width), torch.ones(width)
+        self.constant = torch.zeros(width, dtype=torch.bool)
 
     def fit(self, batches: Iterable[Tensor]) -> None:
-        from sklearn.preprocessing import StandardScaler
-
-        scaler = StandardScaler()
-        for batch in batches:
-            scaler.partial_fit(batch.cpu().double().numpy())
-        mean, spread = torch.from_numpy(scaler.mean_), torch.from_numpy(scaler.var_).sqrt()
+        mean, spread = _moments(batches)
         varies = spread > 1e-5 * mean.abs() + 1e-30
-        # A constant's mean would be the input itself, so only its order of magnitude is kept.
         typical = spread[varies].median() if varies.any() else torch.ones(())
-        magnitude = mean.abs().log2().ceil().exp2().maximum(typical)
-        self.centre.copy_(torch.where(varies, mean, 0).float())
+        magnitude = mean.abs().log2().ceil().exp2().maximum(typical).nan_to_num(float(typical))
+        # The mean of a single input would be that input, so only its order of magnitude is kept.
+        self.centre.copy_((mean * varies.any()).float())
         self.scale.copy_(torch.where(varies, spread, magnitude).float())
+        self.constant.copy_(~varies & varies.any())
+
+    def settle_constants(self, batches: Iterable[Tensor]) -> None:
+        """Their centres stay, so the features of earlier samples do not change."""
+        if not self.constant.any():
+            return
+        mean, spread = _moments(batches)
+        centre = self.centre.cpu().double()
+        reach = (spread.square() + (mean - centre).square()).sqrt()
+        settled = self.constant.cpu() & (spread > 1e-5 * mean.abs() + 1e-30)
+        self.centre.copy_(centre.where(~settled | (centre == centre), mean).float())
+        self.scale.copy_(
+            reach.where(centre == centre, spread).float().where(settled, self.scale.cpu())
+        )
+        self.constant.copy_(self.constant.cpu() & ~settled)
 
     def forward(self, values: Tensor) -> Tensor:
-        return _LINEAR_RANGE * torch.asinh((values - self.centre) / self.scale / _LINEAR_RANGE)
+        standard = (values - self.centre) / self.scale / _LINEAR_RANGE
+        return _LINEAR_RANGE * torch.asinh(torch.where(standard != standard, 0, standard))
+
+
+def _moments(batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """Each column's mean and standard deviation, which are NaN where it has only gaps."""
+    counts = totals = squares = origin = torch.zeros(1, dtype=torch.float64)
+    for batch in batches:
+        values = batch.cpu().double()
+        origin = torch.where(counts > 0, origin, values.nanmean(0))  # so that no digits are lost
+        counts = counts + (~values.isnan()).sum(0)
+        totals, squares = (
+            totals + (values - origin).nansum(0),
+            squares + (values - origin).square().nansum(0),
+        )
+    return origin + totals / counts, (squares / counts - (totals / counts).square()).clamp(
+        min=0
+    ).sqrt()
 
 
 class Residual(Stored):

@@ -27,6 +27,7 @@ class NumberReader:
     input_width: int
     steps: int | None = None
     """A sequence is resampled to this many, instead of being reduced to statistics."""
+    takes_gaps: bool = True
     batch_size: int = 512
     threads: int = 0
 
@@ -42,6 +43,8 @@ class NumberReader:
                 f"it has {numbers.shape[-1]} features{per_step}, but the model takes "
                 f"{self.input_width}"
             )
+        if not self.takes_gaps and np.isnan(numbers).any():
+            raise BadSampleError("it has a missing value, which a module of your own cannot take")
         return self.summarised(torch.from_numpy(numbers)[None])[0]
 
     def summarised(self, batch: Tensor) -> Tensor:

@@ -36,6 +36,8 @@ class CachedSamples:
     fetch: Fetch
     samples: Sequence[Sample]
     skipped: int = 0
+    known: int = 0
+    """How many more were left out as already taught."""
 
     def __iter__(self) -> Iterator[tuple[Sample, Tensor]]:
         for rows in torch.arange(len(self.samples)).split(64):
@@ -58,8 +60,11 @@ def decoded(source: Source, reader: Reader) -> Iterator[Outcome[Tensor]]:
             yield outcome
             continue
         sample, tensor = outcome
-        digest = hashlib.sha256(tensor.numpy().tobytes() + ascii(sample.target).encode()).digest()
-        yield replace(sample, content=_NO_CONTENT, digest=int.from_bytes(digest[-8:])), tensor
+        hasher = hashlib.sha256(tensor.numpy().tobytes())
+        of_input = int.from_bytes(hasher.digest()[-8:])
+        hasher.update(ascii(sample.target).encode())
+        digest = int.from_bytes(hasher.digest()[-8:])
+        yield replace(sample, content=_NO_CONTENT, digest=digest, input_digest=of_input), tensor
 
 
 def in_batches(

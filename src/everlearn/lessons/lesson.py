@@ -30,6 +30,8 @@ class Lesson:
     """(n,) class numbers on the CPU. Scored samples are all in class 0."""
     scores: Tensor = field(default_factory=torch.Tensor)
     """(n, scores) per unit of difficulty, in float64 on the CPU. Labels have no columns."""
+    slots: Tensor = field(default_factory=torch.Tensor)
+    """(n,) on the CPU. Samples of one subject share theirs, and so their fold."""
     _features: tuple[Tensor, Tensor] | None = field(default=None, init=False)
 
     def __len__(self) -> int:

@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from everlearn.data.oddities import Numbers
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.lesson import Lesson
-from everlearn.methods.statistics.groups import Pool
 from everlearn.methods.statistics.novelty import Novelty
+from everlearn.methods.statistics.pools import Pool
 from everlearn.store.tensors import Stored, key_of, stored
-from everlearn.tasks.base import Task
+from everlearn.tasks.base import Estimate, Task
 
 
 class Learnt(NamedTuple):
@@ -21,6 +24,9 @@ class Learnt(NamedTuple):
     task: Task
     fits: Sequence[float | None]
     """For each lesson so far, the accuracy or error on its own samples, where that can be told."""
+    estimate: Estimate | None = None
+    unseen: Tensor | None = None
+    """The outputs for the lesson in hand, each from a model that has not seen its subject."""
 
 
 class BaseMethod(Stored, ABC):
@@ -60,7 +66,14 @@ class BaseMethod(Stored, ABC):
     def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Calibrated outputs, and a novelty (n,) that passes 1 for out-of-distribution inputs."""
         features = self.extract_features(inputs)
-        return self.predict_from_inputs(inputs, features), self.novelty(features)
+        return self.predict_from_inputs(inputs, features), self.novelty_of(features)
+
+    def novelty_of(self, features: Tensor) -> Tensor:
+        return self.novelty(features)
+
+    def far_cells(self, table: Numbers) -> NDArray[np.bool_]:
+        """Which of a table's features (n, width) lie far from all that were taught, if it knows."""
+        return np.zeros(table.shape, bool)
 
     def remembered(self) -> dict[str, int]:
         """Counts of what is stored beside the weights, named for users."""

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from everlearn.runtime.options import Options
+from everlearn.runtime.options import Options, scale_ends
 
 
 class Training(Options):
@@ -20,8 +20,22 @@ class Training(Options):
     """Multiplies the encoder's rates from the second lesson on."""
 
 
-class ScoreTraining(Training):
+class Scoring(Options):
+    """What every method takes for scores."""
+
     task_name = "score"
+    difficulty: bool = False
+    """Predict score per unit of difficulty and multiply back. Every input then needs one."""
+    scale: str | None = None
+    """The lowest and highest possible score, as in 0..4. Scores and intervals stay inside."""
+
+    @field_validator("scale", mode="before")
+    @classmethod
+    def _in_one_spelling(cls, scale: object) -> str | None:
+        return None if scale is None else "{:.15g}..{:.15g}".format(*scale_ends(scale))
+
+
+class ScoreTraining(Scoring, Training):
     epochs: int = Field(10, ge=1)
     """Passes over each lesson."""
     batch_size: int = Field(5, ge=1)
@@ -30,8 +44,6 @@ class ScoreTraining(Training):
     """Adam's rate for the head, adapters and built-in network."""
     weight_decay: float = Field(1e-5, ge=0)
     """Adam's coupled L2 penalty."""
-    difficulty: bool = False
-    """Predict score per unit of difficulty and multiply back. Every input then needs one."""
     standardise: bool = True
     """Measure losses in standard deviations of the scores, not in their own units."""
 

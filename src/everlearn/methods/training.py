@@ -62,8 +62,7 @@ class GradientMethod(BaseMethod, Generic[OptionsT, HeadT]):
         """Training is over: the time to remember."""
 
     def learn(self, lesson: Lesson, task: Task) -> Learnt:
-        if lesson.first:
-            self.encoder.fit_scale(lesson.all_inputs())
+        self.encoder.fit_scale(lesson.all_inputs(), lesson.first)
         task, lesson = task.before_training(lesson, self.head)
         drifts = self.encoder.trainable() and not lesson.first
         before = self.lesson_features(lesson) if drifts else None
@@ -81,7 +80,8 @@ class GradientMethod(BaseMethod, Generic[OptionsT, HeadT]):
             self.after_step()
         self.end_lesson(lesson)
         for name, tensor in self.state().items():
-            _require_finite(tensor, name)
+            # What is stored of a table, and the mean of a column, may have gaps.
+            _require_finite(tensor if tensor.requires_grad else tensor[tensor == tensor], name)
         return Learnt(task, self.review(lesson, before))
 
     def predict_from_features(self, features: Tensor) -> Tensor:

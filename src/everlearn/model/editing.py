@@ -1,15 +1,23 @@
 """What additive statistics allow: withdrawing a lesson, and merging several models."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import count, islice
+from typing import NamedTuple
 
-from everlearn.errors import EverlearnError
+import numpy as np
+
+from everlearn.errors import EverlearnError, counted
+from everlearn.lessons.fingerprints import Prints
+from everlearn.lessons.review import warn_of_each
 from everlearn.methods.base import Additive
-from everlearn.methods.statistics.groups import Pool
+from everlearn.methods.statistics.pools import Pool
 from everlearn.model.model import Model
 from everlearn.store.records import LessonRecord, ModelRecord
 from everlearn.tasks.base import Task
+
+logger = logging.getLogger(__name__)
 
 # What two models must share, as users know it.
 _SHARED = {
@@ -22,8 +30,15 @@ _SHARED = {
 }
 _FREE_OPTIONS = ("forget_room", "bfloat16")
 
-Held = tuple[Sequence[LessonRecord], Pool, Task]
-"""Some lessons, their statistics, and the task that numbers those statistics' classes."""
+
+class Held(NamedTuple):
+    """Some lessons whose statistics are stored together."""
+
+    lessons: Sequence[LessonRecord]
+    prints: Sequence[Prints]
+    pool: Pool
+    task: Task
+    """It numbers the pool's classes."""
 
 
 def forget(model: Model, name: str) -> None:
@@ -33,9 +48,9 @@ def forget(model: Model, name: str) -> None:
         raise EverlearnError(f'the model has no lesson named "{name}". The nearest is "{nearest}".')
     if len(names) == 1:
         raise EverlearnError(f'"{name}" is the only lesson. Delete the model instead.')
-    kept = [part for part in held if [lesson.name for lesson in part[0]] != [name]]
+    kept = [part for part in held if [lesson.name for lesson in part.lessons] != [name]]
     if len(kept) == len(held):
-        megabytes = held[0][1].bytes / 1e6
+        megabytes = 8 * held[0].pool.size / 1e6
         raise EverlearnError(
             f'"{name}" was added to other lessons to save room, so it can no longer be '
             f"withdrawn. A lesson kept apart takes up to {megabytes:.3g} MB; create a model with "
@@ -58,6 +73,7 @@ def merge(model: Model, others: Sequence[Model], repeat: bool) -> None:
                     "earlier model, and would count twice. Forget it, or pass --repeat."
                 )
             seen.update(lesson.digest for lesson in record.lessons)
+    _warn_of_differences([model, *others], repeat)
     _rebuild(model, held)
 
 
@@ -67,30 +83,59 @@ def _held(model: Model, purpose: str) -> list[Held]:
             f"a model taught with {model.record.method} cannot {purpose}, as its lessons are "
             "mixed into its weights. One created with --method keep can."
         )
-    lessons, task = iter(model.record.lessons), model.task
-    return [([*islice(lessons, pool.lessons)], pool, task) for pool in model.method.pools()]
+    lessons, prints, task = iter(model.record.lessons), iter(model.prints), model.task
+    return [
+        Held([*islice(lessons, pool.lessons)], [*islice(prints, pool.lessons)], pool, task)
+        for pool in model.method.pools()
+    ]
 
 
 def _require_alike(first: ModelRecord, other: ModelRecord, number: int) -> None:
     differences = [
         what for key, what in _SHARED.items() if getattr(first, key) != getattr(other, key)
     ]
-    differences += [
+    options = [
         f"option {key} ({value} and {other.options.get(key)})"
         for key, value in first.options.items()
         if key not in _FREE_OPTIONS and value != other.options.get(key)
     ]
+    differences += [", ".join(options)] if options else []
     if differences:
         raise EverlearnError(
             f"models 1 and {number} cannot be merged: they differ in their {differences[0]}."
         )
 
 
+def _warn_of_differences(models: Sequence[Model], repeat: bool) -> None:
+    task, count, prints = models[0].task, models[0].sample_count, np.concatenate(models[0].prints)
+    for number, other in enumerate(models[1:], 2):
+        place, own = f"model {number}", np.concatenate(other.prints)
+        targets = [
+            each for row in other.record.lessons for each in row.classes or row.score_range or ()
+        ]
+        warn_of_each(task.doubts(targets, [place] * len(targets)), "such targets")
+        warn_of_each(task.mismatch(targets, other.sample_count, count, place), "")
+        # Where a model has many twins of its own, those in another are chance too.
+        shared, twins = np.isin(own, prints).sum(), len(own) - len(np.unique(own))
+        if shared > 3 * twins and not repeat:
+            logger.warning(
+                "%s shares %s with the models before it, which count twice",
+                place,
+                counted(shared, "sample"),
+            )
+        task, count, prints = (
+            task.extended(targets),
+            count + other.sample_count,
+            np.concatenate([prints, own]),
+        )
+
+
 def _rebuild(model: Model, held: Sequence[Held]) -> None:
     assert isinstance(model.method, Additive)
-    task, lessons = _replayed(type(model.task)(), (row for rows, _, _ in held for row in rows))
-    pools = [pool.renumbered(task.class_numbers(own)) for _, pool, own in held]
-    model.update_record(model.method.refit(pools, task), lessons)
+    task, lessons = _replayed(model.untaught_task, (row for part in held for row in part.lessons))
+    pools = [part.pool.renumbered(task.class_numbers(part.task)) for part in held]
+    prints = [each for part in held for each in part.prints]
+    model.update_record(model.method.refit(pools, task), lessons, prints)
 
 
 def _replayed(task: Task, lessons: Iterable[LessonRecord]) -> tuple[Task, list[LessonRecord]]:

@@ -40,7 +40,7 @@ class _Graph(nn.Module):
 
     def answers(self, read: Tensor, difficulty: Tensor | None = None) -> tuple[Tensor, ...]:
         outputs, novelty = self.method.predict(self.method.encoder.stem(read))
-        answers = self.task.exported(outputs, 1.0 if difficulty is None else difficulty)
+        answers = self.task.exported(outputs, novelty, 1.0 if difficulty is None else difficulty)
         return *answers.values(), novelty
 
 
@@ -110,7 +110,7 @@ def _serialised(graph: _Graph, probes: dict[str, Tensor], metadata: dict[str, An
             graph,
             tuple(probes.values()),
             input_names=list(probes),
-            output_names=[*graph.task.exported(torch.zeros(1), 1.0), "strangeness"],
+            output_names=[*graph.task.exported(torch.zeros(1), torch.zeros(1), 1.0), "strangeness"],
             dynamic_shapes=[free, {0: "batch"}][: len(probes)],
             verbose=False,
         )

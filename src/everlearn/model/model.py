@@ -1,39 +1,45 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
-from everlearn.data import limits
 from everlearn.data.checks import Outcome, screened
-from everlearn.data.sample import Problem, Sample, Source
+from everlearn.data.sample import Problem, Request, Sample, Source
 from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.precision import choose_arithmetic, in_lesson
 from everlearn.encoders.readers import PixelReader
-from everlearn.errors import EverlearnError
-from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded, in_batches
-from everlearn.lessons.shards import encoded_by
+from everlearn.errors import EverlearnError, counted, listed
+from everlearn.lessons.encoding import CachedSamples, decoded, in_batches
+from everlearn.lessons.fingerprints import Matches, Prints, chance_of_a_twin, look_up, prints_of
+from everlearn.lessons.review import noting_gaps
 from everlearn.methods.base import Additive, BaseMethod, Learnt
 from everlearn.methods.registry import find_method, split_options
 from everlearn.predictions import Prediction
 from everlearn.runtime.devices import choose_device
 from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.randomness import PrivateDraws, seeded
-from everlearn.runtime.workers import Workers, assigned
+from everlearn.runtime.workers import assigned
 from everlearn.store.migrations import FORMAT, migrate_tensors
 from everlearn.store.records import LessonRecord, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
 from everlearn.tasks.registry import TASKS
+from everlearn.tasks.verdicts import held_out
 
-Answer = tuple[torch.Tensor, bool]
-"""One input's output, on the CPU, and whether the input is unfamiliar."""
+logger = logging.getLogger(__name__)
+
+Answer = tuple[torch.Tensor, float]
+"""One input's output, on the CPU, and its novelty."""
+_FINGERPRINTS = "fingerprints"
+_NUMBERS_FOR_CHANCE = 100_000
 
 
 class Model:
@@ -41,7 +47,7 @@ class Model:
         self, record: ModelRecord, device: str, module: torch.nn.Module | None = None
     ) -> None:
         """Untaught. `restore` gives it a saved state."""
-        registration, self._device = find_method(record.method), device
+        registration, self.device = find_method(record.method), device
         options, for_encoder = split_options(record.method, record.task, record.options)
         method = registration.load()
         with PrivateDraws(record.seed):
@@ -50,6 +56,8 @@ class Model:
             self.encoder = Encoder(plan, method.is_prompted)
             self.method: BaseMethod = method(self.encoder, options)
         self.method.place(choose_device(device))
+        self.prints: list[Prints] = []
+        """The fingerprints of each lesson's rows."""
         self.record = record.model_copy(
             update={
                 "options": options.model_dump() | self.encoder.options.model_dump(),
@@ -60,11 +68,20 @@ class Model:
         )
 
     @property
+    def untaught_task(self) -> Task:
+        return TASKS[self.record.task].for_options(self.record.options)
+
+    @property
     def task(self) -> Task:
-        return TASKS[self.record.task](**self.record.targets)
+        return TASKS[self.record.task](**self.untaught_task.model_dump() | self.record.targets)
+
+    @property
+    def sample_count(self) -> int:
+        return sum(lesson.n for lesson in self.record.lessons)
 
     def snapshot(self) -> Snapshot:
         tensors = {name: tensor.detach().cpu() for name, tensor in self.method.state().items()}
+        tensors[_FINGERPRINTS] = torch.from_numpy(np.concatenate(self.prints))
         return Snapshot(self.record, safetensors.torch.save(tensors))
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -76,60 +93,68 @@ class Model:
                     "model was taught with. Pass a copy of the original as --encoder."
                 )
         tensors = migrate_tensors(safetensors.torch.load(snapshot.tensors), saved.tensor_format)
-        if tensors.keys() != self.method.state().keys():
+        if tensors.keys() != {*self.method.state(), _FINGERPRINTS}:
             raise EverlearnError("the model's manifest was altered: it does not fit its weights.")
         self.method.restore(tensors)
+        ends = np.cumsum([lesson.fingerprints for lesson in saved.lessons])
+        self.prints = np.split(tensors[_FINGERPRINTS].numpy(), ends[:-1])
         self.record = saved.model_copy(update={"tensor_format": FORMAT})
 
-    def learn(
-        self,
-        source: Source,
-        name: str,
-        seed: int,
-        skip_bad: bool,
-        repeat: bool,
-        progress: Progress,
-        workers: Workers | None,
-    ) -> None:
-        """On failure the weights are in no useful state; the caller restores a snapshot."""
-        started, encoder = time.perf_counter(), self.encoder
-        outcomes = decoded(source, encoder.reader)
-        if workers:
-            outcomes = encoded_by(workers, source, self.record, self._device, encoder.batch_size)
-        outcomes = _within_class_limit(
-            reported(outcomes, progress, "Reading", source.count), source
+    def recognise(self, samples: Sequence[Sample], inputs: Iterable[torch.Tensor]) -> Matches:
+        """`inputs` are theirs, as decoded. Only a table's first few are looked at."""
+        chance = 0.0
+        if self.record.kind == "features":
+            first = islice(inputs, max(_NUMBERS_FOR_CHANCE // (self.record.input_width or 1), 2))
+            chance = chance_of_a_twin(torch.stack([*first]).numpy())
+        return look_up(prints_of(samples), self.prints, chance)
+
+    def noting_gaps(
+        self, outcomes: Iterable[Outcome[torch.Tensor]], source: Source
+    ) -> Iterable[Outcome[torch.Tensor]]:
+        return noting_gaps(outcomes, source) if self.record.kind == "features" else outcomes
+
+    def adopt_columns(self, source: Source) -> None:
+        """A model that began with arrays keeps the first names that it is taught with."""
+        if self._warn_of_position(source, "From now on they are found by these names"):
+            self.record = self.record.model_copy(update={"columns": source.columns})
+
+    def remember_columns(self, request: Request) -> None:
+        """So that later tables need no flags."""
+        ignored = tuple(dict.fromkeys([*request.usually_ignored, *request.ignored_columns]))
+        subject = request.subject_column or request.usual_subject_column
+        self.record = self.record.model_copy(
+            update={"subject_column": subject, "ignored_columns": ignored}
         )
-        # A Dataset's own transforms may draw random numbers.
-        with seeded(seed), ExitStack() as caches:
-            lesson = read = caches.enter_context(cached(screened(source, outcomes, skip_bad)))
-            digest = read.digest
-            same = [row.name for row in self.record.lessons if row.digest == digest]
-            if same and not repeat:
-                raise EverlearnError(
-                    f'{source.origin} was already taught, as "{same[0]}", and would count twice. '
-                    "Pass --repeat if that is meant."
-                )
-            # Only now, with every input known to be good, does the slow work start.
-            if encoder.caches_stem and not workers:
-                stems = reported(encoded(read, encoder), progress, "Encoding", len(read.samples))
-                lesson = replace(caches.enter_context(cached(stems)), skipped=read.skipped)
-            self.teach(lesson, name, seed, progress, started)
 
     def teach(
-        self, cache: CachedSamples, name: str, seed: int, progress: Progress, started: float
-    ) -> None:
-        """From samples that are checked and prepared. `started` is when work on them began."""
+        self,
+        cache: CachedSamples,
+        name: str,
+        seed: int,
+        progress: Progress,
+        started: float,
+        for_real: bool = True,
+    ) -> torch.Tensor | None:
+        """From samples that are checked and prepared. `started` is when work on them began.
+
+        Gives their outputs from models that have not seen them, where the method has such.
+        """
         earlier, encoder = self.record.lessons, self.encoder
         targets: list[Any] = [sample.target for sample in cache.samples]
         task = self.task.extended(targets)
-        with seeded(seed, len(earlier) + 1), torch.enable_grad(), assigned(in_lesson, True):
-            learnt = self.method.learn(task.lesson(cache, not earlier, encoder, progress), task)
+        learnt = Learnt(task, [None] * (len(earlier) + 1))
+        if for_real:
+            with seeded(seed, len(earlier) + 1), torch.enable_grad(), assigned(in_lesson, True):
+                learnt = self.method.learn(task.lesson(cache, not earlier, encoder, progress), task)
         trains = encoder.split < len(encoder.backbone)
         arithmetic = choose_arithmetic(encoder.device, encoder.precision, trains, trains)
         entry = LessonRecord(
             name=name,
             n=len(targets),
             skipped=cache.skipped,
+            already_taught=cache.known,
+            with_subject=sum(sample.subject is not None for sample in cache.samples),
+            fingerprints=len(targets),
             seed=seed,
             date=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(time.perf_counter() - started, 2),
@@ -138,17 +163,22 @@ class Model:
             fit_then=learnt.fits[-1],
             **self.task.lesson_facts(targets),
         )
-        self.update_record(learnt, (*earlier, entry))
+        self.update_record(learnt, (*earlier, entry), [*self.prints, prints_of(cache.samples)])
+        return learnt.unseen
 
-    def update_record(self, learnt: Learnt, lessons: Sequence[LessonRecord]) -> None:
+    def update_record(
+        self, learnt: Learnt, lessons: Sequence[LessonRecord], prints: list[Prints]
+    ) -> None:
         """Brings the record up to date with what the method has just learnt."""
         # Laid out as it will be once loaded, or the last digits of its answers would differ.
         for tensor in self.method.state().values():
             tensor.data = tensor.data.contiguous()
-        pairs = zip(lessons, learnt.fits, strict=True)
+        pairs, self.prints = zip(lessons, learnt.fits, strict=True), prints
+        by_subject = sum(row.with_subject for row in lessons) >= 0.9 * sum(row.n for row in lessons)
         self.record = self.record.model_copy(
             update={
                 "targets": learnt.task.model_dump(mode="json"),
+                "held_out": held_out(learnt.task, learnt.estimate, by_subject),
                 "remembered": self.method.remembered(),
                 "lessons": tuple(row.model_copy(update={"fit_now": fit}) for row, fit in pairs),
             }
@@ -169,16 +199,33 @@ class Model:
     def outputs(
         self, source: Source, skip_bad: bool, progress: Progress
     ) -> Iterator[Outcome[Answer]]:
-        encoder = self.encoder
+        """Where the source has targets, it also warns of rows that were taught."""
+        encoder, samples, inputs = self.encoder, list[Sample](), list[torch.Tensor]()
+        self._warn_of_position(source, "Check that they are in the arrays' order")
+
+        def answered(batch: torch.Tensor) -> Iterator[Answer]:
+            if len(inputs) * batch[0].numel() < _NUMBERS_FOR_CHANCE:
+                inputs.extend(batch)
+            return self.answers(encoder.stem(batch))
+
         outcomes = reported(decoded(source, encoder.reader), progress, "Predicting", source.count)
-        usable = screened(source, outcomes, skip_bad)
-        return in_batches(usable, encoder, lambda batch: self.answers(encoder.stem(batch)))
+        usable = self.noting_gaps(screened(source, outcomes, skip_bad), source)
+        for outcome in in_batches(usable, encoder, answered):
+            if source.task and not isinstance(outcome, Problem):
+                samples.append(outcome[0])
+            yield outcome
+        if samples and (taught := self.recognise(samples, inputs).taught):
+            logger.warning(
+                "%s: the model was taught %s of these %s, so the figures flatter it. Test it on "
+                "data that it has not seen",
+                *(source.origin, f"{len(taught):,}", counted(len(samples), "sample")),
+            )
 
     @torch.no_grad()
     def answers(self, inputs: torch.Tensor) -> Iterator[Answer]:
         """For a batch of the stem's outputs."""
         outputs, novelty = self.method.predict(inputs)
-        return zip(outputs.cpu(), (novelty > 1).tolist(), strict=True)
+        return zip(outputs.cpu(), novelty.tolist(), strict=True)
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader
@@ -191,12 +238,11 @@ class Model:
             "deviation": list(reader.pixels.deviation),
         }
 
-
-def _within_class_limit(outcomes: Iterable[Outcome[Any]], source: Source) -> Iterator[Outcome[Any]]:
-    """So that a column of names, mistaken for labels, is refused before all of it is read."""
-    labels: set[str] = set()
-    for outcome in outcomes:
-        if not isinstance(outcome, Problem) and isinstance(outcome[0].target, str):
-            labels.add(outcome[0].target)
-            limits.CLASSES.check(len(labels), source.origin)
-        yield outcome
+    def _warn_of_position(self, source: Source, advice: str) -> bool:
+        if by_position := bool(source.columns and not self.record.columns):
+            logger.warning(
+                "%s: the model was taught arrays, which have no names, so these columns are read "
+                "by position: %s. %s",
+                *(source.origin, listed(source.columns), advice),
+            )
+        return by_position

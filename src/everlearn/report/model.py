@@ -29,12 +29,10 @@ def model_page(
 ) -> Page:
     if thumbnails and (source is None or info["kind"] not in ("image", "video")):
         raise EverlearnError("thumbnails need test data of images or videos, given as --data.")
-    sections = [_history(info), _storage(info)]
-    if source is None:
-        advice = "Nothing was tested. Make this report with --data to see the model's accuracy."
-        sections.insert(0, Section("How well it does", advice))
-    else:
-        sections[:0] = _tested(model, source, thumbnails, skip_bad, progress)
+    tested = _tested(model, source, thumbnails, skip_bad, progress) if source else []
+    advice = "" if tested else " Make this report with --data to test it on data of your own."
+    own = Section("What it says of itself", wording.verdict(info) + advice)
+    sections = [own, *tested, _history(info), _storage(info)]
     lead = (
         f"It gives a {info['task']} for {KIND_NAMES[info['kind']]}. It has had "
         f"{counted(len(info['lessons']), 'lesson')}, and knows {wording.knowledge(info)}."
@@ -85,7 +83,11 @@ def _history(info: dict[str, Any]) -> Section:
         f'Compare "then", just after a lesson, with "now" to see whether it was forgotten. '
         f"{wording.fit_note(info)}"
     )
-    return Section("What it was taught", text, table=wording.history(info))
+    return Section(
+        "What it was taught",
+        "" if wording.tests_itself(info) else text,
+        table=wording.history(info),
+    )
 
 
 def _storage(info: dict[str, Any]) -> Section:

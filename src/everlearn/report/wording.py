@@ -9,11 +9,46 @@ from everlearn.errors import counted
 from everlearn.tasks.terms import TERMS
 
 _STORED = {"separate_sums": "lesson total"}
+_TRENDS = {
+    True: "More data is still helping.",
+    False: "More of the same data helps little now.",
+    None: "",
+}
+_WITHOUT_SUBJECTS = (
+    'With no "subject" column, this figure may flatter: one person or object may be among both '
+    "the samples taught and those tested."
+)
 _FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "backward_transfer")
 
 
 def knowledge(info: dict[str, Any]) -> str:
     return TERMS[info["task"]].knowledge(info)
+
+
+def tests_itself(info: dict[str, Any]) -> bool:
+    """Such a model's fit to its own samples is left unsaid, as it could only mislead."""
+    return bool(info["options"].get("held_out"))
+
+
+def verdict(info: dict[str, Any]) -> str:
+    figures = info["held_out"]
+    if not tests_itself(info):
+        return (
+            "This model cannot tell how well it does on new data. Keep some data aside, and test "
+            "it with `everlearn evaluate`."
+        )
+    if not figures:
+        return (
+            "There is too little data to tell how well it does on new subjects. Do not rely on it "
+            "yet."
+        )
+    figure = TERMS[info["task"]].held_out.format(**figures)
+    sentences = [
+        f"On {figures['by']}s that it has not seen, {figure}: {figures['verdict']}.",
+        _TRENDS[figures["more_data_helps"]],
+        _WITHOUT_SUBJECTS if figures["by"] == "sample" else "",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def fit(info: dict[str, Any], lesson: dict[str, Any], when: str) -> str:
@@ -33,8 +68,17 @@ def storage(info: dict[str, Any]) -> str:
     kept = [
         counted(count, _STORED.get(what, what.removesuffix("s").replace("_", " ")))
         for what, count in info["remembered"].items()
+        if what != "lone_samples"
     ]
+    if prints := sum(lesson["fingerprints"] for lesson in info["lessons"]):
+        kept.append(counted(prints, "row fingerprint"))
     inputs = "It also holds RAW INPUTS" if info["stores"] == "raw" else "It holds no raw inputs"
+    if lone := info["remembered"].get("lone_samples"):
+        inputs = "It holds sums and no files" if info["kind"] == "features" else inputs
+        inputs += (
+            f", but the features of {counted(lone, 'sample')} can be read from sums that have no "
+            "other"
+        )
     return (
         f"The model takes {decimal(info['bytes'])}: {', '.join(['its weights', *kept])}. {inputs}."
     )
@@ -50,7 +94,7 @@ def history(info: dict[str, Any]) -> list[Sequence[object]]:
         )
         for row in info["lessons"]
     ]
-    return [heading, *lessons]
+    return [(*row[:4], row[-1]) if tests_itself(info) else row for row in (heading, *lessons)]
 
 
 def comparison_title(results: dict[str, Any]) -> str:

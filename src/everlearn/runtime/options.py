@@ -1,6 +1,8 @@
 """Typed options, and the one flat namespace through which users set them."""
 
+import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, ClassVar, Literal, Self
 
@@ -28,8 +30,20 @@ class Options(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             raise EverlearnError(
-                f"option {first['loc'][0]}={first['input']}: {first['msg'].lower()}."
+                f"option {first['loc'][0]}={first['input']}: "
+                f"{first['msg'].lower().removeprefix('value error, ')}."
             ) from None
+
+
+def scale_ends(scale: Any) -> tuple[float, float]:
+    """From text such as "0..4", or a pair of numbers."""
+    with suppress(TypeError, ValueError):
+        low, high = map(
+            float, scale.replace(",", ".").split("..") if isinstance(scale, str) else scale
+        )
+        if -math.inf < low < high < math.inf:
+            return low, high
+    raise ValueError("write the lowest score and then the highest, as in 0..4")
 
 
 def require_known(what: str, name: str, known: Iterable[str]) -> None:

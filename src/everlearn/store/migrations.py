@@ -4,11 +4,10 @@ A record is migrated when its manifest is read. Tensors stay on disk as they wer
 their own `tensor_format`, and are migrated when they are loaded. No step may change an answer.
 """
 
-from typing import Any, TypeVar
+import re
+from typing import Any
 
 FORMAT = 2
-
-Tensor = TypeVar("Tensor")
 
 
 def migrate_record(record: dict[str, Any], saved_format: int) -> dict[str, Any]:
@@ -17,7 +16,7 @@ def migrate_record(record: dict[str, Any], saved_format: int) -> dict[str, Any]:
     return record
 
 
-def migrate_tensors(tensors: dict[str, Tensor], saved_format: int) -> dict[str, Tensor]:
+def migrate_tensors(tensors: dict[str, Any], saved_format: int) -> dict[str, Any]:
     for step in (_tensors_to_format_2,)[saved_format - 1 :]:
         tensors = step(tensors)
     return tensors
@@ -25,16 +24,44 @@ def migrate_tensors(tensors: dict[str, Tensor], saved_format: int) -> dict[str, 
 
 def _record_to_format_2(record: dict[str, Any]) -> dict[str, Any]:
     """Options that format 1 lacked get the values that it behaved by."""
-    options = {"descriptor_version": 1} | record["options"]
-    return record | {"tensor_format": 1, "options": options}
+    options: dict[str, Any] = {"descriptor_version": 1}
+    if "difficulty" in record["options"]:
+        options["scale"] = None
+    if record["method"] == "keep":
+        options |= {"held_out": False} | ({"priors": "equal"} if record["task"] == "label" else {})
+    return record | {"tensor_format": 1, "options": options | record["options"]}
 
 
-def _tensors_to_format_2(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Format 1 used attribute paths as keys."""
-    renamed = {
-        "familiarity.columns": "novelty.columns",
-        "familiarity.origin": "novelty.origin",
-        "familiarity.whitening": "novelty.whitening",
-        "familiarity.centres": "novelty.centres",
-    }
-    return {renamed.get(key, key): tensor for key, tensor in tensors.items()}
+def _tensors_to_format_2(tensors: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 used attribute paths as keys, and had no fingerprints and no folds."""
+    import torch
+
+    tensors = {re.sub(r"^familiarity\.", "novelty.", key): tensors[key] for key in tensors}
+    for key in [*tensors]:
+        if scaling := re.fullmatch(r"(encoder\.neck\.\d+)\.centre", key):
+            tensors[f"{scaling[1]}.constant"] = torch.zeros_like(tensors[key], dtype=torch.bool)
+    tensors["fingerprints"] = torch.zeros(0, dtype=torch.long)
+    if "pool_sizes" not in tensors:
+        return tensors
+    sizes, numbers = tensors.pop("pool_sizes"), tensors.pop("pool_numbers")
+    count, terms = len(sizes), len(tensors["weights"])
+
+    def length(columns: int) -> int:
+        scatters = torch.where(sizes[:, 2] < 0, columns * (columns + 1) // 2, sizes[:, 2] * columns)
+        return int((sizes[:, 1] * (2 + columns) + scatters).sum())
+
+    columns = terms if length(terms) == len(numbers) else terms + 1  # the last is the score
+    shapes = [(i, 0, classes, columns, rank) for i, (_, classes, rank) in enumerate(sizes.tolist())]
+    empty = ("ranges.limits", "ranges.gap_costs", "cones.axes", "cones.tangents")
+    return (
+        tensors
+        | {key: numbers.new_zeros(0) for key in empty}
+        | {
+            "pools.shapes": torch.tensor(shapes),
+            "pools.numbers": numbers,
+            "pools.lessons": sizes[:, 0].clone(),
+            "pools.origins": numbers.new_zeros(count, len(tensors["origin"])),
+            "pools.slots": torch.zeros(count, 250, dtype=torch.bool),
+            "pools.audits": numbers.new_zeros(count, 2, 2),
+        }
+    )

@@ -17,6 +17,11 @@ class LessonRecord(BaseModel):
     name: str
     n: int
     skipped: int
+    already_taught: int = 0
+    """How many rows were left out because an earlier lesson had them."""
+    with_subject: int = 0
+    fingerprints: int = 0
+    """How many of the model's fingerprints are this lesson's. Format 1 kept none."""
     seed: int
     date: str
     seconds: float
@@ -25,6 +30,8 @@ class LessonRecord(BaseModel):
     digest: str | None = None
     """Of the data, for a method that would count it twice if it came again."""
     score_range: tuple[float, float] | None = None
+    likely_scale: str | None = None
+    """The scale that its scores look like, for a model that was given none."""
     classes: list[str] | None = None
     new_classes: list[str] | None = None
     fit_then: float | None = None
@@ -46,10 +53,14 @@ class ModelRecord(BaseModel):
     columns: tuple[str, ...]
     path_column: str | None = None
     target_column: str | None = None
+    subject_column: str | None = None
+    ignored_columns: tuple[str, ...] = ()
     fingerprint: str | None = None
     preprocessing: dict[str, Any] = Field(default_factory=dict)
     targets: dict[str, Any] = Field(default_factory=dict)
     """The classes, or the score range and the errors behind the intervals."""
+    held_out: dict[str, Any] | None = None
+    """How it does on subjects that it has not seen, if the method and the data can tell."""
     stores: str = "nothing"
     remembered: dict[str, int] = Field(default_factory=dict)
     lessons: tuple[LessonRecord, ...] = ()

@@ -1,20 +1,33 @@
 """What a task and its head provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from everlearn.data.oddities import Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import CachedSamples
+from everlearn.lessons.folds import slot_of
 from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
 from everlearn.runtime.progress import Progress
 from everlearn.store.tensors import Stored
+
+
+class Estimate(NamedTuple):
+    """How a model does on held-out subjects, beside a guess that ignores the input."""
+
+    samples: int
+    subjects: float
+    error: float
+    guess_error: float
+    """Each is a mean absolute error, or a share of wrong labels."""
+    more_data_helps: bool | None
 
 
 class Head(Stored, ABC):
@@ -78,6 +91,33 @@ class Task(BaseModel, ABC):
     def build_head(width: int, options: Any) -> Head:
         """For a gradient method with these options, on features of this width."""
 
+    @classmethod
+    def for_options(cls, options: Mapping[str, Any]) -> Self:
+        """Before any lesson."""
+        return cls()
+
+    def objection(self, sample: Sample) -> str | None:
+        """Why its target cannot be taught."""
+        return None
+
+    @abstractmethod
+    def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterable[str]:
+        """Warnings about single targets that are about to be taught."""
+
+    def mismatch(
+        self, targets: Sequence[Target], count: int, taught: int, place: str
+    ) -> Iterable[str]:
+        """A warning if those of `count` samples, as a whole, are unlike the `taught` before."""
+        return ()
+
+    @abstractmethod
+    def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
+        """The columns of their features (n, width) that give their targets away."""
+
+    @abstractmethod
+    def suspects(self, samples: Sequence[Sample], unseen: Tensor, before: Self) -> Iterable[str]:
+        """Warnings about targets that held-out outputs contradict, the likeliest slip first."""
+
     @abstractmethod
     def extended(self, targets: Sequence[Target]) -> Self:
         """With the classes or the range of these targets as well."""
@@ -94,23 +134,33 @@ class Task(BaseModel, ABC):
         """For each of another model's classes, its number here, or -1."""
         return [0]
 
+    def class_ranks(self) -> list[int]:
+        """For each class, its place among their sorted names."""
+        return [0]
+
     def before_training(self, lesson: Lesson, head: Head) -> tuple[Self, Lesson]:
         """Learns what a lesson tells while it is still unseen, and readies it for gradients."""
         return self, lesson
 
-    def with_error(self, mean_square: float) -> Self:
-        """From a method that can foresee its own error on new samples."""
+    def with_error(self, mean_square: float, subjects: float | None) -> Self:
+        """From a method that can foresee its error on new samples, and on how many that rests."""
         return self
 
     @abstractmethod
-    def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> Prediction: ...
+    def held_out_figures(self, estimate: Estimate) -> tuple[dict[str, float], float]:
+        """Under the names that users see, and the standard error of the lead over guessing."""
+
+    @abstractmethod
+    def prediction(self, sample: Sample, output: Tensor, novelty: float) -> Prediction: ...
 
     @abstractmethod
     def blank(self, name: str) -> Prediction:
         """The row of a skipped input."""
 
     @abstractmethod
-    def exported(self, outputs: Tensor, difficulty: Tensor | float) -> dict[str, Tensor]:
+    def exported(
+        self, outputs: Tensor, novelty: Tensor, difficulty: Tensor | float
+    ) -> dict[str, Tensor]:
         """A batch's predictions as the named outputs of an ONNX graph."""
 
     @abstractmethod
@@ -124,5 +174,5 @@ class Task(BaseModel, ABC):
         targets, classes, scores = self.encode([sample.target or 0.0 for sample in samples])
         difficulty = torch.tensor([s.difficulty or 1.0 for s in samples], dtype=torch.float64)
         on_device = targets.to(device), difficulty.float().to(device)
-        exact = classes, scores / difficulty[:, None]
+        exact = classes, scores / difficulty[:, None], torch.tensor([*map(slot_of, samples)])
         return Lesson(cached.fetch, *on_device, first, encoder, progress, None, *exact)

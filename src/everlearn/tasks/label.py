@@ -1,19 +1,23 @@
 """Predicting a label: the classes, known by their names, and the metrics."""
 
 import logging
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from everlearn.data import limits
+from everlearn.data.oddities import Numbers, codes_of_a_label
 from everlearn.data.sample import Sample, Target
 from everlearn.errors import listed
 from everlearn.predictions import LabelPrediction
-from everlearn.tasks.base import Task
+from everlearn.tasks import slips
+from everlearn.tasks.base import Estimate, Task
 from everlearn.tasks.classifier import Classifier
 
 logger = logging.getLogger(__name__)
@@ -29,15 +33,31 @@ class LabelTask(Task):
     def extended(self, targets: Sequence[Target]) -> Self:
         new = self._new(targets)
         limits.CLASSES.check(len(self.classes) + len(new), "the model")
-        spellings = {name.casefold(): name for name in self.classes}
-        for name in new:
-            if (twin := spellings.setdefault(name.casefold(), name)) != name:
-                logger.warning(
-                    '"%s" and "%s" differ only in case, and are two classes. If they are one, undo '
-                    "this lesson and spell them alike",
-                    *(twin, name),
-                )
         return self.model_copy(update={"classes": (*self.classes, *new)})
+
+    def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterator[str]:
+        spellings = {slips.spelling_key(name): name for name in self.classes}
+        first_places = dict(zip(reversed(targets), reversed(places), strict=True))
+        for name in self._new(targets):
+            if (twin := spellings.setdefault(slips.spelling_key(name), name)) != name:
+                how = "case" if twin.casefold() == name.casefold() else "how they are written"
+                yield (
+                    f'{first_places[name]}: the labels "{twin}" and "{name}" differ only in '
+                    f"{how}, and are two classes. If they are one, undo this lesson and spell "
+                    "them alike"
+                )
+
+    def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
+        labels = [str(sample.target) for sample in samples]
+        return codes_of_a_label(table, np.unique(labels, return_inverse=True)[1])
+
+    def suspects(self, samples: Sequence[Sample], unseen: Tensor, before: Self) -> Iterator[str]:
+        classes = self.encode([str(sample.target) for sample in samples])[1].numpy()
+        for row in slips.mislabelled(unseen.numpy(), classes, len(before.classes)):
+            yield (
+                f'{samples[row].place}: the label is "{samples[row].target}", but it looks like '
+                f'"{self.classes[int(unseen[row].argmax())]}". It may be mislabelled'
+            )
 
     def encode(self, targets: Sequence[Target]) -> tuple[Tensor, Tensor, Tensor]:
         numbers = {name: number for number, name in enumerate(self.classes)}
@@ -48,17 +68,28 @@ class LabelTask(Task):
         numbers = {name: number for number, name in enumerate(self.classes)}
         return [numbers.get(name, -1) for name in other.classes]
 
+    def class_ranks(self) -> list[int]:
+        ranks = {name: rank for rank, name in enumerate(sorted(self.classes))}
+        return [ranks[name] for name in self.classes]
+
+    def held_out_figures(self, estimate: Estimate) -> tuple[dict[str, float], float]:
+        accuracy, guess = (max(1 - error, 0.0) for error in (estimate.error, estimate.guess_error))
+        noise = math.sqrt(max(guess * (1 - guess), 0.0) / estimate.subjects)
+        return {"accuracy": accuracy, "guess_accuracy": guess}, noise
+
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         return {"classes": sorted(set(map(str, targets))), "new_classes": self._new(targets)}
 
-    def prediction(self, sample: Sample, output: Tensor, unfamiliar: bool) -> LabelPrediction:
+    def prediction(self, sample: Sample, output: Tensor, novelty: float) -> LabelPrediction:
         label = self.classes[int(output.argmax())]
-        return LabelPrediction(sample.name, label, float(output.max()), unfamiliar)
+        return LabelPrediction(sample.name, label, float(output.max()), novelty > 1)
 
     def blank(self, name: str) -> LabelPrediction:
         return LabelPrediction(name, None, None, None)
 
-    def exported(self, outputs: Tensor, difficulty: Tensor | float) -> dict[str, Tensor]:
+    def exported(
+        self, outputs: Tensor, novelty: Tensor, difficulty: Tensor | float
+    ) -> dict[str, Tensor]:
         return {"probabilities": outputs.float()}
 
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:

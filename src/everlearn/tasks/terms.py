@@ -20,6 +20,8 @@ class TaskTerms:
     fit: str
     fit_format: str
     """The name and format of the figure that shows whether a lesson was forgotten."""
+    held_out: str
+    """Its held-out figure beside guessing, to be filled in from `info`."""
     answer_columns: Sequence[str]
     metric: str
     """The key in `evaluate` by which a benchmark judges each test set."""
@@ -41,7 +43,18 @@ def _by_age(lesson: Mapping[str, Any]) -> str:
 
 
 _SCORE, _LABEL = ("score", "low", "high"), ("label", "confidence")
+_MISSES = (
+    "it misses by {mae:.3g} on average, where always guessing the mean misses by {guess_mae:.3g}"
+)
+_HITS = (
+    "it is right {accuracy:.0%} of the time, where always naming the commonest class gets "
+    "{guess_accuracy:.0%}"
+)
 TERMS: dict[TaskName, TaskTerms] = {
-    "score": TaskTerms(False, "last", _scores, _scores, "error", ".3g", _SCORE, "spearman"),
-    "label": TaskTerms(True, "adapters", _classes, _by_age, "accuracy", ".0%", _LABEL, "accuracy"),
+    "score": TaskTerms(
+        False, "last", _scores, _scores, "error", ".3g", _MISSES, _SCORE, "spearman"
+    ),
+    "label": TaskTerms(
+        True, "adapters", _classes, _by_age, "accuracy", ".0%", _HITS, _LABEL, "accuracy"
+    ),
 }

@@ -1,136 +1,128 @@
 """Sufficient statistics of groups of samples, in as little room as loses nothing.
 
-They add, which is all that merging and forgetting take.
+They add, which is all that merging, forgetting and cross-validation take.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from everlearn.methods.statistics.sufficient import SufficientStatistics, symmetric, upper_half
+from everlearn.methods.statistics.sufficient import SufficientStatistics
 
 Linear = Callable[[Tensor], Tensor]
 """A linear map from rows (n, columns) to rows (n, outputs)."""
 
 
 @dataclass(frozen=True)
-class PackedScatter:
-    numbers: Tensor
-    """(columns * (columns + 1) / 2,) the upper triangle, row by row."""
+class Group:
+    """In float64. The columns are the features, then any scores. Scored samples are one class."""
 
-    def add_to(self, scatter: Tensor) -> None:
-        scatter += symmetric(self.numbers, len(scatter))
-
-    def mapped(self, linear: Linear, columns: int) -> Tensor:
-        """(outputs, outputs) the scatter of a linear function of the samples."""
-        return linear(linear(symmetric(self.numbers, columns)).T)
-
-
-@dataclass(frozen=True)
-class LowRankScatter:
-    numbers: Tensor
-    """(rank, columns) rows whose Gram matrix is the scatter. Smaller while samples are few."""
-
-    def add_to(self, scatter: Tensor) -> None:
-        scatter.addmm_(self.numbers.T, self.numbers)
-
-    def mapped(self, linear: Linear, columns: int) -> Tensor:
-        return linear(self.numbers).T @ linear(self.numbers)
-
-
-@dataclass(frozen=True)
-class Pool:
-    """The statistics of one lesson, or of several that were added together."""
-
-    lessons: int
     classes: Tensor
     """(present,) the numbers of those that it has samples of."""
     counts: Tensor
     """(present,)"""
     means: Tensor
     """(present, columns)"""
-    scatter: PackedScatter | LowRankScatter
+    scatter: Tensor
+    """The within-class scatter (columns, columns) if `dense`. Otherwise rows (rank, columns)
+    whose Gram matrix it is, which are smaller while samples are few."""
+    dense: bool = False
+    fold: int = 0
 
     @classmethod
-    def of(cls, chunks: Iterable[tuple[Tensor, Tensor]], count: int) -> "Pool":
-        """From one lesson of `count` samples, which come as rows and their classes."""
-        parts = (cls._of_rows(*chunk) for chunk in chunks)
-        first = next(parts)
-        if 2 * count > first.means.shape[1]:
-            return cls.packing(total(chain([first], parts)), 1)
-        pools = [first, *parts]
-        joined, gaps = _joined_means(pools)
-        rows = torch.cat([gaps, *(pool.scatter.numbers for pool in pools)])
-        # Turned to their principal axes, they tell no more of single samples than the scatter.
-        turn = torch.linalg.eigh(rows @ rows.T).eigenvectors
-        return replace(joined, scatter=LowRankScatter(turn.T @ rows))
-
-    @classmethod
-    def _of_rows(cls, rows: Tensor, classes: Tensor) -> "Pool":
-        present, positions, counts = classes.unique(return_inverse=True, return_counts=True)
-        totals = rows.new_zeros(len(present), rows.shape[1]).index_add(0, positions, rows)
-        means = totals / counts[:, None]
-        return cls(1, present, counts.double(), means, LowRankScatter(rows - means[positions]))
-
-    @classmethod
-    def packing(cls, summed: SufficientStatistics, lessons: int) -> "Pool":
-        classes, scatter = summed.counts.nonzero()[:, 0], PackedScatter(upper_half(summed.scatter))
-        return cls(lessons, classes, summed.counts[classes], summed.means[classes], scatter)
+    def of(cls, rows: Tensor, classes: Tensor, fold: int = 0) -> "Group":
+        return cls(*_by_class(classes, rows.new_ones(len(rows)), rows), fold=fold)
 
     @property
-    def tensors(self) -> tuple[Tensor, ...]:
-        return self.classes, self.counts, self.means, self.scatter.numbers
+    def count(self) -> float:
+        return float(self.counts.sum())
 
     @property
-    def bytes(self) -> int:
-        return sum(tensor.nbytes for tensor in self.tensors)
+    def columns(self) -> int:
+        return self.means.shape[1]
 
-    def renumbered(self, numbers: Sequence[int]) -> "Pool":
-        return replace(self, classes=torch.tensor(numbers)[self.classes])
+    @property
+    def centre(self) -> Tensor:
+        return self.counts @ self.means / self.count
+
+    @property
+    def within_squares(self) -> Tensor:
+        """(columns,) the diagonal of the scatter."""
+        return self.scatter.diagonal() if self.dense else self.scatter.square().sum(0)
+
+    def scatter_times(self, matrix: Tensor) -> Tensor:
+        return self.scatter @ matrix if self.dense else self.scatter.T @ (self.scatter @ matrix)
+
+    def mapped(self, linear: Linear, offset: Tensor | float = 0.0) -> "Group":
+        """The statistics that the same samples have after an affine map."""
+        scatter = linear(linear(self.scatter).T) if self.dense else linear(self.scatter)
+        return replace(self, means=linear(self.means) + offset, scatter=scatter)
+
+    def widened(self, columns: int) -> "Group":
+        """With further columns that are zero in every sample."""
+        added = columns - self.columns
+        return self.mapped(lambda rows: functional.pad(rows, (0, added))) if added else self
+
+    def densified(self) -> "Group":
+        if self.dense:
+            return self
+        return replace(self, scatter=self.scatter.T @ self.scatter, dense=True)
+
+    def compacted(self) -> "Group":
+        """As it is stored: in the smaller form, which tells no more than the scatter does."""
+        if self.dense or 2 * len(self.scatter) > self.columns:
+            return self.densified()
+        principal_axes = torch.linalg.eigh(self.scatter @ self.scatter.T).eigenvectors
+        return replace(self, scatter=principal_axes.T @ self.scatter)
+
+    def summed(self) -> SufficientStatistics:
+        """With a row for every class up to the highest."""
+        counts = self.classes.bincount(self.counts)
+        means = counts.new_zeros(len(counts), self.columns).index_add(0, self.classes, self.means)
+        return SufficientStatistics(counts, means, self.densified().scatter)
 
 
-def total(pools: Iterable[Pool]) -> SufficientStatistics:
-    """With a row for every class up to the highest. It holds one pool at a time."""
-    scatter, so_far = torch.zeros(0), list[Pool]()
-    for pool in pools:
-        if not so_far:
-            scatter = pool.means.new_zeros(pool.means.shape[1], pool.means.shape[1])
-        joined, gaps = _joined_means([*so_far, pool])
-        pool.scatter.add_to(scatter.addmm_(gaps.T, gaps))
-        so_far = [joined]
-    counts = joined.classes.bincount(joined.counts)
-    means = counts.new_zeros(len(counts), len(scatter)).index_add(0, joined.classes, joined.means)
-    return SufficientStatistics(counts, means, scatter)
+def joined(groups: Sequence[Group]) -> Group:
+    """The statistics of all their samples together."""
+    if len(groups) == 1:
+        return groups[0]
+    cells = zip(*((group.classes, group.counts, group.means) for group in groups), strict=True)
+    classes, counts, means, between = _by_class(*map(torch.cat, cells))
+    rows = torch.cat([between, *(group.scatter for group in groups if not group.dense)])
+    together = Group(classes, counts, means, rows, fold=groups[0].fold)
+    if len(rows) > together.columns or any(group.dense for group in groups):
+        together = together.densified()
+        for group in filter(lambda group: group.dense, groups):
+            together.scatter.add_(group.scatter)
+    return together
 
 
-def _joined_means(pools: Sequence[Pool]) -> tuple[Pool, Tensor]:
-    """Their counts and means together, and rows whose Gram matrix is the scatter between them."""
-    classes, counts, means = (torch.cat([p.tensors[i] for p in pools]) for i in range(3))
+def by_fold(groups: Iterable[Group]) -> list[Group]:
+    """One group for each fold that has samples, in the folds' order."""
+    folds: dict[int, list[Group]] = {}
+    for group in groups:
+        folds.setdefault(group.fold, []).append(group)
+    return [joined(folds[fold]) for fold in sorted(folds)]
+
+
+def _by_class(
+    classes: Tensor, counts: Tensor, means: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Unites the cells of each class. Also gives rows whose Gram matrix is the scatter of cells.
+
+    A class's departures from its mean are linearly dependent. A Householder reflection shares
+    the first one out among the others, so that no row is spent on it.
+    """
     present, positions = classes.unique(return_inverse=True)
     all_counts = positions.bincount(counts)
-    shares = counts / all_counts[positions]
-    totals = means.new_zeros(len(present), means.shape[1])
-    all_means = totals.index_add(0, positions, shares[:, None] * means)
-    gaps = (counts.sqrt()[:, None] * (means - all_means[positions]))[shares < 1]
-    return Pool(1, present, all_counts, all_means, LowRankScatter(torch.zeros(0))), gaps
-
-
-def packed(pools: Sequence[Pool]) -> tuple[Tensor, Tensor]:
-    """(pools, 3) each one's lessons, classes and rank (-1 if packed), and all their numbers."""
-    ranks = [len(p.scatter.numbers) if isinstance(p.scatter, LowRankScatter) else -1 for p in pools]
-    sizes = [(p.lessons, len(p.classes), rank) for p, rank in zip(pools, ranks, strict=True)]
-    return torch.tensor(sizes), torch.cat([t.double().flatten() for p in pools for t in p.tensors])
-
-
-def unpacked(sizes: Tensor, numbers: Tensor, width: int) -> list[Pool]:
-    pools = []
-    for lessons, count, rank in sizes.tolist():
-        size = width * (width + 1) // 2 if rank < 0 else rank * width
-        ends = [count, 2 * count, count * (2 + width), count * (2 + width) + size]
-        classes, counts, means, values, numbers = numbers.tensor_split(ends)
-        scatter = PackedScatter(values) if rank < 0 else LowRankScatter(values.view(rank, width))
-        pools.append(Pool(lessons, classes.long(), counts, means.view(count, width), scatter))
-    return pools
+    shares = (counts / all_counts[positions])[:, None]
+    all_means = means.new_zeros(len(present), means.shape[1])
+    all_means.index_add_(0, positions, shares * means)
+    departures = counts.sqrt()[:, None] * (means - all_means[positions])
+    cells = torch.arange(len(classes))
+    firsts = present.scatter_reduce(0, positions, cells, "amin", include_self=False)[positions]
+    reflected = departures - departures[firsts] * shares.sqrt() / (1 + shares[firsts].sqrt())
+    return present, all_counts, all_means, reflected[firsts != cells]

@@ -15,6 +15,10 @@ _FALSE_ALARMS = 0.001
 _LEAST_MARGIN = 2.5
 
 
+def watched_columns(width: int) -> Tensor:
+    return torch.linspace(0, width - 1, min(width, _MOST_COLUMNS)).round().long()
+
+
 class Novelty(Stored):
     columns: Tensor = buffer("columns", 0)
     origin: Tensor = buffer("origin", 0)
@@ -24,16 +28,15 @@ class Novelty(Stored):
 
     def fit(self, statistics: SufficientStatistics, width: int) -> None:
         """The features are the first `width` columns of the statistics."""
-        columns = torch.linspace(0, width - 1, min(width, _MOST_COLUMNS)).round().long()
-        scale, origin = statistics.inverse_norms[columns], statistics.centre[columns]
+        columns = watched_columns(width)
+        means, scatter = statistics.means[:, columns], statistics.scatter[columns][:, columns]
+        self.fit_on(SufficientStatistics(statistics.counts, means, scatter), columns)
+
+    def fit_on(self, statistics: SufficientStatistics, columns: Tensor) -> None:
+        """From the statistics of these columns of the features alone."""
+        scale, origin = statistics.inverse_norms, statistics.centre
         residual_dof = max(statistics.count - len(statistics.counts), 1)
-        covariance = (
-            scale[:, None]
-            * statistics.scatter[columns][:, columns]
-            * scale
-            * statistics.count
-            / residual_dof
-        )
+        covariance = scale[:, None] * statistics.scatter * scale * statistics.count / residual_dof
         variances, axes = torch.linalg.eigh(covariance)
         # A few samples say little about the directions that they do not span.
         shrunk = variances.clamp(min=0) + _SHRINKAGE + 1 / residual_dof
@@ -45,7 +48,7 @@ class Novelty(Stored):
         )
         limit = usual * max(chdtri(chi_square_dof, _FALSE_ALARMS) / chi_square_dof, _LEAST_MARGIN)
         whitening = scale[:, None] * axes * (statistics.count / shrunk / limit).sqrt()
-        centres = (statistics.means[:, columns] - origin) @ whitening
+        centres = (statistics.means - origin) @ whitening
         device = self.origin.device
         self.columns, self.origin = columns.to(device), origin.float().to(device)
         self.whitening, self.centres = whitening.float().to(device), centres.float().to(device)

@@ -1,0 +1,82 @@
+"""Recognising rows that were taught before, from eight bytes each.
+
+A fingerprint is 48 bits of a hash of the decoded input, and 16 of a hash of it with its target.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.data.sample import Sample
+
+Prints = NDArray[np.int64]
+_TARGET_BITS = 16
+# Where a new row is this likely to equal an old one, a match alone proves nothing.
+_NOTABLE_CHANCE = 1e-3
+_SHORTEST_TELLING_RUN = 8
+
+
+class Matches(NamedTuple):
+    """Row numbers among the samples that were looked up."""
+
+    taught: list[int]
+    retargeted: list[int]
+    """These have the input of an earlier row, with another target."""
+
+
+def prints_of(samples: Sequence[Sample]) -> Prints:
+    low = 2**_TARGET_BITS - 1
+    packed = [sample.input_digest & ~low | sample.digest & low for sample in samples]
+    return np.array(packed, np.uint64).view(np.int64)
+
+
+def look_up(prints: Prints, lessons: Sequence[Prints], chance: float) -> Matches:
+    """`chance` is that of two unrelated samples having the same input."""
+    earlier = np.concatenate([prints[:0], *lessons])
+    if chance * (len(earlier) or len(prints)) > _NOTABLE_CHANCE:
+        return Matches(_whole_lessons(prints, lessons), [])
+    unmatched, known = Counter(earlier.tolist()), set(earlier.tolist())
+    inputs, matches = set((earlier >> _TARGET_BITS).tolist()), Matches([], [])
+    for row, each in enumerate(prints.tolist()):
+        if unmatched[each]:
+            unmatched[each] -= 1
+            matches.taught.append(row)
+        elif each not in known and each >> _TARGET_BITS in inputs:
+            matches.retargeted.append(row)
+        known.add(each)
+        inputs.add(each >> _TARGET_BITS)
+    return matches
+
+
+def chance_of_a_twin(features: NDArray[np.float32]) -> float:
+    """That two unrelated rows are equal, as they often are in a table of a few ticks or grades."""
+    count, ordered = len(features), np.sort(np.nan_to_num(features), axis=0)
+    places = np.arange(count)[:, None]
+    run_starts = np.where(np.diff(ordered, axis=0, prepend=np.nan) != 0, places, 0)
+    equal_pairs = (places - np.maximum.accumulate(run_starts)).sum(0)
+    steps = np.zeros(features.shape[1])
+    for decimals in (3, 2, 1, 0):
+        is_round = np.isclose(ordered, ordered.round(decimals), rtol=2e-7, atol=0).all(0)
+        steps[is_round] = 10.0**-decimals
+    by_digits = steps / (steps + np.abs(ordered).max(0) + 1e-30)
+    seen = equal_pairs / max(count * (count - 1) / 2, 1)
+    # Columns may rise and fall together, which only the twins among whole rows show.
+    twins = 1 - len(np.unique(np.nan_to_num(features), axis=0)) / count
+    return 1.0 if twins > 0.6 else float(np.maximum(by_digits, seen).clip(min=1e-6).prod())
+
+
+def _whole_lessons(prints: Prints, lessons: Sequence[Prints]) -> list[int]:
+    """The rows of earlier lessons that come again, whole and in their order."""
+    rest, rows = bytearray(prints.tobytes()), list[int]()
+    for lesson in lessons:
+        start, offset = divmod(rest.find(lesson.tobytes()), prints.itemsize)
+        # A short run tells only where it carries on from the one before, as in a growing sheet.
+        if not offset and (len(lesson) >= _SHORTEST_TELLING_RUN or start - 1 in rows[-1:]):
+            rows += range(start, start + len(lesson))
+            rest[start * prints.itemsize : (start + len(lesson)) * prints.itemsize] = bytes(
+                lesson.nbytes
+            )
+    return sorted(rows)

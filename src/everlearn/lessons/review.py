@@ -1,0 +1,129 @@
+"""Warnings about a lesson's inputs, which are readable but probably not what was meant."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from everlearn.data import oddities
+from everlearn.data.checks import Outcome
+from everlearn.data.oddities import Numbers
+from everlearn.data.sample import Problem, Sample, Source
+from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL
+from everlearn.errors import counted, listed
+from everlearn.lessons.encoding import CachedSamples
+
+logger = logging.getLogger(__name__)
+
+_NUMBERS_AT_ONCE = 4_000_000
+_WILD_SWING = 20
+
+CopyFinder = Callable[[Numbers, Sequence[Sample]], list[int]]
+"""From some samples and their features, the columns that give their targets away."""
+
+
+def warn_of_each(warnings: Iterable[str], what: str, most: int = 10) -> None:
+    warnings = iter(warnings)
+    for warning in islice(warnings, most):
+        logger.warning("%s", warning)
+    if more := sum(1 for _ in warnings):
+        logger.warning("there are %s more %s", f"{more:,}", what)
+
+
+def noting_gaps(outcomes: Iterable[Outcome[Tensor]], source: Source) -> Iterator[Outcome[Tensor]]:
+    """Passes rows of features on, and at their end warns once of all their gaps."""
+    first, rows, columns = "", 0, dict[int, None]()
+    for outcome in outcomes:
+        if not isinstance(outcome, Problem) and (gaps := np.isnan(outcome[1].numpy())).any():
+            first, rows = first or outcome[0].place, rows + 1
+            columns |= dict.fromkeys(np.flatnonzero(gaps).tolist())
+        yield outcome
+    if rows:
+        others = f", as in {counted(rows - 1, 'more row')}" if rows > 1 else ""
+        logger.warning(
+            "%s: a value is missing%s. A gap counts as the mean of its column: %s",
+            *(first, others, listed([_column(source, number) for number in columns])),
+        )
+
+
+def blocks(lesson: CachedSamples) -> Iterator[tuple[Sequence[Sample], Numbers]]:
+    """Even shares of the samples, each with its (n, width) numbers, so that memory is bounded."""
+    rows = torch.arange(len(lesson.samples))
+    count = 1 + len(rows) * lesson.fetch(rows[:1]).numel() // _NUMBERS_AT_ONCE
+    for share in rows.tensor_split(min(count, len(rows))):
+        yield lesson.samples[int(share[0]) : int(share[-1]) + 1], lesson.fetch(share).numpy()
+
+
+def review_table(
+    lesson: CachedSamples, source: Source, copies: CopyFinder, far: Callable[[Numbers], np.ndarray]
+) -> None:
+    """`far` marks the cells that lie far from those of earlier lessons."""
+    cells: list[tuple[int, str]] = []
+    for number, (samples, block) in enumerate(blocks(lesson)):
+        table, wild = block.astype(float), oddities.wild_cells(block)
+        scores = [[s.target] if isinstance(s.target, float) else [] for s in samples]
+        totals = oddities.total_rows(np.column_stack([table, scores]))
+        warn_of_each(
+            (
+                f"{samples[row].place}: this row is the total of the others. Remove it"
+                for row in totals
+            ),
+            "totals",
+        )
+        odd = wild | far(table)
+        odd[totals] = False
+        for column in np.flatnonzero(odd.any(0)).tolist():
+            for rank, row in enumerate(np.flatnonzero(odd[:, column]).tolist()):
+                others = "the column's other values" if wild[row, column] else "earlier lessons"
+                cells.append(
+                    (
+                        rank,
+                        f"{samples[row].place}: {table[row, column]:g} in "
+                        f"{_column(source, column)} lies far from {others}. Correct it, or leave "
+                        "the cell empty",
+                    )
+                )
+        sound = np.flatnonzero(~wild.any(1)).tolist()
+        if (
+            not number
+            and len(sound)
+            and (found := copies(table[sound], [samples[row] for row in sound]))
+        ):
+            logger.warning(
+                "%s: the target can nearly be read off %s. If new inputs will not come with that, "
+                "leave it out with --ignore-column, or the model's figure will flatter it",
+                *(source.origin, listed([_column(source, column) for column in found])),
+            )
+    # Every column gets a line before any gets a second.
+    warn_of_each((text for _, text in sorted(cells, key=lambda cell: cell[0])), "such cells")
+
+
+def review_sequences(lesson: CachedSamples, source: Source) -> None:
+    """From each channel's statistics, as `movement_statistics` gives them."""
+    swings: list[str] = []
+    for number, (samples, block) in enumerate(blocks(lesson)):
+        means, spreads, speeds, unevenness, trends = np.split(block, STATISTICS_PER_CHANNEL, axis=1)
+        steady = (trends > 0) & (unevenness < 0.1 * speeds) & (spreads > 2 * speeds)
+        if not number and len(clocks := np.flatnonzero(steady.mean(0) > 0.9)):
+            logger.warning(
+                "%s: channel %s (counting from 0) rises steadily, like a clock or a frame number. "
+                "If it is one, remove it: it is used as a measurement",
+                *(source.origin, listed([*map(str, clocks)])),
+            )
+        usual = np.quantile(np.abs(means) + spreads, 0.75, axis=0, method="lower")
+        limits = _WILD_SWING * np.maximum(usual, np.median(usual))
+        swings += [
+            f"{samples[row].place}: channel {channel} (counting from 0) swings far more than in "
+            "the other recordings. If a code such as -999 marks a gap there, write NaN instead"
+            for row, channel in np.argwhere(
+                (spreads > limits) & (limits > 0) & (unevenness > 0.5 * spreads)
+            )
+        ]
+    warn_of_each(swings, "such channels")
+
+
+def _column(source: Source, number: int) -> str:
+    return f'"{source.columns[number]}"' if source.columns else f"x[:, {number}]"

@@ -1,0 +1,158 @@
+"""Turning discriminants into probabilities that hold for new subjects.
+
+A discriminant is too sure of itself on the samples that made it, and unfair to small classes. So
+each fold's statistics are passed through the discriminant of the other folds, and a multinomial
+logistic regression with a few parameters is fitted to draws from the result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from torch import Tensor
+
+from everlearn.methods.keep.ridge import Solver
+from everlearn.methods.statistics.groups import Group
+
+_DRAWS_IN_A_FOLD, _MOST_LOGITS_IN_A_FOLD = 512, 250_000
+_TAIL_DOF = 8  # of the Student distribution that is drawn from
+_NEVER = -1e4
+_MIXING = 3  # parameters before the classes' offsets
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """Two linear models on the same projections, `(features - mean) @ directions`."""
+
+    mean: Tensor
+    directions: Tensor
+    """(features, classes) those of a ridge regression on the classes' indicators."""
+    to_lda: Tensor
+    """(classes, classes) from the projections to the linear part of LDA's logits."""
+    self_terms: Tensor
+    """(classes,) LDA's intercepts: minus half of each class mean's squared Mahalanobis length."""
+    counts: Tensor
+
+    @classmethod
+    def of(cls, solver: Solver, counts: Tensor, means: Tensor, mean: Tensor) -> "Discriminant":
+        """The within-class scatter is the total less that between classes, so Woodbury applies."""
+        between = (means - mean).T * counts.sqrt()
+        solved, roots = solver(between), counts.clamp(min=1).sqrt()
+        fitted = between.T @ solved
+        to_lda = counts.sum() * (torch.eye(len(counts)) - fitted).inverse() / roots
+        self_terms = -(fitted @ to_lda).diagonal() / roots / 2
+        return cls(mean, solved * roots, to_lda / roots[:, None], self_terms, counts)
+
+    @property
+    def weights(self) -> Tensor:
+        return self.directions @ self.to_lda
+
+    def terms(self, projections: Tensor) -> Tensor:
+        """(3, n, classes) LDA's logits, their intercepts alone, and the regression's outputs."""
+        intercepts = self.self_terms.expand_as(projections)
+        return torch.stack([projections @ self.to_lda + intercepts, intercepts, projections])
+
+
+@dataclass(frozen=True)
+class _Draws:
+    """Stand-ins for held-out samples."""
+
+    terms: Tensor
+    """(3, n, classes)"""
+    log_priors: Tensor
+    """(n, classes)"""
+    classes: Tensor
+    weights: Tensor
+
+
+def calibrate(
+    whole: Discriminant, partial: Sequence[Discriminant], folds: Sequence[Group], subjects: float
+) -> list[tuple[Tensor, Tensor]]:
+    """The weights and intercepts of `whole`, and then those of each of `partial`.
+
+    `partial[i]` has not seen `folds[i]`, and nor does its calibration.
+    """
+    sizes = whole.counts
+    each = [_drawn(*pair, sizes) for pair in zip(partial, folds, strict=True)]
+    terms = torch.cat([draws.terms for draws in each], dim=1)
+    spreads = (terms - terms.mean(2, keepdim=True)).square().mean((1, 2)).sqrt()[[0, 0, 2]]
+    units = 1 / spreads.clamp(min=1e-9 * float(spreads.max()) + 1e-100)
+    log_priors, classes, weights = (
+        torch.cat([getattr(d, name) for d in each]) for name in ("log_priors", "classes", "weights")
+    )
+    draws = _Draws(
+        terms * units[:, None, None], log_priors, classes, weights * subjects / sizes.sum()
+    )
+    owners = torch.cat([torch.full_like(draws.classes, i) for i, draws in enumerate(each)])
+    best = _most_probable(draws, np.zeros(_MIXING + len(sizes)), trials=100)
+    settings = [best] + [
+        _most_probable(replace(draws, weights=draws.weights * (owners != i)), best, trials=8)
+        for i in range(len(folds))
+    ]
+    models = []
+    for discriminant, setting in zip(
+        (whole, *partial), map(torch.from_numpy, settings), strict=True
+    ):
+        lda, intercept, ridge = _mixing(setting) * units
+        linear = lda * discriminant.weights + ridge * discriminant.directions
+        bias = (lda + intercept) * discriminant.self_terms - discriminant.mean @ linear
+        models.append((linear, bias + setting[_MIXING:] + _log_priors(discriminant, sizes)))
+    return models
+
+
+def _drawn(discriminant: Discriminant, fold: Group, sizes: Tensor) -> _Draws:
+    """Around each class's mean in the fold. A lone sample stands for itself, exactly."""
+    directions, classes = discriminant.directions, len(sizes)
+    cells = fold.classes.argsort()
+    pairs = max(_DRAWS_IN_A_FOLD // classes // 2, 1)
+    cells = cells[:: 1 + len(cells) * 2 * pairs * classes // _MOST_LOGITS_IN_A_FOLD]
+    scatter = directions.T @ fold.scatter_times(directions)
+    variances, axes = torch.linalg.eigh(scatter / max(fold.count - len(fold.counts), 1))
+    root = (axes * variances.clamp(min=0).sqrt()) @ axes.T
+    random = np.random.default_rng(fold.fold)
+    tails = np.sqrt((_TAIL_DOF - 2) / random.chisquare(_TAIL_DOF, (len(cells), pairs, 1)))
+    noise = torch.from_numpy(tails * random.normal(size=(len(cells), pairs, classes))) @ root
+    noise = torch.cat([noise, -noise], dim=1) * (1 - 1 / fold.counts[cells]).sqrt()[:, None, None]
+    centres = (fold.means[cells] - discriminant.mean) @ directions
+    labels = fold.classes[cells].repeat_interleave(2 * pairs)
+    # A class that the other folds lack says nothing of how sure to be.
+    weights = (fold.counts[cells] / (2 * pairs)).repeat_interleave(2 * pairs) * (
+        discriminant.counts[labels] > 0
+    )
+    terms = discriminant.terms((centres[:, None] + noise).flatten(0, 1))
+    return _Draws(terms, _log_priors(discriminant, sizes).expand(len(labels), -1), labels, weights)
+
+
+def _log_priors(discriminant: Discriminant, sizes: Tensor) -> Tensor:
+    """From all folds: a class's share in the others says how rare it is in the one left out."""
+    return torch.where(discriminant.counts > 0, sizes.log(), _NEVER)
+
+
+def _mixing(setting: Tensor) -> Tensor:
+    """(3,) the weight of each term. The first parameter is the log of an inverse temperature."""
+    return (1 + setting[0]).exp() * torch.cat([setting.new_ones(1), setting[1:_MIXING]])
+
+
+def _most_probable(draws: _Draws, start: NDArray[np.float64], trials: int) -> NDArray[np.float64]:
+    """The parameters, under a standard normal prior."""
+    terms, rows = draws.terms.flatten(1), torch.arange(len(draws.classes))
+    total = 1 + float(draws.weights.sum())
+
+    def surprise(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        setting = torch.from_numpy(point)
+        mixing = _mixing(setting)
+        logits = (mixing @ terms).view_as(draws.log_priors) + draws.log_priors + setting[_MIXING:]
+        log_chances = logits.log_softmax(1)
+        slopes = log_chances.exp() * draws.weights[:, None]
+        slopes[rows, draws.classes] -= draws.weights
+        by_term = terms @ slopes.flatten()
+        gradient = torch.cat([(mixing @ by_term)[None], mixing[0] * by_term[1:], slopes.sum(0)])
+        value = setting @ setting / 2 - draws.weights @ log_chances[rows, draws.classes]
+        return float(value) / total, (gradient + setting).numpy() / total
+
+    bounds = [(-10, 10)] * len(start)
+    options = {"maxfun": trials, "gtol": 1e-7, "ftol": 0}
+    return np.asarray(minimize(surprise, start, jac=True, bounds=bounds, options=options).x)

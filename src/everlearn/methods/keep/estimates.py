@@ -1,0 +1,57 @@
+"""How well `keep` does on subjects that it has not seen, from its folds.
+
+Statistics give a held-out squared error exactly, but a mean absolute error or an accuracy only
+if the outputs are Gaussian. So each lesson is audited while its samples are at hand, and what
+that assumption got wrong then corrects what it says of the lesson later.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from everlearn.lessons.lesson import Lesson
+from everlearn.methods.keep.fitting import Fit, Fitter
+from everlearn.methods.statistics.groups import Group
+from everlearn.methods.statistics.pools import Pool, count_subjects
+from everlearn.tasks.base import Estimate
+
+
+def held_out_outputs(fit: Fit, chunks: Iterable[tuple[Tensor, Tensor]], folds: Tensor) -> Tensor:
+    """(n, outputs) each from the model without its fold. A chunk is row numbers and their terms."""
+    outputs = fit.model.bias.new_zeros(len(folds), len(fit.model.bias))
+    for rows, terms in chunks:
+        for fold, model in fit.without.items():
+            chosen = folds[rows] == fold
+            outputs[rows[chosen]] = (terms[chosen] - model.centre) @ model.weights + model.bias
+    return outputs
+
+
+def audit(fitter: Fitter, fit: Fit, pool: Pool, lesson: Lesson, unseen: Tensor) -> Tensor:
+    """As `Pool.audit`. The true errors are in the scores' own units, whatever the difficulty."""
+    true, weights = [], lesson.difficulty.cpu().double()
+    for outputs in (unseen, fit.guess.bias.expand_as(unseen)):
+        cells = torch.cat([outputs, lesson.scores], dim=1)
+        true.append(weights @ fitter.errors(Group(lesson.classes, weights, cells, cells[:0])))
+    return torch.stack([torch.stack(true), _expected(fitter, fit, pool)])
+
+
+def estimate(fitter: Fitter, fit: Fit, pools: Sequence[Pool]) -> Estimate | None:
+    if not fit.without:
+        return None
+    errors, slack = torch.zeros(2, dtype=torch.float64), fitter.chance_errors
+    for pool in pools:
+        true, expected = pool.audit + slack
+        errors += ((_expected(fitter, fit, pool) + slack) * true / expected - slack).clamp(min=0)
+    count = sum(pool.count for pool in pools)
+    error, guess_error = (errors / count).tolist()
+    return Estimate(round(count), count_subjects(pools), error, guess_error, fit.more_data_helps)
+
+
+def _expected(fitter: Fitter, fit: Fit, pool: Pool) -> Tensor:
+    """(2,) the sum of the errors of the held-out models, and of guessing."""
+    errors = [
+        [g.counts @ fitter.errors(model.outputs(g)) for model in (fit.without[g.fold], fit.guess)]
+        for g in pool.groups
+    ]
+    return torch.tensor(errors, dtype=torch.float64).sum(0)

@@ -1,0 +1,96 @@
+"""Regularised linear discriminant analysis (LDA), calibrated on held-out folds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from everlearn.methods.keep.calibration import Discriminant, calibrate
+from everlearn.methods.keep.fitting import Fit, Fitter, LinearModel
+from everlearn.methods.keep.penalties import Targets, maximise_evidence, others
+from everlearn.methods.keep.ridge import Design
+from everlearn.methods.statistics.groups import Group
+
+# Where nothing is held out: real features have heavier tails than the Gaussians that the logits
+# assume. Chosen on held-out training rows. Saved models' confidences depend on it.
+LOGIT_SCALE = 0.4
+# With one sample of each class, the log-odds that such a sample itself is given.
+_LOG_ODDS_OF_A_PROTOTYPE = 4.0
+
+
+@dataclass(frozen=True)
+class LabelFitter(Fitter):
+    equal_priors: bool
+    chance_errors: ClassVar[float] = 3.0
+
+    def fit(self, folds: Sequence[Group], subjects: float) -> Fit:
+        design, classes = self.design(folds), max(int(fold.classes.max()) for fold in folds) + 1
+        counts = torch.stack([fold.classes.bincount(fold.counts, classes) for fold in folds])
+        sums = design.sums.new_zeros(len(folds), classes, len(design.centre))
+        for total, fold in zip(sums, design.folds, strict=True):
+            total[fold.classes] = fold.counts[:, None] * fold.means
+        # The penalties are those that suit a regression on the classes' indicators, each scaled to
+        # the same sum of squares.
+        sizes, everything = counts.sum(0), range(len(folds))
+        targets = Targets(sums.mT / sizes.sqrt(), counts / sizes.sqrt(), (counts / sizes).sum(1))
+        commonest = torch.zeros_like(sizes).index_fill(0, sizes.argmax(), 1)
+        guess = LinearModel(design.centre, torch.zeros_like(sums[0].T), commonest)
+
+        prior_change = -sizes.log() * self.equal_priors
+
+        def discriminant(chosen: Sequence[int], penalties: Tensor) -> Discriminant:
+            present = counts[[*chosen]].sum(0)
+            means = sums[[*chosen]].sum(0) / present.clamp(min=1)[:, None]
+            return Discriminant.of(
+                design.solver(chosen, penalties), present, means, design.mean(chosen)
+            )
+
+        if classes > 1 and (counts > 0).sum(0).max() > 1:  # some class is in two folds
+            penalties, _, helps = self.penalties(design, targets, subjects)
+            partial = [discriminant(others(design, i), penalties) for i in everything]
+            calibrated = calibrate(
+                discriminant(everything, penalties), partial, design.folds, subjects
+            )
+            model, *rest = (
+                LinearModel.on(design, weights, bias + prior_change) for weights, bias in calibrated
+            )
+            without = {fold.fold: each for fold, each in zip(folds, rest, strict=True)}
+            return Fit(model, guess, without, more_data_helps=helps)
+        if self.held_out and sizes.max() == 1:
+            return Fit(self._nearest_prototype(design, sums.sum(0)), guess, {})
+        evidence = maximise_evidence(design, targets)
+        lda = discriminant(everything, evidence.penalties)
+        # Classes look further apart in the samples that were fitted than they will in new ones.
+        shrinking = (
+            evidence.fitted_squares / evidence.held_out_squares
+            if evidence.held_out_squares > 0
+            else 1.0
+        )
+        shrinking *= LOGIT_SCALE if self.held_out else 1.0
+        bias = shrinking * lda.self_terms + (sizes.log() + prior_change) * self.held_out
+        return Fit(LinearModel.on(design, shrinking * lda.weights, bias), guess, {})
+
+    def errors(self, outputs: Group) -> Tensor:
+        """A class's leads over its rivals are taken to be independent."""
+        covariance, own = outputs.densified().scatter / outputs.count, outputs.classes[:, None]
+        variances = covariance.diagonal()
+        spreads = (variances[own] + variances - 2 * covariance[own[:, 0]]).clamp(min=1e-30).sqrt()
+        chances = torch.special.ndtr((outputs.means.gather(1, own) - outputs.means) / spreads)
+        return 1 - chances.scatter(1, own, 1.0).prod(1)
+
+    def training_fit(self, outputs: Group) -> float:
+        return 1 - float(outputs.counts @ self.errors(outputs)) / outputs.count
+
+    def sensitivities(self, fit: Fit) -> Tensor:
+        return fit.model.weights.std(1, correction=0)
+
+    def _nearest_prototype(self, design: Design, prototypes: Tensor) -> LinearModel:
+        """By distance in the main part, or else the first: nothing tells what to make of more."""
+        prototypes = prototypes * (design.part_of == (self.layout.main or 0))
+        lengths, rivals = prototypes.square().sum(1), max(len(prototypes) - 1, 1)
+        mean_lead = max(float(lengths.sum()) / rivals, 1e-300)
+        scale = (_LOG_ODDS_OF_A_PROTOTYPE + math.log(rivals)) / mean_lead
+        return LinearModel.on(design, scale * prototypes.T, -scale * lengths / 2)

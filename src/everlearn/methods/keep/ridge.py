@@ -1,0 +1,156 @@
+"""Ridge regression on any choice of folds, solved in the smaller of two spaces.
+
+With X the standardised features of some folds, centred on their own mean, and a diagonal of
+penalties L, everything rests on solving (X'X + L) W = B. While there are fewer samples than
+features, the Woodbury identity turns that into a system with one row per sample.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from everlearn.errors import EverlearnError
+from everlearn.methods.statistics.groups import Group
+
+
+class Solver(ABC):
+    """The inverse of X'X + L, for one choice of folds and of penalties."""
+
+    @abstractmethod
+    def __call__(self, right: Tensor) -> Tensor:
+        """(features, k) from (features, k)."""
+
+    @abstractmethod
+    def effective_dof(self) -> Tensor:
+        """(parts,) each one's share of the trace of the hat matrix."""
+
+
+class Design:
+    """The features of the folds, centred on the mean of them all and standardised."""
+
+    def __init__(self, folds: Sequence[Group], parts: Sequence[int], one_unit: bool) -> None:
+        """The features are the first columns, in `parts` of these widths.
+
+        With `one_unit` the features of a part are scaled alike, as a network's channels may be.
+        """
+        self.parts, width = [*parts], sum(parts)
+        self.part_of = torch.arange(len(parts)).repeat_interleave(torch.tensor(parts))
+        self.count = sum(fold.count for fold in folds)
+        centre = torch.stack([fold.counts @ fold.means for fold in folds]).sum(0) / self.count
+        squares = torch.stack([squares_about(fold, centre) for fold in folds]).sum(0)[:width]
+        self.centre = centre[:width]
+        varies = squares > self.count * (3e-7 * self.centre).square()  # by more than rounding
+        if one_unit:
+            squares = (self.part_of.bincount(squares) / self.part_of.bincount())[self.part_of]
+        self.scale = torch.where(varies, squares.rsqrt(), 0)
+        self.folds = [
+            fold.mapped(lambda rows: rows[:, :width] * self.scale, -self.centre * self.scale)
+            for fold in folds
+        ]
+        self.sums = torch.stack([fold.counts @ fold.means for fold in self.folds])
+        self.counts = torch.tensor([fold.count for fold in folds], dtype=torch.float64)
+        rows = sum(len(fold.means) + len(fold.scatter) for fold in folds)
+        self._is_dual = rows < width and not any(fold.dense for fold in folds)
+
+    def mean(self, chosen: Sequence[int]) -> Tensor:
+        """(features,) over the chosen folds."""
+        return self.sums[[*chosen]].sum(0) / self.counts[[*chosen]].sum()
+
+    def gram_times(self, fold: int, weights: Tensor) -> Tensor:
+        group = self.folds[fold]
+        between = group.means.T @ (group.counts[:, None] * (group.means @ weights))
+        return group.scatter_times(weights) + between
+
+    def solver(self, chosen: Sequence[int], penalties: Tensor) -> Solver:
+        """`penalties` is (parts,)."""
+        return (_Dual if self._is_dual else _Primal)(self, chosen, penalties)
+
+    @cached_property
+    def grams(self) -> list[Tensor]:
+        """(features, features) for each fold."""
+        return [
+            fold.densified().scatter.addmm(fold.means.T * fold.counts, fold.means)
+            for fold in self.folds
+        ]
+
+    @cached_property
+    def rows(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Rows with the samples' Gram matrix, their column for the intercept, and their folds."""
+        rows, intercepts, folds = [], [], []
+        for number, fold in enumerate(self.folds):
+            rows += [fold.counts.sqrt()[:, None] * fold.means, fold.scatter]
+            intercepts += [fold.counts.sqrt(), fold.counts.new_zeros(len(fold.scatter))]
+            folds += [number] * (len(fold.means) + len(fold.scatter))
+        return torch.cat(rows), torch.cat(intercepts), torch.tensor(folds)
+
+    @cached_property
+    def kernels(self) -> Tensor:
+        """(parts, rows, rows)"""
+        return torch.stack([part @ part.T for part in self.rows[0].split(self.parts, dim=1)])
+
+
+class _Primal(Solver):
+    def __init__(self, design: Design, chosen: Sequence[int], penalties: Tensor) -> None:
+        self._part_of, self._penalties = design.part_of, penalties[design.part_of]
+        mean = design.mean(chosen)
+        matrix = torch.outer(mean, -design.counts[[*chosen]].sum() * mean)
+        for fold in chosen:
+            matrix += design.grams[fold]
+        self._factor = _cholesky(matrix, self._penalties)
+
+    def __call__(self, right: Tensor) -> Tensor:
+        return _solved(self._factor, right)
+
+    def effective_dof(self) -> Tensor:
+        inverse = torch.cholesky_inverse(self._factor).diagonal()
+        return self._part_of.bincount(1 - self._penalties * inverse)
+
+
+class _Dual(Solver):
+    def __init__(self, design: Design, chosen: Sequence[int], penalties: Tensor) -> None:
+        self._design, self._penalties = design, penalties
+        _, intercepts, folds = design.rows
+        self._used = torch.isin(folds, torch.tensor(chosen)).nonzero()[:, 0]
+        self._intercept = (intercepts[self._used] / intercepts[self._used].norm())[:, None]
+        kernel = self._centred_kernel(torch.tensordot(1 / penalties, design.kernels, 1))
+        self._factor = _cholesky(kernel, 1.0)
+
+    def __call__(self, right: Tensor) -> Tensor:
+        rows, penalties = self._design.rows[0], self._penalties[self._design.part_of, None]
+        seen = rows @ (right / penalties)
+        duals = self._centred(_solved(self._factor, self._centred(seen[self._used])))
+        return (
+            right - rows.T @ torch.zeros_like(seen).index_copy(0, self._used, duals)
+        ) / penalties
+
+    def effective_dof(self) -> Tensor:
+        inverse = torch.cholesky_inverse(self._factor)
+        traces = [(inverse * self._centred_kernel(part)).sum() for part in self._design.kernels]
+        return torch.stack(traces) / self._penalties
+
+    def _centred(self, values: Tensor) -> Tensor:
+        return values.addmm(self._intercept, self._intercept.T @ values, alpha=-1)
+
+    def _centred_kernel(self, kernel: Tensor) -> Tensor:
+        return self._centred(self._centred(kernel[self._used][:, self._used]).T)
+
+
+def squares_about(group: Group, centre: Tensor) -> Tensor:
+    """(columns,) each one's sum of squared departures from `centre`."""
+    return group.within_squares + group.counts @ (group.means - centre).square()
+
+
+def _cholesky(matrix: Tensor, added: Tensor | float) -> Tensor:
+    matrix.diagonal().add_(added)
+    factor, failed = torch.linalg.cholesky_ex(matrix)
+    if failed or not factor.diagonal().isfinite().all():
+        raise EverlearnError("no model fits this data. Check it for extreme values.")
+    return factor
+
+
+def _solved(factor: Tensor, right: Tensor) -> Tensor:
+    halfway = torch.linalg.solve_triangular(factor, right, upper=False)
+    return torch.linalg.solve_triangular(factor.T, halfway, upper=True)

@@ -1,0 +1,107 @@
+"""What is stored of a lesson, and how it is laid out in a few tensors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from everlearn.lessons.folds import SLOTS
+from everlearn.methods.statistics.groups import Group
+from everlearn.methods.statistics.sufficient import symmetric, upper_half
+from everlearn.store.tensors import Stored, buffer
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The statistics of one lesson, or of several that were added together."""
+
+    lessons: int
+    groups: Sequence[Group]
+    """One for each fold that it has samples in."""
+    origin: Tensor
+    """(features,) what was taken off them before their products were formed."""
+    slots: Tensor
+    """(SLOTS,) whether some subject fell in each."""
+    audit: Tensor
+    """(2, 2) from when its samples were at hand. The rows are their true sum of held-out errors
+    and the sum that the statistics led one to expect. The columns are the model and a guess."""
+
+    @property
+    def count(self) -> float:
+        return sum(group.count for group in self.groups)
+
+    @property
+    def size(self) -> int:
+        """How many numbers it takes to store."""
+        return sum(sum(_lengths(*_shape(group)[1:])) for group in self.groups)
+
+    def renumbered(self, numbers: Sequence[int]) -> "Pool":
+        new = torch.tensor(numbers)
+        return replace(self, groups=[replace(g, classes=new[g.classes]) for g in self.groups])
+
+
+def count_subjects(pools: Sequence[Pool]) -> float:
+    """An estimate from the slots that they leave empty (linear counting, Whang et al. 1990)."""
+    empty = 1 - float(torch.stack([pool.slots for pool in pools]).any(0).double().mean())
+    return min(-SLOTS * math.log(empty) if empty else math.inf, sum(pool.count for pool in pools))
+
+
+class StoredPools(Stored):
+    shapes: Tensor = buffer("shapes", 0, dtype=torch.float64)
+    """(groups, 5) each one's pool, fold, classes, columns and rank, which is -1 if it is dense."""
+    numbers: Tensor = buffer("numbers", 0, dtype=torch.float64)
+    """Each group's classes, counts, means and scatter. A dense scatter is its upper triangle."""
+    lessons: Tensor = buffer("lessons", 0, dtype=torch.float64)
+    origins: Tensor = buffer("origins", 0, dtype=torch.float64)
+    slots: Tensor = buffer("slots", 0, dtype=torch.float64)
+    audits: Tensor = buffer("audits", 0, dtype=torch.float64)
+
+    def write(self, pools: Sequence[Pool], dtype: torch.dtype) -> None:
+        groups = [(number, group) for number, pool in enumerate(pools) for group in pool.groups]
+        self.shapes = torch.tensor([(number, *_shape(group)) for number, group in groups])
+        self.numbers = torch.cat(
+            [
+                tensor.flatten().to(dtype)
+                for _, g in groups
+                for tensor in (
+                    *(g.classes, g.counts, g.means),
+                    upper_half(g.scatter) if g.dense else g.scatter,
+                )
+            ]
+        )
+        self.lessons = torch.tensor([pool.lessons for pool in pools])
+        self.origins = torch.stack([pool.origin for pool in pools])
+        self.slots = torch.stack([pool.slots for pool in pools])
+        self.audits = torch.stack([pool.audit for pool in pools])
+
+    def lone_samples(self) -> int:
+        """How many are the only one of their class in their group, whose mean they then are."""
+        lone, rest = 0, self.numbers
+        for _, _, present, columns, rank in self.shapes.tolist():
+            lone += int((rest[present : 2 * present] == 1).sum())
+            rest = rest[sum(_lengths(present, columns, rank)) :]
+        return lone
+
+    def read(self) -> list[Pool]:
+        groups: list[list[Group]] = [[] for _ in self.lessons]
+        rest = self.numbers
+        for pool, fold, present, columns, rank in self.shapes.tolist():
+            lengths = _lengths(present, columns, rank)
+            classes, counts, means, values = rest[: sum(lengths)].double().split(lengths)
+            scatter = symmetric(values, columns) if rank < 0 else values.view(rank, columns)
+            group = Group(classes.long(), counts, means.view(present, -1), scatter, rank < 0, fold)
+            groups[pool].append(group)
+            rest = rest[sum(lengths) :]
+        fields = self.lessons.tolist(), groups, self.origins, self.slots, self.audits
+        return [Pool(*pool) for pool in zip(*fields, strict=True)]
+
+
+def _shape(group: Group) -> tuple[int, int, int, int]:
+    return group.fold, len(group.classes), group.columns, -1 if group.dense else len(group.scatter)
+
+
+def _lengths(present: int, columns: int, rank: int) -> list[int]:
+    scatter = columns * (columns + 1) // 2 if rank < 0 else rank * columns
+    return [present, present, present * columns, scatter]

@@ -1,0 +1,77 @@
+"""Telling which targets are probably slips: mistyped, misspelt or on another scale."""
+
+import re
+import unicodedata
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.data.oddities import Numbers
+
+# In robust standard deviations, how far below its class's usual margin a suspect lies.
+_ODD_MARGIN = 3.5
+_ODD_RESIDUAL = 6.0
+_FEWEST_IN_A_CLASS, _FEWEST_IN_A_LESSON = 5, 20
+_OTHER_SCALE = 3.0
+
+
+def spelling_key(label: str) -> str:
+    """Equal for labels that differ only in case, in spacing, or as 1 and 1.0 do."""
+    label = unicodedata.normalize("NFKC", label).casefold()
+    return re.sub(r"\s|(?<=[^\W\d])[_-](?=\w)|_|(?<=\d)[.,]0+$|(?<=[.,]\d)0+$", "", label)
+
+
+def mislabelled(probabilities: Numbers, classes: NDArray[np.int64], known: int) -> list[int]:
+    """Rows that another class wins by a margin that is rare in their own, the surest first.
+
+    Overlapping classes have wide margins, and so no suspects. `known` classes were taught before.
+    """
+    rows, logs = np.arange(len(classes)), np.log(probabilities.clip(min=1e-300))
+    own = logs[rows, classes]
+    logs[rows, classes] = -1e3
+    margins, tested = own - logs.max(1), probabilities[rows, classes] > 0
+    if tested.sum() < _FEWEST_IN_A_LESSON or probabilities.shape[1] < 2:
+        odd = tested & (classes < known) & (margins < np.log(0.01))
+    else:
+        usual = np.where(classes < known, np.median(margins[tested]), -np.inf)
+        for number in np.flatnonzero(np.bincount(classes[tested]) >= _FEWEST_IN_A_CLASS):
+            usual[classes == number] = np.median(margins[tested & (classes == number)])
+        judged = tested & (usual > 0)
+        spread = 1.4826 * np.median(np.abs(margins - usual)[judged]) if judged.any() else np.inf
+        limit = _ODD_MARGIN + max(np.log10(len(rows)) - 2, 0) / 2
+        odd = judged & (margins < -usual / 3) & (usual - margins > limit * spread)
+    return sorted(np.flatnonzero(odd).tolist(), key=margins.__getitem__)
+
+
+def misscored(residuals: Numbers, deviation: float) -> list[int]:
+    """Rows whose held-out error is far beyond the model's usual `deviation`, the worst first."""
+    sizes = np.abs(residuals)
+    if len(sizes) >= _FEWEST_IN_A_LESSON:
+        # Several slips inflate the deviation, and would hide each other.
+        deviation = max(float(np.quantile(sizes, 0.9)) / 1.645, deviation / 4)
+    return sorted(
+        np.flatnonzero(sizes > _ODD_RESIDUAL * deviation).tolist(), key=lambda row: -sizes[row]
+    )
+
+
+def on_another_scale(old: tuple[float, float], new: tuple[float, float], few: bool) -> bool:
+    """Higher skill moves the scores. Another scale stretches them too. `few` can show no spread."""
+    (old_size, old_spread), (size, spread) = ((max(map(abs, r)), r[1] - r[0]) for r in (old, new))
+    if few or not old_spread:
+        return bool(old_spread) and size > 2 * _OTHER_SCALE * old_size
+    ratios = size / old_size, spread / old_spread
+    return min(ratios) > _OTHER_SCALE or (spread > 0 and max(ratios) < 1 / _OTHER_SCALE)
+
+
+def likely_scale(scores: Numbers) -> str | None:
+    """Where they look like ratings: a few whole or half steps, or a pile at a round maximum."""
+    low, high, steps = scores.min(), scores.max(), len(np.unique(scores))
+    if (
+        low in (0, 1)
+        and high in range(2, 11)
+        and len(scores) >= 2 * steps > 4
+        and not (scores % 0.5).any()
+    ):
+        return f"{low + 0:g}..{high:g}"
+    piled = np.count_nonzero(scores == high) >= max(3, len(scores) / 30)
+    return f"0..{high:g}" if piled and 0 <= low < high and high in (1, 10, 20, 50, 100) else None
