@@ -66,7 +66,7 @@ def test_a_loss_that_overflows_abandons_the_lesson():
 def test_skipped_inputs_keep_their_place_among_predictions():
     inputs, scores = scored_features(4)
     learner = Learner(method="magr", options=ONCE).learn(inputs, scores)
-    inputs[1, 0] = np.nan
+    inputs[1, 0] = np.inf
     predictions = learner.predict(inputs, skip_bad=True)
     assert [p.score is None for p in predictions] == [False, True, False, False]
     assert learner.evaluate(inputs, scores, skip_bad=True)["n"] == 3

@@ -58,7 +58,9 @@ def test_a_lesson_reports_what_was_new_what_it_took_and_what_is_stored(everlearn
     report = everlearn("learn", model, write_image_folder(tmp_path / "b", ["blue", "red"])).out
     assert "new classes: blue; seen before: red" in report
     assert re.search(r"from 8 samples in [\d.]+ s", report)
-    assert re.search(r"takes [\d.]+ kB: .*2 adapter shifts. It holds no raw inputs", report)
+    assert re.search(
+        r"takes [\d.]+ kB: .*2 adapter shifts, 12 row fingerprints. It holds no raw inputs", report
+    )
 
     one, folder = tmp_path / "a" / "red" / "2.png", tmp_path / "b" / "blue"
     everlearn("predict", model, one, folder, "--output", tmp_path / "out.csv")

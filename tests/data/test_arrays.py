@@ -107,7 +107,8 @@ def test_a_dataset_is_not_held_in_memory(vit):
         ({"score": [1.0]}, 'no array "x"'),
         ({"x": np.eye(2), "score": [1.0]}, "needs one value for each of the 2 inputs"),
         ({"x": np.eye(2), "score": [1, np.nan]}, "item 1: score is empty or not a number"),
-        ({"x": [[1, 2], [3, np.inf]], "score": [1, 2]}, "item 1: it holds a missing or infinite"),
+        ({"x": [[1, 2], [3, np.inf]], "score": [1, 2]}, "item 1: it holds an infinite value"),
+        ({"x": [[1, 2], [np.nan] * 2], "score": [1, 2]}, "item 1: all its values are missing"),
         ({"x": np.zeros((0, 2)), "score": []}, "is empty"),
         (
             {"x": np.eye(2), "label": np.array(["a", None])},

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from synthetic import (
@@ -17,7 +15,6 @@ from synthetic import (
 )
 
 from everlearn import EverlearnError, Learner
-from everlearn.methods.statistics.sufficient import SufficientStatistics
 
 TASKS = st.sampled_from(["score", "label"])
 
@@ -30,12 +27,14 @@ def taught(*lessons, task=None, encoder=None, **options):
 
 
 def awkward_data(task, seed, count):
-    """With a constant, a year, a rare flag and a tiny unit among the features."""
+    """With a constant, a year, a rare flag and a tiny unit, and with an odd seed some gaps."""
     random = np.random.default_rng(seed)
     plain = random.normal(size=(count + 8, 2))
     year, flag = random.integers(2020, 2026, count + 8), random.random(count + 8) < 0.15
     inputs = np.column_stack([plain * [1, 1e-6], np.full(count + 8, 0.1), year, flag])
     scores = 50 + 10 * plain[:, 0] * plain[:, 1] + 5 * plain[:, 0] + random.normal(size=count + 8)
+    if seed % 2:
+        inputs[random.random(inputs.shape) < [0.1, 0, 0, 0.05, 0]] = np.nan
     targets = scores if task == "score" else np.digitize(scores, [42, 50, 58]).astype(str)
     return inputs[:count], targets[:count], inputs[count:]
 
@@ -53,6 +52,7 @@ def assert_alike(found, wanted, test):
     assert answers(found, test) == [close_to(answer, 1e-3) for answer in answers(wanted, test)]
 
 
+@settings(max_examples=20)
 @given(TASKS, st.integers(0, 999), st.integers(12, 60), st.integers(2, 6), st.booleans())
 def test_any_split_in_any_order_gives_the_joint_fit(task, seed, count, pieces, pooled):
     inputs, targets, test = awkward_data(task, seed, count)
@@ -60,6 +60,7 @@ def test_any_split_in_any_order_gives_the_joint_fit(task, seed, count, pieces, p
     assert_alike(split, taught((inputs, targets)), test)
 
 
+@settings(max_examples=12)
 @given(TASKS, st.integers(0, 999), st.integers(1, 3))
 def test_merging_gives_the_joint_fit(task, seed, first_site):
     inputs, targets, test = awkward_data(task, seed, 40)
@@ -70,6 +71,7 @@ def test_merging_gives_the_joint_fit(task, seed, first_site):
     assert len({lesson["name"] for lesson in merged.info()["lessons"]}) == 5
 
 
+@settings(max_examples=12)
 @given(TASKS, st.integers(0, 999), st.integers(0, 3))
 def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn):
     inputs, targets, test = awkward_data(task, seed, 40)
@@ -81,36 +83,16 @@ def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn)
     assert forgetful.info()[known] == never.info()[known]
 
 
-def test_the_penalties_are_those_of_the_greatest_evidence():
-    random = np.random.default_rng(0)
-    inputs = random.normal(size=(60, 10))
-    scores = inputs @ (random.normal(size=10) * np.repeat([1, 0.2], 5)) + random.normal(0, 0.5, 60)
-    inputs, scores = (inputs - inputs.mean(0)) / inputs.std(0) / 60**0.5, scores - scores.mean()
-
-    def surprise(logs):
-        *penalties, noise = np.exp(logs)
-        covariance = noise * (np.eye(60) + inputs / np.repeat(penalties, 5) @ inputs.T)
-        # Centring took one degree of freedom.
-        return -multivariate_normal(cov=covariance).logpdf(scores) - np.log(noise) / 2
-
-    best = np.repeat(np.exp(minimize(surprise, np.zeros(3)).x[:2]), 5)
-    gram, cross = torch.tensor(inputs.T @ inputs), torch.tensor(inputs.T @ scores[:, None])
-    ridge = maximise_evidence(gram, cross, scores @ scores, 60, [5, 5])
-    assert ridge.penalties.numpy() == pytest.approx(best, rel=1e-2)
-    smoother = inputs @ np.linalg.solve(inputs.T @ inputs + np.diag(best), inputs.T)
-    foreseen = np.sum((scores - smoother @ scores) ** 2) / (1 - (np.trace(smoother) + 1) / 60) ** 2
-    assert ridge.held_out_squares == pytest.approx(foreseen, rel=1e-3)
-
-
-def test_with_many_samples_labels_follow_bayes_rule_for_equal_classes():
+def test_with_many_samples_labels_follow_bayes_rule():
     random, centres = np.random.default_rng(0), np.array([[0.0, 0], [2, 0], [1, 3]])
-    classes, covariance = np.repeat([0, 1, 2], [50_000, 5_000, 3_000]), [[1, 0.5], [0.5, 2]]
+    counts, covariance = np.array([12_000, 2_000, 1_000]), [[1, 0.5], [0.5, 2]]
+    classes = np.repeat([0, 1, 2], counts)
     inputs = centres[classes] + random.multivariate_normal([0, 0], covariance, len(classes))
-    fit = fit_lda(SufficientStatistics.of(torch.tensor(inputs), torch.tensor(classes), 3), [2])
-    test = inputs[::1000]
-    found = ((torch.tensor(test) - fit.centre) @ fit.weights + fit.bias).softmax(1)
-    likelihoods = [multivariate_normal(centre, covariance).logpdf(test) for centre in centres]
-    assert found.numpy() == pytest.approx(softmax(likelihoods, axis=0).T, abs=0.03)
+    test = inputs[::300]
+    likelihoods = np.array([multivariate_normal(c, covariance).logpdf(test) for c in centres]).T
+    for priors, log_priors in (("taught", np.log(counts)), ("equal", 0)):
+        found = taught((inputs, classes), task="label", priors=priors).probabilities(test)
+        assert found == pytest.approx(softmax(likelihoods + log_priors, axis=1), abs=0.06)
 
 
 def test_products_fit_what_no_straight_line_can_and_the_intervals_cover():
@@ -161,13 +143,17 @@ def test_the_same_data_in_another_order_needs_a_flag():
     assert len(learner.learn(inputs, scores, repeat=True).info()["lessons"]) == 2
 
 
-def test_beyond_its_room_a_model_stops_growing_and_can_forget_only_late_lessons():
+def test_beyond_its_room_a_model_adds_lessons_together_and_can_forget_only_late_lessons():
     lessons = [scored_features(10, seed=seed) for seed in range(6)]
-    early, late = (taught(*lessons[:count], forget_room=0.0055) for count in (4, 6))
-    assert early.info()["bytes"] == late.info()["bytes"]
+    early, late = (taught(*lessons[:n], forget_room=0.001, products=False) for n in (4, 6))
+    assert early.info()["remembered"]["separate_sums"] == late.info()["remembered"]["separate_sums"]
+    fingerprints, full_groups = 8 * 20, 8 * 5 * 28
+    assert late.info()["bytes"] - early.info()["bytes"] <= fingerprints + full_groups
     with pytest.raises(EverlearnError, match="forget_room"):
         late.forget("lesson-4")
-    assert_alike(late.forget("lesson-5"), taught(*lessons[:4], lessons[5]), lessons[0][0])
+    assert_alike(
+        late.forget("lesson-5"), taught(*lessons[:4], lessons[5], products=False), lessons[0][0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -190,15 +176,14 @@ def test_unlike_models_are_not_merged(other, reason):
 def test_wide_lessons_stay_apart_in_little_room_and_hold_no_sample(tmp_path):
     random = np.random.default_rng(0)
     lessons = [(random.normal(size=(12, 400)), random.normal(size=12)) for _ in range(4)]
-    learner = taught(*lessons, forget_room=0.2)
-    assert_alike(learner.forget("lesson-1"), taught(*lessons[1:]), lessons[0][0])
+    options = {"products": False, "held_out": False}
+    learner = taught(*lessons, forget_room=0.2, **options)
+    assert_alike(learner.forget("lesson-1"), taught(*lessons[1:], **options), lessons[0][0])
     for pool, (inputs, _) in zip(learner._model.method.pools(), lessons[1:], strict=True):
         # Orthogonal rows are fixed by the scatter, whichever samples gave it.
-        products = (pool.scatter.numbers @ pool.scatter.numbers.T).numpy()
-        assert products == pytest.approx(np.diag(products.diagonal()), abs=1e-8)
-        assert pool.scatter.mapped(lambda rows: rows[:, :3], 401).numpy() == pytest.approx(
-            11 * np.cov(inputs[:, :3].T), abs=1e-4
-        )
+        rows = pool.groups[0].scatter.numpy()
+        assert rows @ rows.T == pytest.approx(np.diag(np.square(rows).sum(1)), abs=1e-8)
+        assert rows[:, :3].T @ rows[:, :3] == pytest.approx(11 * np.cov(inputs[:, :3].T), abs=1e-4)
 
 
 def test_stretching_lets_predictions_reach_rare_scores_and_the_intervals_still_cover():

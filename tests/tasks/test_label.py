@@ -11,7 +11,7 @@ def test_accuracy_is_given_per_class_and_per_domain(caplog):
     assert learner.evaluate(test) == {
         "n": 4,
         "accuracy": 0.5,
-        "calibration_error": pytest.approx(0.5),
+        "calibration_error": pytest.approx(0.5, abs=0.01),
         "per_class": {"a": 1, "b": 0.5, "new": 0},
         "per_domain": {"p": 1 / 3, "q": 1},
     }

@@ -52,7 +52,7 @@ def _tensors_to_format_2(tensors: dict[str, Any]) -> dict[str, Any]:
 
     columns = terms if length(terms) == len(numbers) else terms + 1  # the last is the score
     shapes = [(i, 0, classes, columns, rank) for i, (_, classes, rank) in enumerate(sizes.tolist())]
-    empty = ("ranges.limits", "ranges.gap_costs", "cones.axes", "cones.tangents")
+    empty = ("ranges.limits", "ranges.gap_costs", "cones.damping", "cones.axes", "cones.tangents")
     return (
         tensors
         | {key: numbers.new_zeros(0) for key in empty}

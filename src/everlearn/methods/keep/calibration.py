@@ -7,6 +7,7 @@ logistic regression with a few parameters is fitted to draws from the result.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,11 +15,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from torch import Tensor
 
+from everlearn.methods.keep.draws import Spread
 from everlearn.methods.keep.ridge import Solver
 from everlearn.methods.statistics.groups import Group
 
-_DRAWS_IN_A_FOLD, _MOST_LOGITS_IN_A_FOLD = 512, 250_000
-_TAIL_DOF = 8  # of the Student distribution that is drawn from
+_MOST_LOGITS_IN_A_FOLD = 250_000
 _NEVER = -1e4
 _MIXING = 3  # parameters before the classes' offsets
 
@@ -68,15 +69,23 @@ class _Draws:
     weights: Tensor
 
 
-def calibrate(
-    whole: Discriminant, partial: Sequence[Discriminant], folds: Sequence[Group], subjects: float
-) -> list[tuple[Tensor, Tensor]]:
-    """The weights and intercepts of `whole`, and then those of each of `partial`.
+class Calibrated(NamedTuple):
+    models: list[tuple[Tensor, Tensor]]
+    """The weights and intercepts of the whole discriminant, and then of each partial one."""
+    loss: float
+    """The negative log-likelihood of the held-out subjects' labels."""
 
-    `partial[i]` has not seen `folds[i]`, and nor does its calibration.
-    """
+
+def calibrate(
+    whole: Discriminant,
+    partial: Sequence[Discriminant],
+    folds: Sequence[Group],
+    subjects: float,
+    spread: Spread,
+) -> Calibrated:
+    """`partial[i]` has not seen `folds[i]`, and nor does its calibration."""
     sizes = whole.counts
-    each = [_drawn(*pair, sizes) for pair in zip(partial, folds, strict=True)]
+    each = [_drawn(*pair, sizes, spread) for pair in zip(partial, folds, strict=True)]
     terms = torch.cat([draws.terms for draws in each], dim=1)
     spreads = (terms - terms.mean(2, keepdim=True)).square().mean((1, 2)).sqrt()[[0, 0, 2]]
     units = 1 / spreads.clamp(min=1e-9 * float(spreads.max()) + 1e-100)
@@ -87,9 +96,9 @@ def calibrate(
         terms * units[:, None, None], log_priors, classes, weights * subjects / sizes.sum()
     )
     owners = torch.cat([torch.full_like(draws.classes, i) for i, draws in enumerate(each)])
-    best = _most_probable(draws, np.zeros(_MIXING + len(sizes)), trials=100)
+    best, loss = _most_probable(draws, np.zeros(_MIXING + len(sizes)), trials=100)
     settings = [best] + [
-        _most_probable(replace(draws, weights=draws.weights * (owners != i)), best, trials=8)
+        _most_probable(replace(draws, weights=draws.weights * (owners != i)), best, trials=8)[0]
         for i in range(len(folds))
     ]
     models = []
@@ -100,22 +109,17 @@ def calibrate(
         linear = lda * discriminant.weights + ridge * discriminant.directions
         bias = (lda + intercept) * discriminant.self_terms - discriminant.mean @ linear
         models.append((linear, bias + setting[_MIXING:] + _log_priors(discriminant, sizes)))
-    return models
+    return Calibrated(models, loss)
 
 
-def _drawn(discriminant: Discriminant, fold: Group, sizes: Tensor) -> _Draws:
+def _drawn(discriminant: Discriminant, fold: Group, sizes: Tensor, spread: Spread) -> _Draws:
     """Around each class's mean in the fold. A lone sample stands for itself, exactly."""
     directions, classes = discriminant.directions, len(sizes)
     cells = fold.classes.argsort()
-    pairs = max(_DRAWS_IN_A_FOLD // classes // 2, 1)
+    pairs = max(spread.draws // classes // 2, 1)
     cells = cells[:: 1 + len(cells) * 2 * pairs * classes // _MOST_LOGITS_IN_A_FOLD]
-    scatter = directions.T @ fold.scatter_times(directions)
-    variances, axes = torch.linalg.eigh(scatter / max(fold.count - len(fold.counts), 1))
-    root = (axes * variances.clamp(min=0).sqrt()) @ axes.T
-    random = np.random.default_rng(fold.fold)
-    tails = np.sqrt((_TAIL_DOF - 2) / random.chisquare(_TAIL_DOF, (len(cells), pairs, 1)))
-    noise = torch.from_numpy(tails * random.normal(size=(len(cells), pairs, classes))) @ root
-    noise = torch.cat([noise, -noise], dim=1) * (1 - 1 / fold.counts[cells]).sqrt()[:, None, None]
+    noise = spread.around(fold, cells, pairs, directions)
+    noise = noise * (1 - 1 / fold.counts[cells]).sqrt()[:, None, None]
     centres = (fold.means[cells] - discriminant.mean) @ directions
     labels = fold.classes[cells].repeat_interleave(2 * pairs)
     # A class that the other folds lack says nothing of how sure to be.
@@ -136,8 +140,10 @@ def _mixing(setting: Tensor) -> Tensor:
     return (1 + setting[0]).exp() * torch.cat([setting.new_ones(1), setting[1:_MIXING]])
 
 
-def _most_probable(draws: _Draws, start: NDArray[np.float64], trials: int) -> NDArray[np.float64]:
-    """The parameters, under a standard normal prior."""
+def _most_probable(
+    draws: _Draws, start: NDArray[np.float64], trials: int
+) -> tuple[NDArray[np.float64], float]:
+    """The parameters under a standard normal prior, and their negative log-posterior."""
     terms, rows = draws.terms.flatten(1), torch.arange(len(draws.classes))
     total = 1 + float(draws.weights.sum())
 
@@ -155,4 +161,5 @@ def _most_probable(draws: _Draws, start: NDArray[np.float64], trials: int) -> ND
 
     bounds = [(-10, 10)] * len(start)
     options = {"maxfun": trials, "gtol": 1e-7, "ftol": 0}
-    return np.asarray(minimize(surprise, start, jac=True, bounds=bounds, options=options).x)
+    best = minimize(surprise, start, jac=True, bounds=bounds, options=options)
+    return best.x, best.fun * total

@@ -72,6 +72,16 @@ class Expansion:
         first, *rest = (with_one[:, factors] for factors in self._factors)
         return torch.cat([features, math.prod(rest, start=first)], dim=1)
 
+    def products(self, terms: Tensor) -> Tensor | None:
+        """(n, width, width) from (n, terms), if the products of all pairs are among them."""
+        places = {term: place for place, term in enumerate(self._terms, self.width)}
+        if (0, self.width - 1) not in places:
+            return None
+        every = range(self.width)
+        return terms[
+            :, torch.tensor([[places[min(j, k), max(j, k)] for k in every] for j in every])
+        ]
+
     def rows(self, features: Tensor, scores: Tensor, with_gaps: bool) -> Tensor:
         """A group's columns, from features (n, width) that are less its origin."""
         observed, values = ~features.isnan(), features.nan_to_num()

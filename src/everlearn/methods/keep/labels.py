@@ -8,9 +8,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from everlearn.methods.keep.calibration import Discriminant, calibrate
+from everlearn.methods.keep.calibration import Calibrated, Discriminant, calibrate
+from everlearn.methods.keep.draws import PolynomialSpread, Spread
+from everlearn.methods.keep.expansion import Expansion
 from everlearn.methods.keep.fitting import Fit, Fitter, LinearModel
-from everlearn.methods.keep.penalties import Targets, maximise_evidence, others
+from everlearn.methods.keep.penalties import STRONGEST, Targets, maximise_evidence, others
 from everlearn.methods.keep.ridge import Design
 from everlearn.methods.statistics.groups import Group
 
@@ -19,11 +21,14 @@ from everlearn.methods.statistics.groups import Group
 LOGIT_SCALE = 0.4
 # With one sample of each class, the log-odds that such a sample itself is given.
 _LOG_ODDS_OF_A_PROTOTYPE = 4.0
+# The factor and the nats by which a curved border must beat a straight one.
+_CLEARLY, _BY_CHANCE = 1.1, 2.0
 
 
 @dataclass(frozen=True)
 class LabelFitter(Fitter):
     equal_priors: bool
+    expansion: Expansion
     chance_errors: ClassVar[float] = 3.0
 
     def fit(self, folds: Sequence[Group], subjects: float) -> Fit:
@@ -48,14 +53,24 @@ class LabelFitter(Fitter):
                 design.solver(chosen, penalties), present, means, design.mean(chosen)
             )
 
+        def calibrated(penalties: Tensor, spread: Spread) -> Calibrated:
+            partial = [discriminant(others(design, i), penalties) for i in everything]
+            whole = discriminant(everything, penalties)
+            return calibrate(whole, partial, design.folds, subjects, spread)
+
         if classes > 1 and (counts > 0).sum(0).max() > 1:  # some class is in two folds
             penalties, _, helps = self.penalties(design, targets, subjects)
-            partial = [discriminant(others(design, i), penalties) for i in everything]
-            calibrated = calibrate(
-                discriminant(everything, penalties), partial, design.folds, subjects
-            )
+            if self.expansion.terms == self.expansion.width:
+                best = calibrated(penalties, Spread())
+            else:
+                # A regression on indicators likes powers even where a straight border is right.
+                spread = PolynomialSpread(self.expansion, folds, design.scale)
+                is_linear = penalties.new_tensor(design.parts).cumsum(0) <= self.expansion.width
+                straight = calibrated(penalties.where(is_linear, STRONGEST), spread)
+                curved = calibrated(penalties, spread)
+                best = curved if curved.loss * _CLEARLY + _BY_CHANCE < straight.loss else straight
             model, *rest = (
-                LinearModel.on(design, weights, bias + prior_change) for weights, bias in calibrated
+                LinearModel.on(design, w, bias + prior_change) for w, bias in best.models
             )
             without = {fold.fold: each for fold, each in zip(folds, rest, strict=True)}
             return Fit(model, guess, without, more_data_helps=helps)

@@ -16,11 +16,12 @@ from everlearn.lessons.folds import FOLDS, SLOTS
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.base import BaseMethod, Learnt
 from everlearn.methods.keep import estimates
+from everlearn.methods.keep.cones import Cones
 from everlearn.methods.keep.expansion import Expansion, pair_terms, polynomial_terms
-from everlearn.methods.keep.familiarity import Cones, Ranges
 from everlearn.methods.keep.fitting import Fit, Fitter, Layout
 from everlearn.methods.keep.labels import LOGIT_SCALE, LabelFitter
 from everlearn.methods.keep.options import KeepLabel, KeepScore
+from everlearn.methods.keep.ranges import Ranges
 from everlearn.methods.keep.scores import ScoreFitter
 from everlearn.methods.statistics.groups import Group, by_fold, joined
 from everlearn.methods.statistics.novelty import watched_columns
@@ -73,7 +74,7 @@ class Keep(BaseMethod):
         self._fitter: Fitter = (
             ScoreFitter(layout, options.held_out, options.stretch)
             if isinstance(options, KeepScore)
-            else LabelFitter(layout, options.held_out, options.priors == "equal")
+            else LabelFitter(layout, options.held_out, options.priors == "equal", self._expansion)
         )
 
     @torch.no_grad()
@@ -156,14 +157,16 @@ class Keep(BaseMethod):
         folds = by_fold(group for pool in aligned for group in pool.renumbered(ranks).groups)
         fit = self._fitter.fit(folds, count_subjects(pools)).reordered(ranks)
         self.centre, self.weights, self.bias = fit.model.centre, fit.model.weights, fit.model.bias
-        if self._main:
-            self.cones.fit(folds, self._main, self.origin)
-            return fit, aligned
         columns = watched_columns(self.encoder.width)
+        if self._main:
+            columns = torch.arange(self.encoder.width)[self._main]
         watched = [
             fold.mapped(lambda rows: rows[:, columns], self.origin[columns]) for fold in folds
         ]
-        self.novelty.fit_on(joined(watched).summed(), columns)
+        if self._main:
+            self.cones.fit(watched)
+            return fit, aligned
+        self.novelty.fit_on(joined(watched).summed(), columns, watched)
         if self.options.held_out:
             self.ranges.fit(folds, self.origin, self._fitter.sensitivities(fit))
         return fit, aligned

@@ -12,7 +12,7 @@ from torch import Tensor
 from everlearn.methods.keep.ridge import Design, Solver
 
 # The range of a penalty, in units of a standardised feature's own sum of squares.
-_WEAKEST, _STRONGEST = 1e-7, 1e7
+_WEAKEST, STRONGEST = 1e-7, 1e7
 _EVIDENCE_ROUNDS, _MOST_TRIALS = 6, 12
 # How far, in natural logarithms, all penalties together and each by itself may be expected to lie
 # from their starting values. This steadies the choice while subjects are few.
@@ -57,7 +57,7 @@ def others(design: Design, fold: int) -> list[int]:
 def starting_penalties(design: Design, shares: Sequence[float]) -> Tensor:
     """Each part is expected to explain its share of as much as noise does."""
     widths = torch.tensor(design.parts, dtype=torch.float64)
-    return (widths / widths.new_tensor(shares) / design.count).clamp(_WEAKEST, _STRONGEST)
+    return (widths / widths.new_tensor(shares) / design.count).clamp(_WEAKEST, STRONGEST)
 
 
 def minimise_held_out_error(
@@ -78,7 +78,7 @@ def minimise_held_out_error(
         value = (error.clamp(min=0) + floor).log() + moves @ precision @ moves / 2
         return float(value), (slopes / (error.clamp(min=0) + floor) + precision @ moves).numpy()
 
-    bounds = torch.stack([_WEAKEST / start, _STRONGEST / start], dim=1).log().tolist()
+    bounds = torch.stack([_WEAKEST / start, STRONGEST / start], dim=1).log().tolist()
     options = {"maxfun": _MOST_TRIALS, "gtol": 1e-4, "ftol": 0}
     best = minimize(surprise, np.zeros(parts), jac=True, bounds=bounds, options=options)
     moves = torch.from_numpy(best.x)
@@ -116,12 +116,12 @@ def maximise_evidence(design: Design, targets: Targets) -> Evidence:
     squares = float(targets.squares.sum() - targets.sums.sum(0).square().sum() / count)
     updated = starting_penalties(design, [1 / parts] * parts)
     for _ in range(_EVIDENCE_ROUNDS):
-        penalties = updated.clamp(_WEAKEST, _STRONGEST)
+        penalties = updated.clamp(_WEAKEST, STRONGEST)
         solver = design.solver(everything, penalties)
         weights, effective_dof = solver(cross), solver.effective_dof().clamp(min=0)
         norms = design.part_of.bincount(weights.square().sum(1))
         fitted_squares = squares - float((weights * cross).sum())
         residual = max(fitted_squares - float(penalties @ norms), 0.0)
         residual_dof = max(count - 1 - float(effective_dof.sum()), 1e-9)
-        updated = (effective_dof * residual / residual_dof / norms).nan_to_num(_STRONGEST)
+        updated = (effective_dof * residual / residual_dof / norms).nan_to_num(STRONGEST)
     return Evidence(penalties, fitted_squares, residual * (count / residual_dof) ** 2)

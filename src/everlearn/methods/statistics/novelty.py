@@ -1,9 +1,13 @@
 """Out-of-distribution detection, by the Mahalanobis distance from the nearest class mean."""
 
+from collections.abc import Sequence
+from statistics import median
+
 import torch
 from scipy.special import chdtri
 from torch import Tensor
 
+from everlearn.methods.statistics.groups import Group, joined
 from everlearn.methods.statistics.sufficient import SufficientStatistics
 from everlearn.store.tensors import Stored, buffer
 
@@ -32,22 +36,21 @@ class Novelty(Stored):
         means, scatter = statistics.means[:, columns], statistics.scatter[columns][:, columns]
         self.fit_on(SufficientStatistics(statistics.counts, means, scatter), columns)
 
-    def fit_on(self, statistics: SufficientStatistics, columns: Tensor) -> None:
-        """From the statistics of these columns of the features alone."""
-        scale, origin = statistics.inverse_norms, statistics.centre
-        residual_dof = max(statistics.count - len(statistics.counts), 1)
-        covariance = scale[:, None] * statistics.scatter * scale * statistics.count / residual_dof
-        variances, axes = torch.linalg.eigh(covariance)
-        # A few samples say little about the directions that they do not span.
-        shrunk = variances.clamp(min=0) + _SHRINKAGE + 1 / residual_dof
-        shares = variances.clamp(min=0) / shrunk
+    def fit_on(
+        self, statistics: SufficientStatistics, columns: Tensor, folds: Sequence[Group] = ()
+    ) -> None:
+        """From the statistics of these columns of the features alone, and of any folds of them."""
+        whitening, shares = _whitening(statistics)
+        residual_dof, origin = max(statistics.count - len(statistics.counts), 1), statistics.centre
         # A new sample lies further out than those that were fitted, as in leave-one-out.
         usual = max(float(shares.sum()) / max(1 - float(shares.sum()) / residual_dof, 1e-3), 1.0)
+        if len(folds) > 2:  # which near twins cannot fool
+            usual = max(usual, _held_out_distance(folds))
         chi_square_dof = max(
             float(shares.sum().square() / shares.square().sum().clamp(min=1e-12)), 1.0
         )
         limit = usual * max(chdtri(chi_square_dof, _FALSE_ALARMS) / chi_square_dof, _LEAST_MARGIN)
-        whitening = scale[:, None] * axes * (statistics.count / shrunk / limit).sqrt()
+        whitening = whitening / limit**0.5
         centres = (statistics.means - origin) @ whitening
         device = self.origin.device
         self.columns, self.origin = columns.to(device), origin.float().to(device)
@@ -60,3 +63,30 @@ class Novelty(Stored):
         places = (features[:, self.columns] - self.origin) @ self.whitening
         gaps = self.centres.square().sum(1) - 2 * places @ self.centres.T
         return places.square().sum(1) + gaps.amin(1)
+
+
+def _whitening(statistics: SufficientStatistics) -> tuple[Tensor, Tensor]:
+    """(width, width), and the variance (width,) that it leaves the samples along each axis."""
+    scale, residual_dof = (
+        statistics.inverse_norms,
+        max(statistics.count - len(statistics.counts), 1),
+    )
+    covariance = scale[:, None] * statistics.scatter * scale * statistics.count / residual_dof
+    variances, axes = torch.linalg.eigh(covariance)
+    # A few samples say little about the directions that they do not span.
+    shrunk = variances.clamp(min=0) + _SHRINKAGE + 1 / residual_dof
+    return scale[:, None] * axes * (statistics.count / shrunk).sqrt(), variances.clamp(
+        min=0
+    ) / shrunk
+
+
+def _held_out_distance(folds: Sequence[Group]) -> float:
+    """The median, over the folds, of each one's mean squared distance from the others' classes."""
+    distances = []
+    for fold in folds:
+        others = joined([other for other in folds if other is not fold])
+        whitening = _whitening(others.summed())[0]
+        between = torch.cdist(fold.means @ whitening, others.means @ whitening).square().amin(1)
+        within = (whitening * fold.scatter_times(whitening)).sum()
+        distances.append(float(within + fold.counts @ between) / fold.count)
+    return median(distances)

@@ -1,0 +1,93 @@
+"""Descriptors of how a sequence moves. They need no unit, and so nothing fitted to the data."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from everlearn.encoders.draws import Fixed, Sketch, gaussian, uniform
+
+_STEPS = 128
+_POSITIONS, _RATES = (0.05, 0.25, 0.5, 0.75, 0.95), (0.1, 0.5, 0.9)
+_MOST_QUANTILES, _WAVES, _KERNELS = 256, 384, 384
+_BANDWIDTHS = 0.15, 0.6
+_DILATIONS, _TAPS, _CHANNELS_IN_A_KERNEL = (1, 2, 4, 8), 9, 3
+
+
+class Movement(Fixed):
+    """From sequences (n, steps, channels) to (n, sum(parts)).
+
+    The parts are quantiles of position, speed and acceleration; random Fourier features of those,
+    which stand for a Gaussian kernel (Rahimi and Recht, 2007); and random convolutions, as in
+    ROCKET (Dempster et al., 2020).
+    """
+
+    def __init__(self, channels: int, coordinates: int | None) -> None:
+        """A skeleton has `coordinates` channels for each joint, of which three at most are a place."""
+        super().__init__()
+        self._coordinates = coordinates
+        kept = channels // coordinates * min(coordinates, 3) if coordinates else channels
+        counts = [kept * len(shares) for shares in (_POSITIONS, _RATES, _RATES)]
+        self.sketches = torch.nn.ModuleList(Sketch(2 * i, n, _MOST_QUANTILES) for i, n in enumerate(counts))
+        self.parts = [*(min(count, _MOST_QUANTILES) for count in counts), 2 * _WAVES, 2 * _KERNELS]
+        narrowest, widest = _BANDWIDTHS
+        bandwidths = narrowest * (widest / narrowest) ** torch.linspace(0, 1, _WAVES)
+        self.waves = self.constant("waves", gaussian(10, sum(counts), _WAVES) / bandwidths)
+        ranks = uniform(11, kept, _KERNELS).argsort(dim=0, stable=True)
+        mixes = gaussian(12, kept, _KERNELS) * (ranks <= torch.arange(_KERNELS) % _CHANNELS_IN_A_KERNEL)
+        taps = gaussian(13, _TAPS, _KERNELS).T
+        self.mixes = self.constant("mixes", functional.normalize(mixes, dim=0).T)
+        self.taps = self.constant("taps", functional.normalize(taps - taps.mean(1, keepdim=True)))
+        self.levels = self.constant("levels", 2 * uniform(14, _KERNELS, 1) - 1)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        places = self._skeleton(steps) if self._coordinates else steps
+        centred = places - places.mean(1, keepdim=True)
+        # Against rounding noise in a channel that stands still.
+        spreads = centred.square().mean(1, keepdim=True).sqrt() + 1e-6 * places.abs().mean(1, keepdim=True) + 1e-30
+        quantiles = _quantiles(places)
+        shape = quantiles if self._coordinates else _quantiles(centred / spreads)
+        phases = torch.cat(shape, dim=1) @ self.waves
+        sketched = [sketch(each) for sketch, each in zip(self.sketches, quantiles, strict=True)]
+        return torch.cat([*sketched, phases.cos(), phases.sin(), *self._convolved(centred / spreads)], 1)
+
+    def _skeleton(self, steps: Tensor) -> Tensor:
+        """Centred in each frame and scaled to its own size, so that the camera's place is lost."""
+        joints = steps.unflatten(2, (-1, self._coordinates))[..., :3]
+        joints = joints - joints.mean(2, keepdim=True)
+        sizes = joints.square().sum(3, keepdim=True).mean((1, 2), keepdim=True).sqrt()
+        return (joints / (sizes + 1e-30)).flatten(2)
+
+    def _convolved(self, standard: Tensor) -> list[Tensor]:
+        """Each kernel's share of the time above its level, softly counted, and its peak."""
+        signals = (self.mixes @ _resampled(standard)).chunk(len(_DILATIONS), dim=1)
+        groups = zip(signals, self.taps.chunk(len(_DILATIONS)), _DILATIONS, strict=True)
+        responses = torch.cat(
+            [
+                functional.conv1d(signal, taps[:, None], None, 1, step * (_TAPS // 2), step, len(taps))
+                for signal, taps, step in groups
+            ],
+            dim=1,
+        )
+        return [(8 * (responses - self.levels)).sigmoid().mean(2), responses.amax(2)]
+
+
+def _quantiles(places: Tensor) -> list[Tensor]:
+    """Of position, and of the fourth roots of speed and acceleration, after light smoothing."""
+    before, after = _neighbours(places)
+    smooth = (before + 2 * places + after) / 4
+    before, after = _neighbours(smooth)
+    rates = (after - before) / 2, after - 2 * smooth + before
+    signals = smooth, *(rate.abs().sqrt().sqrt() for rate in rates)
+    return [
+        _resampled(signal).sort(dim=2).values[..., [round(s * (_STEPS - 1)) for s in shares]].flatten(1)
+        for signal, shares in zip(signals, (_POSITIONS, _RATES, _RATES), strict=True)
+    ]
+
+
+def _neighbours(steps: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.cat([steps[:, :1], steps[:, :-1]], 1), torch.cat([steps[:, 1:], steps[:, -1:]], 1)
+
+
+def _resampled(steps: Tensor) -> Tensor:
+    """(n, channels, `_STEPS`) in float32."""
+    return functional.interpolate(steps.float().mT, _STEPS, mode="linear")

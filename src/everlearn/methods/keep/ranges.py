@@ -1,0 +1,42 @@
+"""Telling a row of features that is unlike those taught, by its columns one at a time."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from everlearn.methods.keep.ridge import squares_about
+from everlearn.methods.statistics.groups import Group
+from everlearn.store.tensors import Stored, buffer
+from everlearn.tasks.score import USUAL_NOVELTY
+
+_MOST_DEVIATIONS, _FAR_LIMITS = 10.0, 3.0
+_CHANGED_CONSTANT = 8.0
+
+
+class Ranges(Stored):
+    """One wild column among many hardly moves a distance, so each is watched by itself."""
+
+    limits: Tensor = buffer("limits", 0, dtype=torch.float64)
+    """(width,) how far each may lie from its mean. Negative for one that has never varied."""
+    gap_costs: Tensor = buffer("gap_costs", 0, dtype=torch.float64)
+    """(width,) what a gap in each adds to the variance of an answer, as a multiple of the usual."""
+
+    def fit(self, folds: Sequence[Group], origin: Tensor, sensitivities: Tensor) -> None:
+        """The first columns of the folds are the features, less their mean `origin`."""
+        count = sum(fold.count for fold in folds)
+        squares = torch.stack([squares_about(fold, torch.zeros(1)) for fold in folds]).sum(0)
+        deviations = (squares[: len(origin)] / max(count - 1, 1)).sqrt()
+        limits = _MOST_DEVIATIONS * (1 + 3 / count) * deviations
+        self.limits = torch.where(deviations > 0, limits, -1e-4 * origin.abs() - 1e-30)
+        self.gap_costs = (sensitivities[: len(origin)] * deviations).square()
+
+    def far_cells(self, centred: Tensor) -> Tensor:
+        return (self.limits > 0) & (centred.abs() > _FAR_LIMITS * self.limits)
+
+    def forward(self, centred: Tensor, gaps: Tensor) -> Tensor:
+        """From features (n, width) less their mean, and whether each was missing, to (n,)."""
+        excess = (centred / self.limits).square()
+        worst = torch.where(self.limits > 0, excess, (excess > 1) * _CHANGED_CONSTANT).amax(1)
+        costs = gaps.double() @ self.gap_costs
+        return worst.maximum((costs > 0) * USUAL_NOVELTY * (1 + costs))
