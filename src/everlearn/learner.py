@@ -334,7 +334,7 @@ class Learner:
         assert task is not None
         method = self._method or DEFAULT_METHOD
         split_options(method, task, self._options)
-        source, kind, input_width = inspect(source)
+        source, kind, input_width, shape = inspect(source)
         record = ModelRecord(
             task=task,
             method=method,
@@ -343,6 +343,7 @@ class Learner:
             options=self._options,
             kind=kind,
             input_width=input_width,
+            input_shape=shape,
             columns=source.columns,
             path_column=request.path_column,
             target_column=request.target_column,

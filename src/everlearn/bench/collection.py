@@ -42,6 +42,7 @@ class Collection:
     task: TaskName
     kind: InputKind
     input_width: int | None
+    input_shape: tuple[int, ...]
     samples: Sequence[Sample]
     train: Sequence[int]
     test: Sequence[int]
@@ -65,7 +66,7 @@ def collect(listing: Listing, progress: Progress) -> Collection:
         raise UnusableDataError(f"{listing.origin} has no training samples.")
     entries = [*listing.train, *listing.test]
     samples, digests = zip(*read_all(listing.origin, entries, _digest, progress), strict=True)
-    _, kind, width = inspect(Source(listing.origin, listing.task, samples, None))
+    _, kind, width, shape = inspect(Source(listing.origin, listing.task, samples, None))
     count = len(listing.train)
     taught = set(digests[:count])
     if repeats := [s for s, d in zip(samples[count:], digests[count:], strict=True) if d in taught]:
@@ -84,6 +85,7 @@ def collect(listing: Listing, progress: Progress) -> Collection:
         listing.task,
         kind,
         width,
+        shape,
         samples,
         range(count),
         range(count, len(samples)),

@@ -159,6 +159,7 @@ class Experiment:
             options=variant.options,
             kind=self.data.kind,
             input_width=self.data.input_width,
+            input_shape=self.data.input_shape,
             columns=(),
         )
 

@@ -1,6 +1,7 @@
 """Reading every input of a source, and reporting all that is wrong with it at once."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from everlearn.data.content import kind_of, read_numbers
+from everlearn.data.content import kind_of, read_numbers, shape_of
 from everlearn.data.sample import Entry, Problem, Sample, Source
 from everlearn.errors import BadSampleError, UnusableDataError, counted
 from everlearn.runtime.options import InputKind
@@ -72,24 +73,32 @@ def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) 
     )
 
 
-def inspect(source: Source) -> tuple[Source, InputKind, int | None]:
-    """The kind and width of most of the first inputs, with a source that still yields them."""
+def inspect(source: Source) -> tuple[Source, InputKind, int | None, tuple[int, ...]]:
+    """The kind and width of most of the first inputs, with a source that still yields them.
+
+    Last comes the shape of the largest of those images, or of a step of those sequences.
+    """
     entries, taken, votes = iter(source.entries), [], Counter[tuple[InputKind, int | None]]()
+    shapes: dict[tuple[InputKind, int | None], tuple[int, ...]] = {}
     for entry in entries:
         taken.append(entry)
-        if not isinstance(outcome := _attempt(entry, _kind_and_width), Problem):
-            votes[outcome[1]] += 1
+        if not isinstance(outcome := _attempt(entry, _measured), Problem):
+            sort, shape = outcome[1]
+            votes[sort] += 1
+            shapes[sort] = max(shapes.get(sort, shape), shape, key=math.prod)
         if votes.total() == _SAMPLES_INSPECTED:
             break
     source = replace(source, entries=chain(taken, entries))
     if not votes:
-        list(screened(source, read_each(source, _kind_and_width), None))  # which refuses it
-    return source, *votes.most_common(1)[0][0]
+        list(screened(source, read_each(source, _measured), None))  # which refuses it
+    sort = votes.most_common(1)[0][0]
+    return source, *sort, shapes[sort]
 
 
-def _kind_and_width(sample: Sample) -> tuple[InputKind, int | None]:
+def _measured(sample: Sample) -> tuple[tuple[InputKind, int | None], tuple[int, ...]]:
     kind = kind_of(sample)
-    return kind, None if kind in ("image", "video") else read_numbers(sample, kind).shape[-1]
+    width = None if kind in ("image", "video") else read_numbers(sample, kind).shape[-1]
+    return (kind, width), shape_of(sample, kind)
 
 
 def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content]:

@@ -31,6 +31,13 @@ def kind_of(sample: Sample) -> InputKind:
     return _kind(_opened(sample))
 
 
+def shape_of(sample: Sample, kind: InputKind) -> tuple[int, ...]:
+    """Of an image, where it is small, or of one step of a sequence. Other kinds have none."""
+    if kind == "image":
+        return next(read_pictures(sample, kind, 1, side=64)).size
+    return np.shape(_opened(sample))[1:] if kind == "sequence" else ()  # type: ignore[arg-type]
+
+
 def read_pictures(sample: Sample, kind: InputKind, frames: int, side: int) -> Iterator[Image.Image]:
     """An image, or `frames` evenly spaced frames of a video, to be shown `side` pixels wide."""
     content = _opened(sample, kind)

@@ -1,5 +1,6 @@
 """Choosing an encoder's stages for a kind of input, and defaults for its unset options."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,8 +18,9 @@ from everlearn.encoders.backbone import (
     has_weights,
     stage_outputs,
 )
-from everlearn.encoders.descriptors import OverTime, with_inner_maps
+from everlearn.encoders.descriptors import OverTime, WithLooks, with_inner_maps
 from everlearn.encoders.i3d import CLIP_LENGTH
+from everlearn.encoders.movement import Movement
 from everlearn.encoders.names import BUILT_IN, DEFAULT_ENCODERS, OWN
 from everlearn.encoders.neck import PoolOverTime, small_network
 from everlearn.encoders.options import EncoderOptions
@@ -26,11 +28,13 @@ from everlearn.encoders.own import own_backbone
 from everlearn.encoders.pretrained import load_backbone
 from everlearn.encoders.readers import NumberReader, PixelReader, Reader
 from everlearn.encoders.sequence import WithRoots
+from everlearn.encoders.summaries import TINY_SIZE
 from everlearn.encoders.video import frame_by_frame
 from everlearn.errors import EverlearnError, reason
 from everlearn.runtime.options import InputKind
 
-_NECK_BLOCKS = 2
+_NECK_BLOCKS, _FEWEST_JOINTS = 2, 5
+_WIDEST_WITHOUT_LOOKS = 64  # narrower tables get all their products instead
 _OWN_PIXELS, _OWN_STEPS = Pixels(224, IMAGENET_MEAN, IMAGENET_DEVIATION), 64
 
 
@@ -49,6 +53,8 @@ class EncoderPlan(NamedTuple):
     """With none left unset."""
     main_part: int | None = None
     """Among descriptors of pictures, the network's own feature."""
+    random_width: int = 0
+    """How many of the last features are random functions of numbers, which have no range."""
 
 
 def plan_encoder(
@@ -57,8 +63,19 @@ def plan_encoder(
     input_width: int | None,
     options: EncoderOptions,
     module: nn.Module | None = None,
+    shape: Sequence[int] = (),
 ) -> EncoderPlan:
-    """`input_width` counts the features, or a sequence's channels. It is None for pictures."""
+    """`input_width` counts the features, or a sequence's channels. It is None for pictures.
+
+    `shape` is that of the first images, or of one step of the first sequences.
+    """
+    is_skeleton = (
+        kind == "sequence"
+        and len(shape) > 1
+        and math.prod(shape[:-1]) >= _FEWEST_JOINTS
+        and 2 <= shape[-1] <= 4
+    )
+    options = _with_defaults(options, coordinates=shape[-1] if is_skeleton else 0)
     if options.descriptors and (options.depth != "frozen" or options.augment):
         raise EverlearnError(
             "fixed descriptors, which keep uses, need depth=frozen and no augment."
@@ -71,7 +88,7 @@ def plan_encoder(
             "Python, with Learner.load(folder, encoder=module)."
         )
     if input_width is None and name not in BUILT_IN:
-        return _for_pixels(name, kind, options, module)
+        return _for_pixels(name, kind, options, module, max(shape, default=math.inf))
     if input_width is None or (name != DEFAULT_ENCODERS[kind] and module is None):
         raise _mismatch(name, kind)
     options = _with_defaults(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
@@ -79,11 +96,29 @@ def plan_encoder(
         return _own_for_numbers(module, kind, input_width, options)
     reader = NumberReader(kind, input_width)
     if options.descriptors:
-        roots = [WithRoots()] if kind == "sequence" else []
-        parts = [input_width] * (reader.width // input_width + len(roots) * WithRoots.ADDED)
-        return EncoderPlan(reader, [], roots, [], parts, options)
+        return (_describing_sequences if kind == "sequence" else _describing_rows)(reader, options)
     neck = small_network(reader.width, options.width)
     return EncoderPlan(reader, [], neck, _blocks_of(neck, 0, options), [options.width], options)
+
+
+def _describing_rows(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
+    if options.descriptor_version == 1 or reader.width <= _WIDEST_WITHOUT_LOOKS:
+        return EncoderPlan(reader, [], [], [], [reader.width], options)
+    neck, added = [WithLooks(reader.width)], WithLooks.ADDED
+    return EncoderPlan(reader, [], neck, [], [reader.width, added], options, None, added)
+
+
+def _describing_sequences(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
+    channels, added = reader.input_width, []
+    if channels % (options.coordinates or 1):
+        raise EverlearnError(
+            f"option coordinates={options.coordinates}: it does not divide the {channels} channels."
+        )
+    if options.descriptor_version > 1:
+        movement = Movement(channels, options.coordinates)
+        reader, added = replace(reader, movement=movement), movement.parts
+    parts = [channels] * (reader.width // channels + WithRoots.ADDED) + added
+    return EncoderPlan(reader, [], [WithRoots(channels)], [], parts, options, None, sum(added))
 
 
 def _own_for_numbers(
@@ -97,10 +132,12 @@ def _own_for_numbers(
 
 
 def _for_pixels(
-    name: str, kind: InputKind, options: EncoderOptions, module: nn.Module | None
+    name: str, kind: InputKind, options: EncoderOptions, module: nn.Module | None, side: float
 ) -> EncoderPlan:
     if module is None:
         backbone = load_backbone(name)
+        if options.descriptors and options.descriptor_version > 1 and 2 * side <= TINY_SIZE:
+            options = _with_defaults(options, size=min(TINY_SIZE, backbone.pixels.size))
     else:
         size = options.size or _OWN_PIXELS.size
         backbone = own_backbone(module, (3, size, size), replace(_OWN_PIXELS, size=size))
@@ -124,7 +161,7 @@ def _for_pixels(
 def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> EncoderPlan:
     parts, of_frames = [backbone.width], reader.kind == "video"
     if not backbone.reads_video:
-        backbone, parts = with_inner_maps(backbone, reader.pixels.size, of_frames, options.adapt)
+        backbone, parts = with_inner_maps(backbone, reader.pixels.size, of_frames, options)
         backbone = frame_by_frame(backbone) if of_frames else backbone
     neck = [OverTime(parts)] if backbone.gives_frames else []
     main, parts = len(parts) - 1, neck[0].parts if neck else parts

@@ -1,25 +1,23 @@
 """Fixed descriptions of an input, from several depths and places, and over time.
 
-Nothing here is fitted or drawn at random, so any two models describe an input alike. Saved models
-rest on these values: a change to them is a new `descriptor_version`, beside the old.
+Nothing here is fitted, and what is random is fixed, so any two models describe an input alike.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from everlearn.encoders.backbone import Backbone
+from everlearn.encoders.draws import Looks
 from everlearn.encoders.neck import PoolOverTime
+from everlearn.encoders.options import EncoderOptions
+from everlearn.encoders.summaries import EDITIONS, Summary, narrowed
 
-# Middle blocks keep the shapes and strokes that the last has learnt to ignore.
-_IMAGE_DEPTHS, _FRAME_DEPTHS = (1 / 3, 1 / 2), (1 / 6, 3 / 4)
-_GRID = 2
-_MOST_CHANNELS, _MOST_FRAME_FEATURES = 384, 768
+_MOST_FRAME_FEATURES = 768
 # Each one's turn in radians, share of the side kept, shift across and down, and whether negative.
 _FURTHER_VIEWS = (
     (0.0, 1.0, 0.0, 0.0, True),
@@ -32,40 +30,39 @@ _FURTHER_VIEWS = (
 )
 
 
-Summary = Callable[[Tensor], list[Tensor]]
-"""From a stage's map, of shape (inputs, height, width, channels), to parts of a description."""
-
-
 class _Tapped(nn.Module):
-    """An image network's feature, behind a summary of each of some inner stages."""
+    """An image network's feature, behind a summary of some inner stages."""
 
-    def __init__(
-        self, backbone: Backbone, depths: Sequence[float], summary: Summary, adapt: bool
-    ) -> None:
+    def __init__(self, backbone: Backbone, edition: type[Summary], adapt: bool) -> None:
         super().__init__()
         self.stages, self.pixels = nn.ModuleList(backbone.stages), backbone.pixels
-        depths = depths if backbone.has_known_maps else ()
-        blocks = [backbone.blocks[math.ceil(depth * len(backbone.blocks)) - 1] for depth in depths]
-        self.channel_axes = {block.stage: block.channel_axis for block in blocks}
-        self.summary, self.views = summary, _FURTHER_VIEWS if adapt else ()
-
-    def parts(self, pixels: Tensor) -> list[Tensor]:
-        """The feature comes from the plain view alone, and so still tells colours apart."""
-        maps, feature = self._run(pixels, len(self.stages))
-        for view in self.views:
-            further, _ = self._run(self._view(pixels, *view), max(self.channel_axes) + 1)
-            maps = [a + b for a, b in zip(maps, further, strict=True)]
-        return [*(total / (1 + len(self.views)) for total in maps), feature]
+        depths, blocks = edition.depths if backbone.has_known_maps else (), backbone.blocks
+        tapped = {depth: blocks[math.ceil(depth * len(blocks)) - 1] for depth in depths}
+        self.channel_axes = {block.stage: block.channel_axis for block in tapped.values()}
+        self.halfway = 1 + max((tapped[d].stage for d in depths if d <= 1 / 2), default=0)
+        size, self.views = backbone.pixels.size, _FURTHER_VIEWS if adapt else ()
+        with torch.no_grad():
+            maps, feature = self._run(torch.zeros(1, 3, size, size), len(self.stages))
+            stages = {depth: block.stage for depth, block in tapped.items() if block.stage in maps}
+            self.summary = edition(stages, maps, feature.shape[1], size)
+            parts = *self.summary.shape(maps), *self.summary.rest(maps, feature), feature
+        self.parts = [part.shape[1] for part in parts]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return torch.cat(self.parts(pixels), dim=1)
+        """The feature comes from the plain view alone, and so still tells colours apart."""
+        maps, feature = self._run(pixels, len(self.stages))
+        shape, rest = self.summary.shape(maps), self.summary.rest(maps, feature)
+        for view in self.views:
+            further = self.summary.shape(self._run(self._view(pixels, *view), self.halfway)[0])
+            shape = [a + b for a, b in zip(shape, further, strict=True)]
+        return torch.cat([*(total / (1 + len(self.views)) for total in shape), *rest, feature], 1)
 
-    def _run(self, hidden: Tensor, stages: int) -> tuple[list[Tensor], Tensor]:
-        maps = []
+    def _run(self, hidden: Tensor, stages: int) -> tuple[dict[int, Tensor], Tensor]:
+        maps = {}
         for number, stage in enumerate(self.stages[:stages]):
             hidden = stage(hidden)
             if number in self.channel_axes and hidden.ndim > 2:
-                maps += self.summary(_as_map(hidden.float().movedim(self.channel_axes[number], -1)))
+                maps[number] = _as_map(hidden.float().movedim(self.channel_axes[number], -1))
         return maps, hidden.float()
 
     def _view(
@@ -84,15 +81,12 @@ class _Tapped(nn.Module):
 
 
 def with_inner_maps(
-    backbone: Backbone, size: int, of_frames: bool, adapt: bool
+    backbone: Backbone, size: int, of_frames: bool, options: EncoderOptions
 ) -> tuple[Backbone, list[int]]:
-    """Also gives the width of each part of the new output."""
+    """Also gives the width of each part of the new output. The network's feature is the last."""
     sized = replace(backbone, pixels=replace(backbone.pixels, size=size))
-    depths, summary = (_FRAME_DEPTHS, _anywhere) if of_frames else (_IMAGE_DEPTHS, _coarse_grid)
-    tapped = _Tapped(sized, depths, summary, adapt)
-    with torch.no_grad():
-        widths = [part.shape[1] for part in tapped.parts(torch.zeros(1, 3, size, size))]
-    return replace(backbone, stages=[tapped], blocks=[], width=sum(widths)), widths
+    tapped = _Tapped(sized, EDITIONS[options.descriptor_version, of_frames], options.adapt)
+    return replace(backbone, stages=[tapped], blocks=[], width=sum(tapped.parts)), tapped.parts
 
 
 def _as_map(places: Tensor) -> Tensor:
@@ -100,36 +94,6 @@ def _as_map(places: Tensor) -> Tensor:
         side = math.isqrt(places.shape[1])
         places = places[:, -side * side :].unflatten(1, (side, side))
     return functional.layer_norm(places, places.shape[-1:])
-
-
-def _coarse_grid(places: Tensor) -> list[Tensor]:
-    cells = _pooled(_pooled(places.movedim(-1, 1), _GRID).mT, _GRID).mT
-    return [_narrowed(cells.flatten(2).mT, _MOST_CHANNELS).flatten(1)]
-
-
-def _anywhere(places: Tensor) -> list[Tensor]:
-    """A moving subject keeps to no cell: each channel's spread, its peak, and its middle's mean."""
-    side = places.shape[1]
-    middle = slice(side // 4, side - side // 4)
-    statistics = (
-        places.std((1, 2), correction=0),
-        places.amax((1, 2)),
-        places[:, middle, middle].mean((1, 2)),
-    )
-    return [_narrowed(statistic, _MOST_CHANNELS) for statistic in statistics]
-
-
-def _narrowed(values: Tensor, most: int) -> Tensor:
-    return _pooled(values, most) if values.shape[-1] > most else values
-
-
-def _pooled(values: Tensor, size: int) -> Tensor:
-    """Adaptive average pooling of the last axis, which Apple's GPUs do only for even windows."""
-    edges = np.arange(size + 1) * int(values.shape[-1]) / size
-    starts, stops = np.floor(edges[:-1, None]), np.ceil(edges[1:, None])
-    windows = starts + np.arange((stops - starts).max())
-    weights = values.new_tensor(np.float32((windows < stops) / (stops - starts)))
-    return (values[..., torch.tensor(windows.clip(max=stops - 1)).long()] * weights).sum(-1)
 
 
 class OverTime(nn.Module):
@@ -142,5 +106,18 @@ class OverTime(nn.Module):
         self.parts = [*inner, *[min(feature, _MOST_FRAME_FEATURES)] * PoolOverTime.STATISTICS]
 
     def forward(self, frames: Tensor) -> Tensor:
-        features = _narrowed(frames[..., self.inner :], _MOST_FRAME_FEATURES)
+        features = narrowed(frames[..., self.inner :], _MOST_FRAME_FEATURES)
         return torch.cat([frames[..., : self.inner].mean(1), self.pool(features)], dim=1)
+
+
+class WithLooks(nn.Module):
+    """A wide table's columns, and then their looks, in which a gap counts as zero."""
+
+    ADDED = 256
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.looks = Looks(width, self.ADDED)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows, self.looks(torch.where(rows != rows, 0, rows))], dim=1)

@@ -35,7 +35,9 @@ class Sketch(Fixed):
         padded = -(-inputs // self.width) * self.width
         order = torch.from_numpy(np.random.RandomState(seed).permutation(padded))
         self.order = self.constant("order", order % inputs)
-        self.signs = self.constant("signs", (uniform(seed + 1, padded) - 0.5).sign() * (order < inputs))
+        self.signs = self.constant(
+            "signs", (uniform(seed + 1, padded) - 0.5).sign() * (order < inputs)
+        )
 
     def forward(self, values: Tensor) -> Tensor:
         return (values[:, self.order] * self.signs).unflatten(1, (-1, self.width)).sum(1)

@@ -22,18 +22,22 @@ class Movement(Fixed):
     """
 
     def __init__(self, channels: int, coordinates: int | None) -> None:
-        """A skeleton has `coordinates` channels for each joint, of which three at most are a place."""
+        """Each joint of a skeleton has `coordinates` channels, and up to three are its place."""
         super().__init__()
         self._coordinates = coordinates
         kept = channels // coordinates * min(coordinates, 3) if coordinates else channels
         counts = [kept * len(shares) for shares in (_POSITIONS, _RATES, _RATES)]
-        self.sketches = torch.nn.ModuleList(Sketch(2 * i, n, _MOST_QUANTILES) for i, n in enumerate(counts))
+        self.sketches = torch.nn.ModuleList(
+            Sketch(2 * i, n, _MOST_QUANTILES) for i, n in enumerate(counts)
+        )
         self.parts = [*(min(count, _MOST_QUANTILES) for count in counts), 2 * _WAVES, 2 * _KERNELS]
         narrowest, widest = _BANDWIDTHS
         bandwidths = narrowest * (widest / narrowest) ** torch.linspace(0, 1, _WAVES)
         self.waves = self.constant("waves", gaussian(10, sum(counts), _WAVES) / bandwidths)
         ranks = uniform(11, kept, _KERNELS).argsort(dim=0, stable=True)
-        mixes = gaussian(12, kept, _KERNELS) * (ranks <= torch.arange(_KERNELS) % _CHANNELS_IN_A_KERNEL)
+        mixes = gaussian(12, kept, _KERNELS) * (
+            ranks <= torch.arange(_KERNELS) % _CHANNELS_IN_A_KERNEL
+        )
         taps = gaussian(13, _TAPS, _KERNELS).T
         self.mixes = self.constant("mixes", functional.normalize(mixes, dim=0).T)
         self.taps = self.constant("taps", functional.normalize(taps - taps.mean(1, keepdim=True)))
@@ -43,12 +47,22 @@ class Movement(Fixed):
         places = self._skeleton(steps) if self._coordinates else steps
         centred = places - places.mean(1, keepdim=True)
         # Against rounding noise in a channel that stands still.
-        spreads = centred.square().mean(1, keepdim=True).sqrt() + 1e-6 * places.abs().mean(1, keepdim=True) + 1e-30
+        spreads = (
+            centred.square().mean(1, keepdim=True).sqrt()
+            + 1e-6 * places.abs().mean(1, keepdim=True)
+            + 1e-30
+        )
         quantiles = _quantiles(places)
         shape = quantiles if self._coordinates else _quantiles(centred / spreads)
         phases = torch.cat(shape, dim=1) @ self.waves
         sketched = [sketch(each) for sketch, each in zip(self.sketches, quantiles, strict=True)]
-        return torch.cat([*sketched, phases.cos(), phases.sin(), *self._convolved(centred / spreads)], 1)
+        return torch.cat(
+            [*sketched, phases.cos(), phases.sin(), *self._convolved(centred / spreads)], 1
+        )
+
+    def extra_repr(self) -> str:
+        """A benchmark tells its cached inputs apart by this."""
+        return f"coordinates={self._coordinates}"
 
     def _skeleton(self, steps: Tensor) -> Tensor:
         """Centred in each frame and scaled to its own size, so that the camera's place is lost."""
@@ -63,7 +77,9 @@ class Movement(Fixed):
         groups = zip(signals, self.taps.chunk(len(_DILATIONS)), _DILATIONS, strict=True)
         responses = torch.cat(
             [
-                functional.conv1d(signal, taps[:, None], None, 1, step * (_TAPS // 2), step, len(taps))
+                functional.conv1d(
+                    signal, taps[:, None], None, 1, step * (_TAPS // 2), step, len(taps)
+                )
                 for signal, taps, step in groups
             ],
             dim=1,
@@ -79,7 +95,10 @@ def _quantiles(places: Tensor) -> list[Tensor]:
     rates = (after - before) / 2, after - 2 * smooth + before
     signals = smooth, *(rate.abs().sqrt().sqrt() for rate in rates)
     return [
-        _resampled(signal).sort(dim=2).values[..., [round(s * (_STEPS - 1)) for s in shares]].flatten(1)
+        _resampled(signal)
+        .sort(dim=2)
+        .values[..., [round(s * (_STEPS - 1)) for s in shares]]
+        .flatten(1)
         for signal, shares in zip(signals, (_POSITIONS, _RATES, _RATES), strict=True)
     ]
 

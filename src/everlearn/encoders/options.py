@@ -13,10 +13,13 @@ class EncoderOptions(Options):
     depth: Depth | None = None
     """What trains. Default: adapters for labels, the last blocks for scores."""
     descriptors: bool = False
-    """Describe each input from several depths and places, with nothing fitted or
-    random. Needs depth=frozen. Default: only for keep."""
-    descriptor_version: int = Field(1, ge=1, le=1)
+    """Describe each input from several depths and places, with nothing fitted.
+    Needs depth=frozen. Default: only for keep."""
+    descriptor_version: int = Field(2, ge=1, le=2)
     """Which edition of the descriptors. A model keeps its own, and merges only with its like."""
+    coordinates: int | None = Field(None, ge=0, le=16)
+    """How many channels each joint of a skeleton has, or 0 for a sequence that is no skeleton.
+    Default: the last axis of arrays shaped (steps, joints, 2 to 4)."""
     adapt: bool = False
     """Average an image's descriptors over eight views, some turned, zoomed or in negative. For
     images unlike photographs, at 4.5 times the cost. Needs descriptors."""
@@ -30,7 +33,8 @@ class EncoderOptions(Options):
     width: int = Field(256, ge=2, le=8192)
     """Features that the built-in network gives."""
     size: int | None = Field(None, ge=8, le=2048)
-    """Side of the square that pictures are resized to. Default: the encoder's own, up to 224."""
+    """Side of the square that pictures are resized to. Default: the encoder's own, up to 224, and
+    with keep 112 for images of at most 56 pixels."""
     centre_crop: bool = False
     """Keep the middle of each picture, undistorted, instead of resizing all of it."""
     frames: int | None = Field(None, ge=1, le=1024)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from everlearn.data.content import read_numbers, read_pictures
 from everlearn.data.sample import Sample
 from everlearn.encoders.backbone import Pixels
+from everlearn.encoders.movement import Movement
 from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, movement_statistics
 from everlearn.errors import BadSampleError
 from everlearn.runtime.options import InputKind
@@ -28,6 +29,8 @@ class NumberReader:
     steps: int | None = None
     """A sequence is resampled to this many, instead of being reduced to statistics."""
     takes_gaps: bool = True
+    movement: Movement | None = None
+    """Describes a sequence further, after its statistics."""
     batch_size: int = 512
     threads: int = 0
 
@@ -50,7 +53,12 @@ class NumberReader:
     def summarised(self, batch: Tensor) -> Tensor:
         if self.steps:
             return functional.interpolate(batch.float().mT, self.steps, mode="linear").mT
-        return (movement_statistics(batch) if self.kind == "sequence" else batch).float()
+        plain = (movement_statistics(batch) if self.kind == "sequence" else batch).float()
+        return torch.cat([plain, self.movement(batch)], dim=1) if self.movement else plain
+
+    def identity(self, read: Tensor) -> Tensor:
+        """What tells one input from another, and comes out alike on any machine."""
+        return read[..., : self.width]
 
     def view(self, batch: Tensor, augment: bool) -> Tensor:
         return batch
@@ -90,6 +98,9 @@ class PixelReader:
         mean = crops.new_tensor(self.pixels.mean).view(3, 1, 1)
         deviation = crops.new_tensor(self.pixels.deviation).view(3, 1, 1)
         return (crops / 255 - mean) / deviation
+
+    def identity(self, read: Tensor) -> Tensor:
+        return read
 
     def _resized(self, picture: Image.Image) -> Image.Image:
         height, width = self.canvas

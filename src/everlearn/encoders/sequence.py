@@ -34,6 +34,11 @@ class WithRoots(nn.Module):
 
     ADDED = 2
 
-    def forward(self, statistics: Tensor) -> Tensor:
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.width = STATISTICS_PER_CHANNEL * channels
+
+    def forward(self, read: Tensor) -> Tensor:
+        statistics, rest = read[:, : self.width], read[:, self.width :]
         _, spread, speed, _, _ = statistics.chunk(STATISTICS_PER_CHANNEL, dim=1)
-        return torch.cat([statistics, spread**0.25, speed**0.25], dim=1)
+        return torch.cat([statistics, spread**0.25, speed**0.25, rest], dim=1)

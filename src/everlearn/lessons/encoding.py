@@ -60,7 +60,7 @@ def decoded(source: Source, reader: Reader) -> Iterator[Outcome[Tensor]]:
             yield outcome
             continue
         sample, tensor = outcome
-        hasher = hashlib.sha256(tensor.numpy().tobytes())
+        hasher = hashlib.sha256(reader.identity(tensor).numpy().tobytes())
         of_input = int.from_bytes(hasher.digest()[-8:])
         hasher.update(ascii(sample.target).encode())
         digest = int.from_bytes(hasher.digest()[-8:])

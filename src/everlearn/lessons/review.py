@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 _NUMBERS_AT_ONCE = 4_000_000
 _WILD_SWING = 20
 
+Blocks = Iterator[tuple[Sequence[Sample], Numbers]]
 CopyFinder = Callable[[Numbers, Sequence[Sample]], list[int]]
 """From some samples and their features, the columns that give their targets away."""
 
@@ -49,20 +50,23 @@ def noting_gaps(outcomes: Iterable[Outcome[Tensor]], source: Source) -> Iterator
         )
 
 
-def blocks(lesson: CachedSamples) -> Iterator[tuple[Sequence[Sample], Numbers]]:
-    """Even shares of the samples, each with its (n, width) numbers, so that memory is bounded."""
+def blocks(lesson: CachedSamples, width: int) -> Blocks:
+    """Even shares of the samples, each with their first `width` numbers, so that memory is bounded."""
     rows = torch.arange(len(lesson.samples))
     count = 1 + len(rows) * lesson.fetch(rows[:1]).numel() // _NUMBERS_AT_ONCE
     for share in rows.tensor_split(min(count, len(rows))):
-        yield lesson.samples[int(share[0]) : int(share[-1]) + 1], lesson.fetch(share).numpy()
+        yield (
+            lesson.samples[int(share[0]) : int(share[-1]) + 1],
+            lesson.fetch(share)[:, :width].numpy(),
+        )
 
 
 def review_table(
-    lesson: CachedSamples, source: Source, copies: CopyFinder, far: Callable[[Numbers], np.ndarray]
+    shares: Blocks, source: Source, copies: CopyFinder, far: Callable[[Numbers], np.ndarray]
 ) -> None:
     """`far` marks the cells that lie far from those of earlier lessons."""
     cells: list[tuple[int, str]] = []
-    for number, (samples, block) in enumerate(blocks(lesson)):
+    for number, (samples, block) in enumerate(shares):
         table, wild = block.astype(float), oddities.wild_cells(block)
         scores = [[s.target] if isinstance(s.target, float) else [] for s in samples]
         totals = oddities.total_rows(np.column_stack([table, scores]))
@@ -101,10 +105,10 @@ def review_table(
     warn_of_each((text for _, text in sorted(cells, key=lambda cell: cell[0])), "such cells")
 
 
-def review_sequences(lesson: CachedSamples, source: Source) -> None:
+def review_sequences(shares: Blocks, source: Source) -> None:
     """From each channel's statistics, as `movement_statistics` gives them."""
     swings: list[str] = []
-    for number, (samples, block) in enumerate(blocks(lesson)):
+    for number, (samples, block) in enumerate(shares):
         means, spreads, speeds, unevenness, trends = np.split(block, STATISTICS_PER_CHANNEL, axis=1)
         steady = (trends > 0) & (unevenness < 0.1 * speeds) & (spreads > 2 * speeds)
         if not number and len(clocks := np.flatnonzero(steady.mean(0) > 0.9)):

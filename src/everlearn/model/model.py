@@ -52,7 +52,7 @@ class Model:
         method = registration.load()
         with PrivateDraws(record.seed):
             inputs = record.kind, record.input_width
-            plan = plan_encoder(record.encoder, *inputs, for_encoder, module)
+            plan = plan_encoder(record.encoder, *inputs, for_encoder, module, record.input_shape)
             self.encoder = Encoder(plan, method.is_prompted)
             self.method: BaseMethod = method(self.encoder, options)
         self.method.place(choose_device(device))

@@ -97,17 +97,17 @@ def _new_rows(model: Model, read: CachedSamples, source: Source) -> CachedSample
 
 
 def _review(model: Model, lesson: CachedSamples, source: Source) -> None:
-    samples, task, width = lesson.samples, model.task, model.record.input_width or 0
+    samples, task, reader = lesson.samples, model.task, model.encoder.reader
     targets: Sequence[Any] = [sample.target for sample in samples]
     places = [sample.place for sample in samples]
     review.warn_of_each(task.doubts(targets, places), "such targets")
     review.warn_of_each(task.mismatch(targets, len(targets), model.sample_count, source.origin), "")
-    if model.record.kind == "features":
-        review.review_table(lesson, source, task.copies_of_the_target, model.method.far_cells)
-    elif model.record.kind == "sequence" and model.encoder.reader == NumberReader(
-        "sequence", width
-    ):
-        review.review_sequences(lesson, source)
+    if isinstance(reader, NumberReader) and not reader.steps:
+        blocks = review.blocks(lesson, reader.width)
+        if reader.kind == "features":
+            review.review_table(blocks, source, task.copies_of_the_target, model.method.far_cells)
+        else:
+            review.review_sequences(blocks, source)
 
 
 def _with_fit_targets(

@@ -50,6 +50,8 @@ class ModelRecord(BaseModel):
     """Every one, so that a later change of defaults leaves this model as it is."""
     kind: InputKind
     input_width: int | None
+    input_shape: tuple[int, ...] = ()
+    """Of the first images, or of a step of the first sequences. It settles some options."""
     columns: tuple[str, ...]
     path_column: str | None = None
     target_column: str | None = None

@@ -52,21 +52,22 @@ class Keep(BaseMethod):
         super().__init__(encoder)
         if not encoder.options.descriptors:
             raise EverlearnError("keep needs descriptors=true: it rests on fixed features.")
-        if encoder.width > _MOST_FEATURES:
+        if (plain := encoder.plain_width) > _MOST_FEATURES:
             raise EverlearnError(
                 f"keep takes up to {_MOST_FEATURES:,} features, as it stores their products, "
-                f"but here there are {encoder.width:,}. Use fewer, or another --method."
+                f"but here there are {plain:,}. Use fewer, or another --method."
             )
         self.options, self._score_count = options, TASKS[options.task_name].score_count
         self.statistics, self.ranges, self.cones = StoredPools(), Ranges(), Cones()
         main = encoder.main_part if options.held_out else None
         edges = [0, *accumulate(encoder.parts)]
         self._main = None if main is None else slice(edges[main], edges[main + 1])
-        # A network's channels have no digits to spare, and are too many to store in float64.
-        self._dtype = torch.float32 if self._main else torch.float64
         is_table = encoder.reader.kind == "features" and options.held_out
-        terms = (polynomial_terms if is_table else pair_terms)(encoder.width)
-        terms = terms if options.products and not self._main else []
+        terms = (polynomial_terms if is_table else pair_terms)(plain)
+        is_described = self._main or (encoder.width > plain and not is_table)
+        terms = terms if options.products and not is_described else []
+        # Descriptors have no digits to spare, and are too many to store in float64.
+        self._dtype = torch.float32 if is_described else torch.float64
         self._expansion = Expansion(encoder.width, terms, self._score_count)
         shares = [_MAIN_SHARE if part == main else 1.0 for part in range(len(encoder.parts))]
         shares += [_FADING**number for number in range(1, len(terms) + 1)]
@@ -114,16 +115,20 @@ class Keep(BaseMethod):
             return features.new_zeros(features.shape[0])
         if self._main:
             return self.cones(features[:, self._main].cpu().double()).float()
-        centred = self._centred(features)
+        centred, plain = self._centred(features), slice(self.encoder.plain_width)
         distance = self.novelty((centred + self.origin).float().to(features.device)).cpu()
         if not len(self.ranges.limits):
             return distance
-        return distance.maximum(self.ranges(centred, (features != features).cpu()).float())
+        return distance.maximum(
+            self.ranges(centred[:, plain], (features != features)[:, plain].cpu()).float()
+        )
 
     def far_cells(self, table: Numbers) -> NDArray[np.bool_]:
         if len(self.ranges.limits) != table.shape[1] or len(self.encoder.backbone):
             return super().far_cells(table)
-        return self.ranges.far_cells(torch.from_numpy(table) - self.origin).numpy()
+        return self.ranges.far_cells(
+            torch.from_numpy(table) - self.origin[: table.shape[1]]
+        ).numpy()
 
     def remembered(self) -> dict[str, int]:
         lone = {"lone_samples": count} if (count := self.statistics.lone_samples()) else {}
@@ -157,7 +162,7 @@ class Keep(BaseMethod):
         folds = by_fold(group for pool in aligned for group in pool.renumbered(ranks).groups)
         fit = self._fitter.fit(folds, count_subjects(pools)).reordered(ranks)
         self.centre, self.weights, self.bias = fit.model.centre, fit.model.weights, fit.model.bias
-        columns = watched_columns(self.encoder.width)
+        columns = watched_columns(self.encoder.plain_width)
         if self._main:
             columns = torch.arange(self.encoder.width)[self._main]
         watched = [
@@ -168,7 +173,9 @@ class Keep(BaseMethod):
             return fit, aligned
         self.novelty.fit_on(joined(watched).summed(), columns, watched)
         if self.options.held_out:
-            self.ranges.fit(folds, self.origin, self._fitter.sensitivities(fit))
+            self.ranges.fit(
+                folds, self.origin[: self.encoder.plain_width], self._fitter.sensitivities(fit)
+            )
         return fit, aligned
 
     def _settled(
