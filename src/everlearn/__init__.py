@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from everlearn.errors import EverlearnError
-from everlearn.predictions import LabelPrediction, ScorePrediction
+from everlearn.predictions import LabelPrediction, ScorePrediction, ScoresPrediction
 
 if TYPE_CHECKING:
     from everlearn.bench.api import benchmark
     from everlearn.estimators import EverlearnClassifier, EverlearnRegressor
     from everlearn.learner import Learner
+    from everlearn.tuning import tune
 
 __all__ = [
     "EverlearnClassifier",
@@ -18,7 +19,9 @@ __all__ = [
     "LabelPrediction",
     "Learner",
     "ScorePrediction",
+    "ScoresPrediction",
     "benchmark",
+    "tune",
 ]
 
 # On demand, because they import torch and the quick commands must not.
@@ -27,6 +30,7 @@ _HOMES = {
     "EverlearnRegressor": "estimators",
     "Learner": "learner",
     "benchmark": "bench.api",
+    "tune": "tuning",
 }
 
 

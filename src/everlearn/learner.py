@@ -23,8 +23,8 @@ from everlearn.encoders.sharing import shared_between
 from everlearn.errors import EverlearnError
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
-from everlearn.methods.validation import check_seed, implied_task, wants_difficulty
-from everlearn.model import editing, teaching
+from everlearn.methods.validation import check_seed, implied_task, target_columns, wants_difficulty
+from everlearn.model import editing, explaining, teaching
 from everlearn.model.model import Model
 from everlearn.predictions import Prediction
 from everlearn.runtime.devices import SEVERAL, choose_device, processes
@@ -116,7 +116,7 @@ class Learner:
         skip_bad: bool = False,
         repeat: bool = False,
         path_column: str | None = None,
-        target_column: str | None = None,
+        target_column: str | Sequence[str] | None = None,
         subject_column: str | None = None,
         ignore_columns: str | Sequence[str] = (),
         encoding: str | None = None,
@@ -194,6 +194,30 @@ class Learner:
         model = self._taught()[0]
         source = open_source(inputs, None, self._request(False, path_column, None, encoding))
         return [prediction for _, prediction in model.predict(source, skip_bad, self._progress)]
+
+    def explain(
+        self,
+        inputs: Any,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        names: str | Sequence[str] | None = None,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        encoding: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """For each input, its prediction's fields and `reasons`: its parts, by their effects.
+
+        `output` is an HTML page to write. `names` are those of the joints, channels or columns.
+        """
+        from everlearn.report.explanations import explanations_page
+
+        path, (model, current) = output and checked_output(output, ".html", ".htm"), self._taught()
+        source = open_source(inputs, None, self._request(False, path_column, None, encoding))
+        found = explaining.explain(model, source, names, skip_bad, self._progress)
+        explanations = [each if path else replace(each, read=None) for each in found]
+        if path:
+            explanations_page(explanations, current.describe()).write(Path(path))
+        return [each.described() for each in explanations]
 
     def probabilities(self, inputs: Any) -> NDArray[np.float64]:
         """A row per input, and a column for each of `info()["classes"]`."""
@@ -310,18 +334,20 @@ class Learner:
         self,
         with_targets: bool,
         path_column: str | None,
-        target_column: str | None,
+        target_column: str | Sequence[str] | None,
         encoding: str | None,
     ) -> Request:
-        record = self._current and self._current.record
+        record = self._current.record if self._current else None
+        single, several = target_columns(target_column, record, self._task)
         return Request(
             with_targets=with_targets,
             with_difficulty=wants_difficulty(record.options if record else self._options),
-            task=record.task if record else self._task,
+            task=record.task if record else "score" if several else self._task,
             kind=record.kind if record else None,
             columns=record.columns if record else (),
             path_column=path_column,
-            target_column=target_column,
+            target_column=single,
+            score_columns=several,
             encoding=encoding,
             usual_path_column=record.path_column if record else None,
             usual_target_column=record.target_column if record else None,
@@ -347,8 +373,12 @@ class Learner:
             columns=source.columns,
             path_column=request.path_column,
             target_column=request.target_column,
+            score_columns=source.score_columns,
         )
-        return source, Model(record, self._device, self._module)
+        model = Model(record, self._device, self._module)
+        if source.score_columns and not isinstance(model.method, Additive):
+            raise EverlearnError(f"{method} learns one score. For several, use --method keep.")
+        return source, model
 
 
 def _name_of(encoder: str | os.PathLike[str] | nn.Module | None) -> str | None:

@@ -72,12 +72,12 @@ def test_without_folds_the_penalties_are_those_of_the_greatest_evidence():
 def test_moving_the_origin_gives_the_polynomials_about_the_new_one():
     inputs, expansion = (
         np.random.default_rng(0).normal(size=(50, 2)),
-        Expansion(2, polynomial_terms(2), 0),
+        Expansion(2, polynomial_terms(2)),
     )
     old, new = torch.tensor([[0.5, -1.0], [2.0, 3.0]], dtype=torch.float64)
     group = group_of(expansion(torch.tensor(inputs) - old).numpy())
     (moved,) = expansion.moved(Pool(1, [group], old, None, None), new)
-    wanted = PolynomialFeatures(4, include_bias=False).fit_transform(inputs - new.numpy())
+    wanted = PolynomialFeatures(6, include_bias=False).fit_transform(inputs - new.numpy())
     assert sorted(moved.means[0]) == pytest.approx(sorted(wanted.mean(0)))
     assert sorted(moved.within_squares) == pytest.approx(sorted(50 * wanted.var(0)))
 

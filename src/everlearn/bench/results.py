@@ -158,5 +158,5 @@ def _prediction_rows(
     yield "method", "seed", "input", "domain", "target", *answer, "unfamiliar"
     for name, record in records:
         for row, prediction in record.predictions.items():
-            sample = data.samples[row]
+            sample: Any = data.samples[row]
             yield name, record.seed, sample.name, sample.domain, sample.target, *prediction

@@ -9,7 +9,16 @@ from typing import cast
 
 import typer
 
-from everlearn.cli import bench, demo, inspecting, predicting, publishing, teaching
+from everlearn.cli import (
+    bench,
+    demo,
+    explaining,
+    inspecting,
+    predicting,
+    publishing,
+    teaching,
+    tuning,
+)
 from everlearn.cli.terminal import Warnings, tell
 from everlearn.errors import EverlearnError, reason
 
@@ -25,10 +34,12 @@ for command in (
     teaching.learn,
     predicting.predict,
     predicting.evaluate,
+    explaining.explain,
     inspecting.info,
     teaching.undo,
     teaching.forget,
     teaching.merge,
+    tuning.tune,
     publishing.report,
     publishing.export,
     inspecting.methods,

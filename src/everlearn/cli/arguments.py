@@ -11,6 +11,9 @@ ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="The model's folder
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A folder of classes, a table or an .npz file.")
 ]
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT...", help="Files, folders, tables or .npz files.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda, mps or another torch device.")]
 Jobs = Annotated[int, Option(help="Work in this many local processes.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on a running Dask cluster.")]
@@ -22,6 +25,9 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 PathColumn = Annotated[str | None, Option(help='The table\'s column of paths, if not "path".')]
 TargetColumn = Annotated[
     str | None, Option(help='The table\'s column of targets, if not "score" or "label".')
+]
+SubjectColumn = Annotated[
+    str | None, Option(help='The column that says whose sample each row is, if not "subject".')
 ]
 Encoding = Annotated[str | None, Option(help="The table's text encoding, if not UTF-8.")]
 Task = Annotated[str | None, Option(help="score or label. Default: from the data.")]

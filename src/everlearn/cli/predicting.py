@@ -3,24 +3,21 @@
 import io
 import sys
 from collections.abc import Sequence
-from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
 from everlearn.errors import EverlearnError, counted, reason
-from everlearn.predictions import Prediction
+from everlearn.predictions import Prediction, columns_of
 from everlearn.report.text import write_csv
 
 
 def predict(
     model: arguments.ModelFolder,
-    inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Files, folders, tables or .npz files.")
-    ],
+    inputs: arguments.Inputs,
     output: Annotated[Path | None, Option(help="Write the CSV here.")] = None,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",
@@ -73,6 +70,15 @@ def evaluate(
     if as_json:
         show_json(metrics)
         return
+    if each := metrics.get("per_target"):
+        keys = [*dict.fromkeys(key for own in each.values() for key in own)]
+        show_table(
+            [
+                ("", *each),
+                *((key, *(_figure(own.get(key)) for own in each.values())) for key in keys),
+            ]
+        )
+        return
     groups = {name: value for name, value in metrics.items() if isinstance(value, dict)}
     show_table((name, _figure(value)) for name, value in metrics.items() if name not in groups)
     for name, shares in groups.items():
@@ -97,5 +103,6 @@ def _figure(value: float | None) -> str:
 
 def _as_csv(predictions: Sequence[Prediction]) -> str:
     text = io.StringIO()
-    write_csv(text, [[field.name for field in fields(predictions[0])], *map(astuple, predictions)])
+    rows = [columns_of(prediction) for prediction in predictions]
+    write_csv(text, [[name for name, _ in rows[0]], *([cell for _, cell in row] for row in rows)])
     return text.getvalue()

@@ -34,10 +34,13 @@ def learn(
     skip_bad: arguments.SkipBad = False,
     repeat: arguments.Repeat = False,
     path_column: arguments.PathColumn = None,
-    target_column: arguments.TargetColumn = None,
-    subject_column: Annotated[
-        str | None, Option(help='The column that says whose sample each row is, if not "subject".')
+    target_column: Annotated[
+        list[str] | None,
+        Option(
+            help='The column of targets, if not "score" or "label". Repeat it for several scores.'
+        ),
     ] = None,
+    subject_column: arguments.SubjectColumn = None,
     ignore_column: Annotated[
         list[str] | None, Option(help="A column to leave out. Repeat it for several.")
     ] = None,

@@ -76,27 +76,33 @@ def _open(
     origin: str, inputs: Iterable[Any], count: int, values: Mapping[str, Any], request: Request
 ) -> Source:
     task = infer_task(origin, ["x", *values], request)
+    scores = request.score_columns
+    if task == "score" and request.kind is None and not scores:
+        shape = np.shape(np.asarray(as_plain(values["score"]), dtype=object))
+        if len(shape) == 2 and 1 < shape[1] <= limits.SCORES.most:
+            scores = tuple(f"score_{number + 1}" for number in range(shape[1]))
     columns = {
-        name: _one_per_input(origin, name, array, count)
+        name: _per_input(origin, name, array, count, len(scores) if name == "score" else 0)
         for name, array in values.items()
         if name == task or name in DETAILS
     }
-    parser = RecordParser(task, request.with_difficulty)
+    parser = RecordParser(task, request.with_difficulty, score_columns=scores)
     entries = (
         input_entry(origin, i, item, {name: cells[i] for name, cells in columns.items()}, parser)
         for i, item in enumerate(inputs)
     )
-    return Source(origin, task, entries, count)
+    return Source(origin, task, entries, count, score_columns=scores)
 
 
-def _one_per_input(origin: str, name: str, array: Any, count: int) -> list[object]:
+def _per_input(origin: str, name: str, array: Any, count: int, several: int) -> list[object]:
     cells = np.asarray(as_plain(array), dtype=object)
-    if cells.shape not in ((count,), (count, 1)):
+    if cells.shape not in ([(count, several)] if several else [(count,), (count, 1)]):
+        wanted = f"{several} values" if several else "one value"
         raise EverlearnError(
-            f'{origin}: "{name}" has shape {cells.shape}, but needs one value for each of '
-            f"the {count} inputs."
+            f'{origin}: "{name}" has shape {cells.shape}, but needs {wanted} for each of the '
+            f"{count} inputs."
         )
-    return [as_plain(cell) for cell in cells.reshape(count)]
+    return [as_plain(cell) for cell in (cells if several else cells.reshape(count))]
 
 
 def _checked_count(archive: zipfile.ZipFile, path: Path) -> int:

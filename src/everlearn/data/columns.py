@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Collection
 from itertools import islice, pairwise
 
 from everlearn.data.sample import Request
@@ -54,8 +55,10 @@ def _looks_like_an_identifier(name: str, cells: list[str]) -> bool:
     return rises or is_a_run or bool(_PERHAPS_IDENTIFIER.fullmatch(name))
 
 
-def feature_columns(origin: str, sheet: Sheet, request: Request) -> tuple[str, ...]:
-    top = top_cells(sheet)
+def feature_columns(
+    origin: str, sheet: Sheet, request: Request, scores: Collection[str]
+) -> tuple[str, ...]:
+    top = {name: cells for name, cells in top_cells(sheet).items() if name not in scores}
     found = tuple(
         name
         for name, cells in top.items()

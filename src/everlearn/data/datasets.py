@@ -14,6 +14,10 @@ _ORIGIN = "the Dataset"
 
 
 def open_dataset(dataset: Any, request: Request) -> Source:
+    if request.score_columns and request.with_targets:
+        raise EverlearnError(
+            "several scores come from a table, or from arrays, not from a Dataset."
+        )
     if hasattr(dataset, "batch_sampler"):
         raise EverlearnError("a DataLoader gives batches, not inputs. Pass its .dataset instead.")
     count = len(dataset) if isinstance(dataset, Sized) else None

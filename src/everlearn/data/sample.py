@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from everlearn.runtime.options import InputKind, TaskName
 
-Target = float | str
+Target = float | str | tuple[float, ...]
+"""A tuple holds several scores, with NaN for a missing one."""
 Content = Path | NDArray[Any] | tuple[Path, ...]
 """A tuple holds the frames of one video."""
 
@@ -68,6 +69,8 @@ class Request:
     columns: tuple[str, ...] = ()
     path_column: str | None = None
     target_column: str | None = None
+    score_columns: tuple[str, ...] = ()
+    """The names of several scores, in place of `target_column`."""
     subject_column: str | None = None
     ignored_columns: tuple[str, ...] = ()
     encoding: str | None = None
@@ -89,3 +92,4 @@ class Source:
     columns: tuple[str, ...] = ()
     """The table columns that became features, if any did."""
     is_table: bool = False
+    score_columns: tuple[str, ...] = ()

@@ -109,4 +109,4 @@ def _joined(sources: list[Source]) -> Source:
     origin = first.origin if len(sources) == 1 else "the inputs"
     entries = chain.from_iterable(source.entries for source in sources)
     count = sum(source.count or 0 for source in sources)
-    return Source(origin, first.task, entries, count, first.columns, first.is_table)
+    return replace(first, origin=origin, entries=entries, count=count)

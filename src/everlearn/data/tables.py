@@ -1,7 +1,6 @@
 """Tables and DataFrames, with a path or a set of features in each row."""
 
 import logging
-import math
 import os
 import re
 import unicodedata
@@ -23,8 +22,7 @@ from everlearn.data.values import (
     RecordParser,
     as_text,
     infer_task,
-    is_gap,
-    parse_number,
+    number_or_gap,
     uses_decimal_comma,
 )
 from everlearn.errors import BadSampleError, EverlearnError, listed
@@ -42,7 +40,11 @@ _MOST_TOTALS = 4
 def open_table(path: Path, request: Request) -> Source:
     chosen = (request.path_column, request.target_column, request.subject_column)
     usual = (request.usual_path_column, request.usual_target_column, request.usual_subject_column)
-    named = {column_name(name) for name in (*chosen, *usual, *request.ignored_columns) if name}
+    named = {
+        column_name(name)
+        for name in (*chosen, *usual, *request.ignored_columns, *request.score_columns)
+        if name
+    }
     expected = {"path", "score", "label", *DETAILS, *named, *request.columns}
     return _open(str(path), read_sheet(path, expected, request.encoding), path.parent, request)
 
@@ -61,9 +63,10 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if request.with_targets:
         sheet = _without_totals(origin, sheet)
     sheet = _with_standard_names(origin, sheet, request)
-    task = infer_task(origin, sheet.header, request)
-    features = () if "path" in sheet.header else feature_columns(origin, sheet, request)
-    used = {"path", *DETAILS, *features, task}
+    scores = _several_scores(origin, sheet, request)
+    task = infer_task(origin, ["score"] if scores else sheet.header, request)
+    features = () if "path" in sheet.header else feature_columns(origin, sheet, request, scores)
+    used = {"path", *DETAILS, *features, *scores, task}
     for name, count in Counter(sheet.header).items():
         if count > 1 and name in used:
             raise EverlearnError(f'{origin} has {count} columns named "{name}".')
@@ -74,9 +77,9 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
         for name, cell in zip(sheet.header, row, strict=False)
         if name in numeric
     )
-    parser = RecordParser(task, request.with_difficulty, decimal_comma)
+    parser = RecordParser(task, request.with_difficulty, decimal_comma, request.score_columns)
     entries = _entries(origin, sheet, folder, features, parser)
-    return Source(origin, task, entries, sheet.count, features, is_table=True)
+    return Source(origin, task, entries, sheet.count, features, True, request.score_columns)
 
 
 def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
@@ -112,6 +115,17 @@ def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
     return replace(sheet, header=["" if name in ignored else name for name in header])
 
 
+def _several_scores(origin: str, sheet: Sheet, request: Request) -> list[str]:
+    """A first lesson has a column for each, and a later one for at least one."""
+    scores = [*map(column_name, request.score_columns)]
+    absent = [name for name in scores if name not in sheet.header]
+    if absent and request.with_targets and (absent == scores or request.kind is None):
+        raise EverlearnError(
+            f'{origin} has no column "{absent[0]}"; it has: {listed(sheet.header)}.'
+        )
+    return scores
+
+
 def _task_of_column(origin: str, sheet: Sheet, name: str) -> TaskName:
     if not is_numeric(top_cells(sheet)[name]):
         return "label"
@@ -138,15 +152,6 @@ def _without_totals(origin: str, sheet: Sheet) -> Sheet:
     return Sheet(sheet.header, lambda: islice(sheet.rows(), count), count)
 
 
-def _feature(name: str, cell: object, decimal_comma: bool) -> float:
-    try:
-        return parse_number(name, cell, decimal_comma)
-    except BadSampleError:
-        if is_gap(as_text(cell)):
-            return math.nan
-        raise
-
-
 def _located(folder: Path, name: str) -> Path:
     """A Mac spells an accent in a file's name as two characters, and a keyboard as one."""
     name = name.replace("\\", "/")
@@ -161,9 +166,12 @@ def _located(folder: Path, name: str) -> Path:
 def _entries(
     origin: str, sheet: Sheet, folder: Path, features: tuple[str, ...], parser: RecordParser
 ) -> Iterator[Entry]:
+    scores = [*map(column_name, parser.score_columns)]
     for position, (number, row) in enumerate(sheet.rows()):
         values: dict[str, object] = dict.fromkeys(sheet.header)
         values.update(zip(sheet.header, row, strict=False))
+        if scores:
+            values["score"] = [values.get(column) for column in scores]
         place = f"{origin}, row {number}"
         # The path is not normalised as other text is: it must match the file system's spelling.
         name = str(position) if features else str(values["path"] or "").strip()
@@ -171,7 +179,9 @@ def _entries(
             if any(map(as_text, row[len(sheet.header) :])):
                 raise BadSampleError("it has more cells than the header; is a comma unquoted?")
             if features:
-                numbers = [_feature(name, values[name], parser.decimal_comma) for name in features]
+                numbers = [
+                    number_or_gap(name, values[name], parser.decimal_comma) for name in features
+                ]
                 details = {key: values[key] for key in NEVER_FEATURES.intersection(values)}
                 yield parser.entry(name, place, np.array(numbers), details)
             elif name:

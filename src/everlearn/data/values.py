@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from everlearn.data.sample import Content, Entry, Problem, Request, Sample
+from everlearn.data.sample import Content, Entry, Problem, Request, Sample, Target
 from everlearn.errors import BadSampleError, EverlearnError, listed
 from everlearn.runtime.options import TaskName
 
@@ -87,6 +88,15 @@ def parse_number(what: str, value: object, decimal_comma: bool = False) -> float
     return float(plain)
 
 
+def number_or_gap(what: str, value: object, decimal_comma: bool) -> float:
+    try:
+        return parse_number(what, value, decimal_comma)
+    except BadSampleError:
+        if is_gap(as_text(value)):
+            return math.nan
+        raise
+
+
 def infer_task(origin: str, names: Collection[str], request: Request) -> TaskName | None:
     """The task that the available columns or arrays stand for."""
     if not request.with_targets:
@@ -108,6 +118,7 @@ class RecordParser:
     task: TaskName | None
     with_difficulty: bool
     decimal_comma: bool = False
+    score_columns: tuple[str, ...] = ()
 
     def entry(self, name: str, place: str, content: Content, values: Mapping[str, object]) -> Entry:
         try:
@@ -120,7 +131,9 @@ class RecordParser:
             return Problem(name, place, str(error))
         return Sample(name, place, content, target, domain, difficulty, start, end, subject)
 
-    def _target(self, values: Mapping[str, object]) -> float | str | None:
+    def _target(self, values: Mapping[str, object]) -> Target | None:
+        if self.task == "score" and self.score_columns:
+            return self._scores(values.get("score"))
         if self.task == "score":
             return parse_number("score", values.get("score"), self.decimal_comma)
         if self.task == "label":
@@ -128,6 +141,13 @@ class RecordParser:
                 return label
             raise BadSampleError("the label is empty")
         return None
+
+    def _scores(self, cells: Any) -> tuple[float, ...]:
+        pairs = zip(self.score_columns, cells, strict=True)
+        scores = tuple(number_or_gap(name, cell, self.decimal_comma) for name, cell in pairs)
+        if all(map(math.isnan, scores)):
+            raise BadSampleError("all its scores are missing")
+        return scores
 
     def _difficulty(self, values: Mapping[str, object]) -> float | None:
         if not self.with_difficulty:

@@ -55,6 +55,7 @@ class EncoderPlan(NamedTuple):
     """Among descriptors of pictures, the network's own feature."""
     random_width: int = 0
     """How many of the last features are random functions of numbers, which have no range."""
+    tuned_on: frozenset[int] = frozenset()
 
 
 def plan_encoder(
@@ -136,6 +137,7 @@ def _for_pixels(
 ) -> EncoderPlan:
     if module is None:
         backbone = load_backbone(name)
+        options = _as_tuned(name, options, backbone.fixed_options)
         if options.descriptors and options.descriptor_version > 1 and 2 * side <= TINY_SIZE:
             options = _with_defaults(options, size=min(TINY_SIZE, backbone.pixels.size))
     else:
@@ -155,7 +157,9 @@ def _for_pixels(
         neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
         width = options.width
     blocks = backbone.blocks + _blocks_of(neck, len(backbone.stages), options)
-    return EncoderPlan(reader, backbone.stages, neck, blocks, [width], options)
+    return EncoderPlan(
+        reader, backbone.stages, neck, blocks, [width], options, tuned_on=backbone.tuned_on
+    )
 
 
 def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> EncoderPlan:
@@ -165,7 +169,18 @@ def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions
         backbone = frame_by_frame(backbone) if of_frames else backbone
     neck = [OverTime(parts)] if backbone.gives_frames else []
     main, parts = len(parts) - 1, neck[0].parts if neck else parts
-    return EncoderPlan(reader, backbone.stages, neck, [], parts, options, main)
+    return EncoderPlan(
+        reader, backbone.stages, neck, [], parts, options, main, 0, backbone.tuned_on
+    )
+
+
+def _as_tuned(name: str, options: EncoderOptions, fixed: dict[str, Any]) -> EncoderOptions:
+    for key, value in options.model_dump(include=set(fixed), exclude_defaults=True).items():
+        if value != fixed[key]:
+            raise EverlearnError(
+                f'option {key}={value}: "{name}" was tuned with {key}={fixed[key]}.'
+            )
+    return options.model_copy(update=fixed)
 
 
 def _mismatch(name: str, kind: InputKind) -> EverlearnError:

@@ -49,6 +49,9 @@ class Backbone:
     canvas: tuple[int, int] | None = None
     """Height and width that frames are resized to before cropping, where the network fixes it."""
     defaults: dict[str, Any] = field(default_factory=dict)
+    fixed_options: dict[str, Any] = field(default_factory=dict)
+    tuned_on: frozenset[int] = frozenset()
+    """Hashes of the inputs and subjects that tuned it, which can never test it."""
 
 
 class Call(nn.Module):

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from everlearn.encoders import tuned
 from everlearn.encoders.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Pixels
 from everlearn.encoders.convnet import CONVNET_TYPES, timm_convnet, transformers_convnet
 from everlearn.encoders.i3d import i3d
@@ -32,6 +33,9 @@ def _load(name: str) -> Backbone:
     if name.startswith("i3d:"):
         return i3d(Path(name.removeprefix("i3d:")))
     try:
+        if (folder := Path(name)).is_absolute() and (folder / tuned.DESCRIPTION).is_file():
+            tuning = tuned.read_tuning(folder)
+            return tuned.with_tuned_weights(_load(tuning.base), folder, tuning)
         if "/" not in name and not Path(name).is_dir():
             return _from_timm(name)
         place = name if Path(name).is_absolute() else _downloaded_copy(name) or name

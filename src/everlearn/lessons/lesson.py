@@ -29,9 +29,12 @@ class Lesson:
     classes: Tensor = field(default_factory=torch.Tensor)
     """(n,) class numbers on the CPU. Scored samples are all in class 0."""
     scores: Tensor = field(default_factory=torch.Tensor)
-    """(n, scores) per unit of difficulty, in float64 on the CPU. Labels have no columns."""
+    """(n, scores) per unit of difficulty, in float64 on the CPU. Labels have no columns.
+    A missing score is NaN."""
     slots: Tensor = field(default_factory=torch.Tensor)
     """(n,) on the CPU. Samples of one subject share theirs, and so their fold."""
+    tuned: Tensor = field(default_factory=torch.Tensor)
+    """(n,) on the CPU, whether the encoder was tuned on the sample or its subject."""
     _features: tuple[Tensor, Tensor] | None = field(default=None, init=False)
 
     def __len__(self) -> int:

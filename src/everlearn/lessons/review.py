@@ -51,7 +51,7 @@ def noting_gaps(outcomes: Iterable[Outcome[Tensor]], source: Source) -> Iterator
 
 
 def blocks(lesson: CachedSamples, width: int) -> Blocks:
-    """Even shares of the samples, each with their first `width` numbers, so that memory is bounded."""
+    """Even shares of the samples with their first `width` numbers, so that memory is bounded."""
     rows = torch.arange(len(lesson.samples))
     count = 1 + len(rows) * lesson.fetch(rows[:1]).numel() // _NUMBERS_AT_ONCE
     for share in rows.tensor_split(min(count, len(rows))):

@@ -15,7 +15,8 @@ from everlearn.lessons.lesson import Lesson
 from everlearn.methods.statistics.novelty import Novelty
 from everlearn.methods.statistics.pools import Pool
 from everlearn.store.tensors import Stored, key_of, stored
-from everlearn.tasks.base import Estimate, Task
+from everlearn.tasks.base import Task
+from everlearn.tasks.verdicts import Estimate
 
 
 class Learnt(NamedTuple):
@@ -24,7 +25,8 @@ class Learnt(NamedTuple):
     task: Task
     fits: Sequence[float | None]
     """For each lesson so far, the accuracy or error on its own samples, where that can be told."""
-    estimate: Estimate | None = None
+    estimates: Sequence[Estimate | None] = ()
+    """For each score, or for the labels."""
     unseen: Tensor | None = None
     """The outputs for the lesson in hand, each from a model that has not seen its subject."""
 

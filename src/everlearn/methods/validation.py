@@ -1,9 +1,11 @@
 """Checks on what a user asks of a model, made before any data is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from everlearn.errors import EverlearnError
+from everlearn.data import limits
+from everlearn.data.sheets import column_name
+from everlearn.errors import EverlearnError, listed
 from everlearn.methods.options import ScoreTraining
 from everlearn.methods.registry import find_method, split_options
 from everlearn.runtime.options import TaskName
@@ -25,6 +27,27 @@ def check_seed(seed: int) -> int:
 
 def wants_difficulty(options: Mapping[str, Any]) -> bool:
     return ScoreTraining.pick({"difficulty": options.get("difficulty", False)}).difficulty
+
+
+def target_columns(
+    chosen: str | Sequence[str] | None, record: ModelRecord | None, task: TaskName | None
+) -> tuple[str | None, tuple[str, ...]]:
+    """The one column that was chosen, or else the names of several scores."""
+    names = (chosen,) if isinstance(chosen, str) else tuple(chosen or ())
+    known, keys = record.score_columns if record else (), {*map(column_name, names)}
+    if known and keys <= {*map(column_name, known)}:
+        return None, known
+    if record and (known or len(names) > 1):
+        has = f"the scores {listed(known)}" if known else f"one {record.task}"
+        raise EverlearnError(
+            f"this model learns {has}, as its first lesson fixed. Start a new one for others."
+        )
+    if len(names) < 2:
+        return next(iter(names), None), ()
+    if task == "label" or len(keys) < len(names):
+        raise EverlearnError("several target columns must be scores, and each must be named once.")
+    limits.SCORES.check(len(names), "--target-column")
+    return None, names
 
 
 def refuse_contradictions(

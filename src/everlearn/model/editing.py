@@ -16,6 +16,7 @@ from everlearn.methods.statistics.pools import Pool
 from everlearn.model.model import Model
 from everlearn.store.records import LessonRecord, ModelRecord
 from everlearn.tasks.base import Task
+from everlearn.tasks.registry import untaught_task
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _SHARED = {
     "kind": "kind of input",
     "input_width": "number of features",
     "columns": "feature columns or their order",
+    "score_columns": "scores or their order",
     "fingerprint": "encoder's weights",
     "preprocessing": "preprocessing",
 }
@@ -110,9 +112,7 @@ def _warn_of_differences(models: Sequence[Model], repeat: bool) -> None:
     task, count, prints = models[0].task, models[0].sample_count, np.concatenate(models[0].prints)
     for number, other in enumerate(models[1:], 2):
         place, own = f"model {number}", np.concatenate(other.prints)
-        targets = [
-            each for row in other.record.lessons for each in row.classes or row.score_range or ()
-        ]
+        targets = [each for row in other.record.lessons for each in row.telling_targets]
         warn_of_each(task.doubts(targets, [place] * len(targets)), "such targets")
         warn_of_each(task.mismatch(targets, other.sample_count, count, place), "")
         # Where a model has many twins of its own, those in another are chance too.
@@ -132,7 +132,9 @@ def _warn_of_differences(models: Sequence[Model], repeat: bool) -> None:
 
 def _rebuild(model: Model, held: Sequence[Held]) -> None:
     assert isinstance(model.method, Additive)
-    task, lessons = _replayed(model.untaught_task, (row for part in held for row in part.lessons))
+    task, lessons = _replayed(
+        untaught_task(model.record), (row for part in held for row in part.lessons)
+    )
     pools = [part.pool.renumbered(task.class_numbers(part.task)) for part in held]
     prints = [each for part in held for each in part.prints]
     model.update_record(model.method.refit(pools, task), lessons, prints)
@@ -142,7 +144,7 @@ def _replayed(task: Task, lessons: Iterable[LessonRecord]) -> tuple[Task, list[L
     """The classes or score range, and the records, that these lessons alone would have left."""
     records: dict[str, LessonRecord] = {}
     for lesson in lessons:
-        targets = lesson.classes or lesson.score_range or ()
+        targets = lesson.telling_targets
         names = (lesson.name if n == 1 else f"{lesson.name} ({n})" for n in count(1))
         name = next(name for name in names if name not in records)
         fields = lesson.model_dump() | task.lesson_facts(targets) | {"name": name}

@@ -99,7 +99,7 @@ def _metadata(model: Model, info: dict[str, Any]) -> dict[str, Any]:
             "frames": reader.frames,
             "layout": "uint8 RGB, channels last; the graph normalises",
         }
-    wanted = ("task", "method", "kind", "classes", "score_range")
+    wanted = ("task", "method", "kind", "classes", "score_range", "score_ranges")
     return {key: info[key] for key in wanted if key in info} | {"preprocessing": preprocessing}
 
 
@@ -110,7 +110,10 @@ def _serialised(graph: _Graph, probes: dict[str, Tensor], metadata: dict[str, An
             graph,
             tuple(probes.values()),
             input_names=list(probes),
-            output_names=[*graph.task.exported(torch.zeros(1), torch.zeros(1), 1.0), "strangeness"],
+            output_names=[
+                *graph.task.exported(torch.zeros(1, graph.task.score_count), torch.zeros(1), 1.0),
+                "strangeness",
+            ],
             dynamic_shapes=[free, {0: "batch"}][: len(probes)],
             verbose=False,
         )

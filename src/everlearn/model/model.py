@@ -20,6 +20,7 @@ from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, counted, listed
 from everlearn.lessons.encoding import CachedSamples, decoded, in_batches
 from everlearn.lessons.fingerprints import Matches, Prints, chance_of_a_twin, look_up, prints_of
+from everlearn.lessons.folds import keys_of
 from everlearn.lessons.review import noting_gaps
 from everlearn.methods.base import Additive, BaseMethod, Learnt
 from everlearn.methods.registry import find_method, split_options
@@ -31,8 +32,7 @@ from everlearn.runtime.workers import assigned
 from everlearn.store.migrations import FORMAT, migrate_tensors
 from everlearn.store.records import LessonRecord, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
-from everlearn.tasks.registry import TASKS
-from everlearn.tasks.verdicts import held_out
+from everlearn.tasks.registry import untaught_task
 
 logger = logging.getLogger(__name__)
 
@@ -68,12 +68,9 @@ class Model:
         )
 
     @property
-    def untaught_task(self) -> Task:
-        return TASKS[self.record.task].for_options(self.record.options)
-
-    @property
     def task(self) -> Task:
-        return TASKS[self.record.task](**self.untaught_task.model_dump() | self.record.targets)
+        untaught = untaught_task(self.record)
+        return untaught.model_validate(self.record.targets or untaught)
 
     @property
     def sample_count(self) -> int:
@@ -175,10 +172,11 @@ class Model:
             tensor.data = tensor.data.contiguous()
         pairs, self.prints = zip(lessons, learnt.fits, strict=True), prints
         by_subject = sum(row.with_subject for row in lessons) >= 0.9 * sum(row.n for row in lessons)
+        figures = learnt.task.held_out(learnt.estimates) if learnt.estimates else None
         self.record = self.record.model_copy(
             update={
                 "targets": learnt.task.model_dump(mode="json"),
-                "held_out": held_out(learnt.task, learnt.estimate, by_subject),
+                "held_out": figures and figures | {"by": "subject" if by_subject else "sample"},
                 "remembered": self.method.remembered(),
                 "lessons": tuple(row.model_copy(update={"fit_now": fit}) for row, fit in pairs),
             }
@@ -214,7 +212,8 @@ class Model:
             if source.task and not isinstance(outcome, Problem):
                 samples.append(outcome[0])
             yield outcome
-        if samples and (taught := self.recognise(samples, inputs).taught):
+        tuned = {row for row, sample in enumerate(samples) if keys_of(sample) & encoder.tuned_on}
+        if samples and (taught := tuned.union(self.recognise(samples, inputs).taught)):
             logger.warning(
                 "%s: the model was taught %s of these %s, so the figures flatter it. Test it on "
                 "data that it has not seen",

@@ -11,7 +11,7 @@ from everlearn.data.content import KIND_NAMES, read_pictures
 from everlearn.data.sample import Sample, Source
 from everlearn.errors import EverlearnError, counted
 from everlearn.model.model import Model
-from everlearn.report import labels, scores, wording
+from everlearn.report import labels, scores, several_scores, wording
 from everlearn.report.page import Page, Picture, Section
 from everlearn.runtime.options import InputKind
 from everlearn.runtime.progress import Progress
@@ -47,7 +47,11 @@ def _tested(
     results = model.predict(replace(source, entries=entries or source.entries), skip_bad, progress)
     rows = [row for row, (sample, _) in enumerate(results) if sample]
     samples, predictions = zip(*(results[row] for row in rows), strict=True)
-    task = {"score": scores, "label": labels}[model.record.task]
+    task = (
+        several_scores
+        if model.record.score_columns
+        else {"score": scores, "label": labels}[model.record.task]
+    )
     sections = task.sections(samples, predictions, model.task.metrics(samples, predictions))
     heading, mistakes = task.mistakes(samples, predictions)
     worst = dict(list(mistakes.items())[:_MISTAKES_SHOWN])

@@ -73,4 +73,5 @@ class Page:
 
 
 def _file_name(number: int, plot: Plot) -> str:
-    return f"{number:02}-{re.sub('[^a-z0-9]+', '-', plot.title.lower())[:80].strip('-')}.svg"
+    suffix = "jpg" if plot.picture.media_type == "image/jpeg" else "svg"
+    return f"{number:02}-{re.sub('[^a-z0-9]+', '-', plot.title.lower())[:80].strip('-')}.{suffix}"

@@ -17,7 +17,10 @@ _RANGES = 5
 
 def sections(samples: Sequence[Any], predictions: Sequence[Any], metrics: Any) -> list[Section]:
     true = np.array([sample.target for sample in samples])
-    scores, margins = np.array([(p.score, p.high - p.score) for p in predictions]).T
+    # A scale may have cut one side of an interval short.
+    scores, margins = np.array(
+        [(p.score, max(p.high - p.score, p.score - p.low)) for p in predictions]
+    ).T
     errors, order = np.abs(scores - true), metrics["spearman"]
     facts = [
         Fact(f"{metrics['mae']:.3g}", "points from the true score, on average"),

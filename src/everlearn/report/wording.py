@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from everlearn.errors import counted
+from everlearn.errors import counted, spelt
 from everlearn.tasks.terms import TERMS
 
 _STORED = {"separate_sums": "lesson total"}
@@ -18,6 +18,12 @@ _WITHOUT_SUBJECTS = (
     'With no "subject" column, this figure may flatter: one person or object may be among both '
     "the samples taught and those tested."
 )
+_REMOVALS = {
+    "image": "that part is painted over",
+    "video": "an ordinary frame replaces that moment",
+    "sequence": "that part is held still",
+    "features": "that column is set to its mean",
+}
 _FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "backward_transfer")
 
 
@@ -42,13 +48,50 @@ def verdict(info: dict[str, Any]) -> str:
             "There is too little data to tell how well it does on new subjects. Do not rely on it "
             "yet."
         )
-    figure = TERMS[info["task"]].held_out.format(**figures)
+
+    def judged(own: dict[str, Any] | None) -> str:
+        if own is None:
+            return "there is too little data to tell"
+        return f"{TERMS[info['task']].held_out.format(**own)}: {own['verdict']}"
+
+    several = (f'for "{name}" {judged(own)}' for name, own in figures.get("per_target", {}).items())
     sentences = [
-        f"On {figures['by']}s that it has not seen, {figure}: {figures['verdict']}.",
+        f"On {figures['by']}s that it has not seen, {'; '.join(several) or judged(figures)}.",
         _TRENDS[figures["more_data_helps"]],
         _WITHOUT_SUBJECTS if figures["by"] == "sample" else "",
     ]
     return " ".join(filter(None, sentences))
+
+
+def effects(info: dict[str, Any]) -> str:
+    names = info["score_columns"]
+    what = (
+        f'"{names[0]}"'
+        if names
+        else "the confidence in the label"
+        if "classes" in info
+        else "the score"
+    )
+    return (
+        f"A part's effect is how far {what} falls when {_REMOVALS[info['kind']]}. It shows what "
+        "the model goes by, which need not be a cause."
+    )
+
+
+def answer(fields: dict[str, Any]) -> str:
+    """From a prediction's columns."""
+    if fields["unfamiliar"] is None:
+        return "This input was skipped."
+    cells = {
+        key: cell for key, cell in fields.items() if key not in ("input", "unfamiliar", "reasons")
+    }
+    said = ", ".join(
+        f"{key} {cell if isinstance(cell, str) else spelt(cell, 0, 4)}"
+        for key, cell in cells.items()
+    )
+    return (
+        f"The answer is: {said}." + " The input is unlike anything taught." * fields["unfamiliar"]
+    )
 
 
 def fit(info: dict[str, Any], lesson: dict[str, Any], when: str) -> str:

@@ -51,7 +51,9 @@ def _tensors_to_format_2(tensors: dict[str, Any]) -> dict[str, Any]:
         return int((sizes[:, 1] * (2 + columns) + scatters).sum())
 
     columns = terms if length(terms) == len(numbers) else terms + 1  # the last is the score
-    shapes = [(i, 0, classes, columns, rank) for i, (_, classes, rank) in enumerate(sizes.tolist())]
+    shapes = [
+        (i, 0, 0, classes, columns, rank) for i, (_, classes, rank) in enumerate(sizes.tolist())
+    ]
     empty = ("ranges.limits", "ranges.gap_costs", "cones.damping", "cones.axes", "cones.tangents")
     return (
         tensors
@@ -62,6 +64,6 @@ def _tensors_to_format_2(tensors: dict[str, Any]) -> dict[str, Any]:
             "pools.lessons": sizes[:, 0].clone(),
             "pools.origins": numbers.new_zeros(count, len(tensors["origin"])),
             "pools.slots": torch.zeros(count, 250, dtype=torch.bool),
-            "pools.audits": numbers.new_zeros(count, 2, 2),
+            "pools.audits": numbers.new_zeros(count, 1, 2, 2),
         }
     )

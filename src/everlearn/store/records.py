@@ -1,6 +1,8 @@
 """The part of a model that is JSON, and a whole model frozen as that JSON and some bytes."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,6 +32,8 @@ class LessonRecord(BaseModel):
     digest: str | None = None
     """Of the data, for a method that would count it twice if it came again."""
     score_range: tuple[float, float] | None = None
+    score_ranges: dict[str, tuple[float, float] | None] | None = None
+    """In place of `score_range`, for several scores."""
     likely_scale: str | None = None
     """The scale that its scores look like, for a model that was given none."""
     classes: list[str] | None = None
@@ -37,6 +41,15 @@ class LessonRecord(BaseModel):
     fit_then: float | None = None
     fit_now: float | None = None
     """Its accuracy or root mean squared error, worked out from what is stored, if that can tell."""
+
+    @property
+    def telling_targets(self) -> Sequence[Any]:
+        """A few that have all its classes, or span all its scores."""
+        if self.score_ranges:
+            return [
+                *zip(*(ends or (math.nan,) * 2 for ends in self.score_ranges.values()), strict=True)
+            ]
+        return self.classes or self.score_range or ()
 
 
 class ModelRecord(BaseModel):
@@ -55,6 +68,8 @@ class ModelRecord(BaseModel):
     columns: tuple[str, ...]
     path_column: str | None = None
     target_column: str | None = None
+    score_columns: tuple[str, ...] = ()
+    """The names of its scores, if it has several."""
     subject_column: str | None = None
     ignored_columns: tuple[str, ...] = ()
     fingerprint: str | None = None
@@ -90,7 +105,7 @@ class Snapshot:
     def describe(self) -> dict[str, Any]:
         record = self.record
         described = record.model_dump(mode="json", exclude={"targets", "lessons", "tensor_format"})
-        known = {key: record.targets.get(key) for key in ("classes", "score_range")}
+        known = {key: record.targets.get(key) for key in ("classes", "score_range", "score_ranges")}
         return described | {
             **{key: value for key, value in known.items() if value is not None},
             "lessons": [row.model_dump(mode="json", exclude_none=True) for row in record.lessons],

@@ -1,8 +1,8 @@
 """What a task and its head provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -12,22 +12,12 @@ from everlearn.data.oddities import Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import CachedSamples
-from everlearn.lessons.folds import slot_of
+from everlearn.lessons.folds import keys_of, slot_of
 from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
 from everlearn.runtime.progress import Progress
 from everlearn.store.tensors import Stored
-
-
-class Estimate(NamedTuple):
-    """How a model does on held-out subjects, beside a guess that ignores the input."""
-
-    samples: int
-    subjects: float
-    error: float
-    guess_error: float
-    """Each is a mean absolute error, or a share of wrong labels."""
-    more_data_helps: bool | None
+from everlearn.tasks.verdicts import Estimate
 
 
 class Head(Stored, ABC):
@@ -83,18 +73,16 @@ class Task(BaseModel, ABC):
     """What a model knows about its targets. A lesson makes a new one and leaves the old."""
 
     model_config = ConfigDict(frozen=True)
-    score_count: ClassVar[int] = 0
-    """How many scores a sample has. Statistics hold them as columns after the features."""
+
+    @property
+    def score_count(self) -> int:
+        """How many scores a sample has. Statistics hold them as columns after the features."""
+        return 0
 
     @staticmethod
-    @abstractmethod
     def build_head(width: int, options: Any) -> Head:
         """For a gradient method with these options, on features of this width."""
-
-    @classmethod
-    def for_options(cls, options: Mapping[str, Any]) -> Self:
-        """Before any lesson."""
-        return cls()
+        raise NotImplementedError
 
     def objection(self, sample: Sample) -> str | None:
         """Why its target cannot be taught."""
@@ -130,6 +118,9 @@ class Task(BaseModel, ABC):
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         """What the record of a lesson says of its targets, given the task before that lesson."""
 
+    def require_examples(self) -> None:
+        """Refuses to be fitted where some target has never been seen."""
+
     def class_numbers(self, other: Self) -> list[int]:
         """For each of another model's classes, its number here, or -1."""
         return [0]
@@ -142,13 +133,13 @@ class Task(BaseModel, ABC):
         """Learns what a lesson tells while it is still unseen, and readies it for gradients."""
         return self, lesson
 
-    def with_error(self, mean_square: float, subjects: float | None) -> Self:
-        """From a method that can foresee its error on new samples, and on how many that rests."""
+    def with_errors(self, errors: Sequence[tuple[float, float | None]]) -> Self:
+        """For each score, the squared error foreseen for new samples, and on how many it rests."""
         return self
 
     @abstractmethod
-    def held_out_figures(self, estimate: Estimate) -> tuple[dict[str, float], float]:
-        """Under the names that users see, and the standard error of the lead over guessing."""
+    def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
+        """The figures and the verdict that users see, from an estimate for each target."""
 
     @abstractmethod
     def prediction(self, sample: Sample, output: Tensor, novelty: float) -> Prediction: ...
@@ -166,6 +157,10 @@ class Task(BaseModel, ABC):
     @abstractmethod
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]: ...
 
+    @abstractmethod
+    def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
+        """What to follow as an input is altered: the score, or the chance of this label."""
+
     def lesson(
         self, cached: CachedSamples, first: bool, encoder: Encoder, progress: Progress
     ) -> Lesson:
@@ -175,4 +170,5 @@ class Task(BaseModel, ABC):
         difficulty = torch.tensor([s.difficulty or 1.0 for s in samples], dtype=torch.float64)
         on_device = targets.to(device), difficulty.float().to(device)
         exact = classes, scores / difficulty[:, None], torch.tensor([*map(slot_of, samples)])
-        return Lesson(cached.fetch, *on_device, first, encoder, progress, None, *exact)
+        tuned = torch.tensor([bool(keys_of(sample) & encoder.tuned_on) for sample in samples])
+        return Lesson(cached.fetch, *on_device, first, encoder, progress, None, *exact, tuned)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any, Self
 
@@ -17,8 +17,9 @@ from everlearn.data.sample import Sample, Target
 from everlearn.errors import listed
 from everlearn.predictions import LabelPrediction
 from everlearn.tasks import slips
-from everlearn.tasks.base import Estimate, Task
+from everlearn.tasks.base import Task
 from everlearn.tasks.classifier import Classifier
+from everlearn.tasks.verdicts import Estimate, judged
 
 logger = logging.getLogger(__name__)
 
@@ -72,10 +73,12 @@ class LabelTask(Task):
         ranks = {name: rank for rank, name in enumerate(sorted(self.classes))}
         return [ranks[name] for name in self.classes]
 
-    def held_out_figures(self, estimate: Estimate) -> tuple[dict[str, float], float]:
+    def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
+        if not (estimate := estimates[0]):
+            return None
         accuracy, guess = (max(1 - error, 0.0) for error in (estimate.error, estimate.guess_error))
         noise = math.sqrt(max(guess * (1 - guess), 0.0) / estimate.subjects)
-        return {"accuracy": accuracy, "guess_accuracy": guess}, noise
+        return judged(estimate, {"accuracy": accuracy, "guess_accuracy": guess}, noise)
 
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         return {"classes": sorted(set(map(str, targets))), "new_classes": self._new(targets)}
@@ -83,6 +86,9 @@ class LabelTask(Task):
     def prediction(self, sample: Sample, output: Tensor, novelty: float) -> LabelPrediction:
         label = self.classes[int(output.argmax())]
         return LabelPrediction(sample.name, label, float(output.max()), novelty > 1)
+
+    def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
+        return lambda _, other: float(other[output.argmax()])
 
     def blank(self, name: str) -> LabelPrediction:
         return LabelPrediction(name, None, None, None)

@@ -1,9 +1,9 @@
 """Predicting a score: its range, its intervals and its metrics."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,8 +17,9 @@ from everlearn.lessons.lesson import Lesson
 from everlearn.predictions import ScorePrediction
 from everlearn.runtime.options import scale_ends
 from everlearn.tasks import slips
-from everlearn.tasks.base import Estimate, Head, Task
+from everlearn.tasks.base import Head, Task
 from everlearn.tasks.regressor import Regressor
+from everlearn.tasks.verdicts import Estimate, judged
 
 # Beyond this, an interval grows with the input's distance from those that were taught.
 USUAL_NOVELTY = 0.5
@@ -36,24 +37,20 @@ class ScoreTask(Task):
     error_dof: float | None = None
     """The degrees of freedom behind the errors. A model without them has intervals of one width."""
     scale: str | None = None
-    score_count: ClassVar[int] = 1
 
     @staticmethod
     def build_head(width: int, options: Any) -> Regressor:
         return Regressor(width, options.standardise)
 
-    @classmethod
-    def for_options(cls, options: Mapping[str, Any]) -> Self:
-        return cls(scale=options.get("scale"))
+    @property
+    def score_count(self) -> int:
+        return 1
 
     def objection(self, sample: Sample) -> str | None:
-        lowest, highest = self._ends
-        inside = lowest <= float(sample.target or 0) <= highest
-        return (
-            None
-            if inside
-            else f"score {sample.target:g} lies outside the model's scale, {self.scale}"
-        )
+        (lowest, highest), score = self._ends, sample.target
+        if isinstance(score, float) and not lowest <= score <= highest:
+            return f"score {score:g} lies outside the model's scale, {self.scale}"
+        return None
 
     def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterator[str]:
         for row in np.flatnonzero(wild_cells(np.array(targets)[:, None])).tolist():
@@ -85,17 +82,16 @@ class ScoreTask(Task):
         scores, difficulty = np.array([(s.target, s.difficulty or 1.0) for s in samples]).T
         expected, named = unseen.numpy() * difficulty, wild_cells(scores[:, None])[:, 0]
         deviation = max(math.sqrt(self.error_squares / self.error_count), 0.01 * scores.std())
-        # A wild score bends the other folds' models, and makes sound rows look wrong.
-        for row in (
-            () if named.any() else slips.misscored((scores - expected) / difficulty, deviation)
-        ):
+        if named.any():  # a wild score bends the other folds' models, and sound rows look wrong
+            return
+        for row in slips.misscored((scores - expected) / difficulty, deviation):
             yield (
                 f"{samples[row].place}: the score is {scores[row]:g}, but the other samples "
                 f"suggest about {expected[row]:.3g}. The score or the input may be a slip"
             )
 
     def extended(self, targets: Sequence[Target]) -> Self:
-        scores = [*map(float, targets), *(self.score_range or ())]
+        scores = np.array([*targets, *(self.score_range or ())], float).tolist()
         return self.model_copy(update={"score_range": (min(scores), max(scores))})
 
     def encode(self, targets: Sequence[Target]) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,9 +100,8 @@ class ScoreTask(Task):
 
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         likely = None if self.scale else slips.likely_scale(np.array(targets))
-        return {"score_range": [min(targets), max(targets)]} | (
-            {"likely_scale": likely} if likely else {}
-        )
+        facts: dict[str, Any] = {"score_range": ScoreTask().extended(targets).score_range}
+        return facts | ({"likely_scale": likely} if likely else {})
 
     @torch.no_grad()
     def before_training(self, lesson: Lesson, head: Head) -> tuple[Self, Lesson]:
@@ -127,16 +122,19 @@ class ScoreTask(Task):
             update["error_dof"] = max((self.error_dof or -1) + subjects, 1)
         return self.model_copy(update=update), lesson
 
-    def with_error(self, mean_square: float, subjects: float | None) -> Self:
+    def with_errors(self, errors: Sequence[tuple[float, float | None]]) -> Self:
+        mean_square, subjects = errors[0]
         dof = None if subjects is None else max(round(subjects) - 1, 1)
         return self.model_copy(
             update={"error_count": 1, "error_squares": mean_square, "error_dof": dof}
         )
 
-    def held_out_figures(self, estimate: Estimate) -> tuple[dict[str, float], float]:
+    def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
+        if not (estimate := estimates[0]):
+            return None
         # Where the features tell nothing, the share that a model explains by chance is about 1/n.
         noise = 2 * estimate.guess_error / estimate.subjects
-        return {"mae": estimate.error, "guess_mae": estimate.guess_error}, noise
+        return judged(estimate, {"mae": estimate.error, "guess_mae": estimate.guess_error}, noise)
 
     @property
     def margin(self) -> float:
@@ -159,6 +157,9 @@ class ScoreTask(Task):
             min(score + difficulty * margin, highest),
         )
         return ScorePrediction(sample.name, score, low, high, novelty > 1)
+
+    def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
+        return lambda sample, other: float(other) * (sample.difficulty or 1.0)
 
     def blank(self, name: str) -> ScorePrediction:
         return ScorePrediction(name, None, None, None, None)

@@ -46,9 +46,9 @@ def mislabelled(probabilities: Numbers, classes: NDArray[np.int64], known: int) 
 def misscored(residuals: Numbers, deviation: float) -> list[int]:
     """Rows whose held-out error is far beyond the model's usual `deviation`, the worst first."""
     sizes = np.abs(residuals)
-    if len(sizes) >= _FEWEST_IN_A_LESSON:
+    if np.isfinite(sizes).sum() >= _FEWEST_IN_A_LESSON:
         # Several slips inflate the deviation, and would hide each other.
-        deviation = max(float(np.quantile(sizes, 0.9)) / 1.645, deviation / 4)
+        deviation = max(float(np.nanquantile(sizes, 0.9)) / 1.645, deviation / 4)
     return sorted(
         np.flatnonzero(sizes > _ODD_RESIDUAL * deviation).tolist(), key=lambda row: -sizes[row]
     )

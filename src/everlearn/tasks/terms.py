@@ -28,8 +28,11 @@ class TaskTerms:
 
 
 def _scores(facts: Mapping[str, Any]) -> str:
-    low, high = facts["score_range"]
-    return f"scores {spelt(low, high - low)} to {spelt(high, high - low)}"
+    ranges = facts.get("score_ranges") or {"scores": facts["score_range"]}
+    spans = ((name, *ends) for name, ends in ranges.items() if ends)
+    return "; ".join(
+        f"{name} {spelt(low, high - low)} to {spelt(high, high - low)}" for name, low, high in spans
+    )
 
 
 def _classes(facts: Mapping[str, Any]) -> str:

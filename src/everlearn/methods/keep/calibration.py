@@ -93,7 +93,10 @@ def calibrate(
         torch.cat([getattr(d, name) for d in each]) for name in ("log_priors", "classes", "weights")
     )
     draws = _Draws(
-        terms * units[:, None, None], log_priors, classes, weights * subjects / sizes.sum()
+        terms * units[:, None, None],
+        log_priors,
+        classes,
+        weights * subjects / sum(fold.count for fold in folds),
     )
     owners = torch.cat([torch.full_like(draws.classes, i) for i, draws in enumerate(each)])
     best, loss = _most_probable(draws, np.zeros(_MIXING + len(sizes)), trials=100)

@@ -5,6 +5,7 @@ if the outputs are Gaussian. So each lesson is audited while its samples are at 
 that assumption got wrong then corrects what it says of the lesson later.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -14,25 +15,37 @@ from everlearn.lessons.lesson import Lesson
 from everlearn.methods.keep.fitting import Fit, Fitter
 from everlearn.methods.statistics.groups import Group
 from everlearn.methods.statistics.pools import Pool, count_subjects
-from everlearn.tasks.base import Estimate
+from everlearn.tasks.verdicts import Estimate
 
 
-def held_out_outputs(fit: Fit, chunks: Iterable[tuple[Tensor, Tensor]], folds: Tensor) -> Tensor:
-    """(n, outputs) each from the model without its fold. A chunk is row numbers and their terms."""
-    outputs = fit.model.bias.new_zeros(len(folds), len(fit.model.bias))
+def held_out_outputs(
+    fits: Sequence[Fit], chunks: Iterable[tuple[Tensor, Tensor]], folds: Tensor
+) -> list[Tensor]:
+    """(n, outputs) for each fit, from the model without each row's fold, or NaN if there is none.
+
+    A chunk is row numbers and their terms.
+    """
+    outputs = [fit.model.bias.new_full((len(folds), len(fit.model.bias)), math.nan) for fit in fits]
     for rows, terms in chunks:
-        for fold, model in fit.without.items():
-            chosen = folds[rows] == fold
-            outputs[rows[chosen]] = (terms[chosen] - model.centre) @ model.weights + model.bias
+        for fit, own in zip(fits, outputs, strict=True):
+            for fold, model in fit.without.items():
+                chosen = folds[rows] == fold
+                own[rows[chosen]] = (terms[chosen] - model.centre) @ model.weights + model.bias
     return outputs
 
 
-def audit(fitter: Fitter, fit: Fit, pool: Pool, lesson: Lesson, unseen: Tensor) -> Tensor:
+def audit(
+    fitter: Fitter, fit: Fit, pool: Pool, lesson: Lesson, unseen: Tensor, score: int
+) -> Tensor:
     """As `Pool.audit`. The true errors are in the scores' own units, whatever the difficulty."""
-    true, weights = [], lesson.difficulty.cpu().double()
+    scores, true = lesson.scores[:, score : score + 1], []
+    rows = ~torch.cat([unseen, scores], dim=1).isnan().any(1)
+    if not rows.any():
+        return scores.new_zeros(2, 2)
+    weights = lesson.difficulty.cpu().double()[rows]
     for outputs in (unseen, fit.guess.bias.expand_as(unseen)):
-        cells = torch.cat([outputs, lesson.scores], dim=1)
-        true.append(weights @ fitter.errors(Group(lesson.classes, weights, cells, cells[:0])))
+        cells = torch.cat([outputs, scores], dim=1)[rows]
+        true.append(weights @ fitter.errors(Group(lesson.classes[rows], weights, cells, cells[:0])))
     return torch.stack([torch.stack(true), _expected(fitter, fit, pool)])
 
 
@@ -41,9 +54,9 @@ def estimate(fitter: Fitter, fit: Fit, pools: Sequence[Pool]) -> Estimate | None
         return None
     errors, slack = torch.zeros(2, dtype=torch.float64), fitter.chance_errors
     for pool in pools:
-        true, expected = pool.audit + slack
+        true, expected = pool.audit[0] + slack
         errors += ((_expected(fitter, fit, pool) + slack) * true / expected - slack).clamp(min=0)
-    count = sum(pool.count for pool in pools)
+    count = sum(g.count for pool in pools for g in pool.groups if g.fold in fit.without)
     error, guess_error = (errors / count).tolist()
     return Estimate(round(count), count_subjects(pools), error, guess_error, fit.more_data_helps)
 
@@ -53,5 +66,6 @@ def _expected(fitter: Fitter, fit: Fit, pool: Pool) -> Tensor:
     errors = [
         [g.counts @ fitter.errors(model.outputs(g)) for model in (fit.without[g.fold], fit.guess)]
         for g in pool.groups
+        if g.fold in fit.without
     ]
-    return torch.tensor(errors, dtype=torch.float64).sum(0)
+    return torch.tensor(errors, dtype=torch.float64).view(-1, 2).sum(0)

@@ -12,6 +12,7 @@ known only once all lessons are in.
 import math
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, combinations_with_replacement, product
@@ -28,7 +29,7 @@ Term = tuple[int, ...]
 """The features that it multiplies, in rising order."""
 
 # The most terms with products of two features, which 64 features reach, and with those of more.
-_MOST_TERMS, _MOST_TERMS_OF_HIGHER_DEGREE = 2144, 500
+_MOST_TERMS, _MOST_TERMS_BY_DEGREE = 2144, {3: 500, 4: 500, 5: 60, 6: 30}
 
 
 def pair_terms(width: int) -> list[list[Term]]:
@@ -46,23 +47,29 @@ def polynomial_terms(width: int) -> list[list[Term]]:
         return powers
     higher = [
         [*combinations_with_replacement(range(width), degree)]
-        for degree in (3, 4)
-        if math.comb(width + degree, degree) <= _MOST_TERMS_OF_HIGHER_DEGREE
+        for degree, most in _MOST_TERMS_BY_DEGREE.items()
+        if math.comb(width + degree, degree) <= most
     ]
     parts = [powers[0], [term for term in pairs[0] if term[0] != term[1]], *higher]
     return [part for part in parts if part]
 
 
 class Expansion:
-    def __init__(self, width: int, parts: Sequence[Sequence[Term]], scores: int) -> None:
+    def __init__(self, width: int, parts: Sequence[Sequence[Term]]) -> None:
         """Every factor of a term must be a term too."""
         self.width, self._terms = width, [*chain(*parts)]
         self.terms = width + len(self._terms)
-        self._plain_columns = self.terms + scores
+        self._plain_columns = self.terms
         degree = max(map(len, self._terms), default=0)
         self._factors = [
             [(*term, *[width] * degree)[i] for term in self._terms] for i in range(degree)
         ]
+
+    def with_scores(self, scores: int) -> "Expansion":
+        """For groups that have this many columns of scores."""
+        other = copy(self)
+        other._plain_columns = self.terms + scores
+        return other
 
     def __call__(self, features: Tensor) -> Tensor:
         """From (n, width) to (n, terms)."""

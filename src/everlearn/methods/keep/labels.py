@@ -44,6 +44,7 @@ class LabelFitter(Fitter):
         commonest = torch.zeros_like(sizes).index_fill(0, sizes.argmax(), 1)
         guess = LinearModel(design.centre, torch.zeros_like(sums[0].T), commonest)
 
+        tested = [design.folds[i] for i in design.tested]
         prior_change = -sizes.log() * self.equal_priors
 
         def discriminant(chosen: Sequence[int], penalties: Tensor) -> Discriminant:
@@ -54,11 +55,12 @@ class LabelFitter(Fitter):
             )
 
         def calibrated(penalties: Tensor, spread: Spread) -> Calibrated:
-            partial = [discriminant(others(design, i), penalties) for i in everything]
+            partial = [discriminant(others(design, i), penalties) for i in design.tested]
             whole = discriminant(everything, penalties)
-            return calibrate(whole, partial, design.folds, subjects, spread)
+            return calibrate(whole, partial, tested, subjects, spread)
 
-        if classes > 1 and (counts > 0).sum(0).max() > 1:  # some class is in two folds
+        is_in_two_folds = (counts > 0).sum(0) > 1
+        if classes > 1 and counts[design.tested][:, is_in_two_folds].any():
             penalties, _, helps = self.penalties(design, targets, subjects)
             if self.expansion.terms == self.expansion.width:
                 best = calibrated(penalties, Spread())
@@ -72,7 +74,7 @@ class LabelFitter(Fitter):
             model, *rest = (
                 LinearModel.on(design, w, bias + prior_change) for w, bias in best.models
             )
-            without = {fold.fold: each for fold, each in zip(folds, rest, strict=True)}
+            without = {fold.fold: each for fold, each in zip(tested, rest, strict=True)}
             return Fit(model, guess, without, more_data_helps=helps)
         if self.held_out and sizes.max() == 1:
             return Fit(self._nearest_prototype(design, sums.sum(0)), guess, {})

@@ -12,7 +12,7 @@ from torch import Tensor
 from everlearn.data.oddities import Numbers
 from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
-from everlearn.lessons.folds import FOLDS, SLOTS
+from everlearn.lessons.folds import FOLDS, NEVER_TESTED
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.base import BaseMethod, Learnt
 from everlearn.methods.keep import estimates
@@ -23,12 +23,12 @@ from everlearn.methods.keep.labels import LOGIT_SCALE, LabelFitter
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.keep.ranges import Ranges
 from everlearn.methods.keep.scores import ScoreFitter
+from everlearn.methods.keep.summing import pool_of, within_room
 from everlearn.methods.statistics.groups import Group, by_fold, joined
 from everlearn.methods.statistics.novelty import watched_columns
 from everlearn.methods.statistics.pools import Pool, StoredPools, count_subjects
 from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Task
-from everlearn.tasks.registry import TASKS
 
 _MOST_FEATURES = 8192
 _ROWS_AT_ONCE = 2048
@@ -57,7 +57,7 @@ class Keep(BaseMethod):
                 f"keep takes up to {_MOST_FEATURES:,} features, as it stores their products, "
                 f"but here there are {plain:,}. Use fewer, or another --method."
             )
-        self.options, self._score_count = options, TASKS[options.task_name].score_count
+        self.options = options
         self.statistics, self.ranges, self.cones = StoredPools(), Ranges(), Cones()
         main = encoder.main_part if options.held_out else None
         edges = [0, *accumulate(encoder.parts)]
@@ -68,7 +68,7 @@ class Keep(BaseMethod):
         terms = terms if options.products and not is_described else []
         # Descriptors have no digits to spare, and are too many to store in float64.
         self._dtype = torch.float32 if is_described else torch.float64
-        self._expansion = Expansion(encoder.width, terms, self._score_count)
+        self._expansion = Expansion(encoder.width, terms)
         shares = [_MAIN_SHARE if part == main else 1.0 for part in range(len(encoder.parts))]
         shares += [_FADING**number for number in range(1, len(terms) + 1)]
         layout = Layout([*encoder.parts, *map(len, terms)], shares, main)
@@ -80,17 +80,23 @@ class Keep(BaseMethod):
 
     @torch.no_grad()
     def learn(self, lesson: Lesson, task: Task) -> Learnt:
-        folds = lesson.slots % FOLDS * self.options.held_out
-        pools = [*self.pools(), self._pool_of(lesson, folds)]
-        fit, aligned = self._fitted(pools, task)
-        unseen = None
-        if fit.without:
-            terms = ((rows, self._terms(each)) for rows, each in self._features(lesson, "Testing"))
-            unseen = estimates.held_out_outputs(fit, terms, folds)
-            audit = estimates.audit(self._fitter, fit, aligned[-1], lesson, unseen)
-            pools[-1], aligned[-1] = (replace(each[-1], audit=audit) for each in (pools, aligned))
-            unseen = self._answers(unseen)
-        return self._settled(pools, fit, aligned, task)._replace(unseen=unseen)
+        def chunks(activity: str) -> Iterator[tuple[Tensor, Tensor]]:
+            for rows in lesson.in_order(_ROWS_AT_ONCE, activity):
+                yield rows, self.extract_features(lesson.inputs(rows)).cpu().double()
+
+        held_out, expansion = self.options.held_out, self._expansion.with_scores(task.score_count)
+        folds = (lesson.slots % FOLDS).masked_fill(lesson.tuned, NEVER_TESTED) * held_out
+        pools = [*self.pools(), pool_of(lesson, chunks, folds, expansion, held_out)]
+        fits, aligned = self._fitted(pools, task)
+        if not any(fit.without for fit in fits):
+            return self._settled(pools, fits, aligned, task)
+        terms = ((rows, self._terms(features)) for rows, features in chunks("Testing"))
+        unseen = estimates.held_out_outputs(fits, terms, folds)
+        for score, (fit, outputs) in enumerate(zip(fits, unseen, strict=True)):
+            own = aligned[-1].for_score(score, len(fits))
+            pools[-1].audit[score] = estimates.audit(self._fitter, fit, own, lesson, outputs, score)
+        learnt = self._settled(pools, fits, aligned, task)
+        return learnt._replace(unseen=self._answers(torch.cat(unseen, dim=1)))
 
     def pools(self) -> list[Pool]:
         return self.statistics.read()
@@ -134,70 +140,62 @@ class Keep(BaseMethod):
         lone = {"lone_samples": count} if (count := self.statistics.lone_samples()) else {}
         return {"separate_sums": len(self.statistics.lessons)} | lone
 
-    def _features(self, lesson: Lesson, activity: str) -> Iterator[tuple[Tensor, Tensor]]:
-        for rows in lesson.in_order(_ROWS_AT_ONCE, activity):
-            yield rows, self.extract_features(lesson.inputs(rows)).cpu().double()
-
-    def _pool_of(self, lesson: Lesson, folds: Tensor) -> Pool:
-        totals = observed = torch.zeros(self.encoder.width, dtype=torch.float64)
-        for _, features in self._features(lesson, "Measuring"):
-            totals, observed = totals + features.nansum(0), observed + (~features.isnan()).sum(0)
-        origin, with_gaps = totals / observed.clamp(min=1), bool(observed.min() < len(lesson))
-        groups: list[Group] = []
-        for rows, features in self._features(lesson, "Summing"):
-            columns = self._expansion.rows(features - origin, lesson.scores[rows], with_gaps)
-            for fold in folds[rows].unique().tolist():
-                chosen = folds[rows] == fold
-                groups.append(Group.of(columns[chosen], lesson.classes[rows][chosen], fold))
-            groups = by_fold(groups)
-        slots = (lesson.slots.bincount(minlength=SLOTS) > 0) & self.options.held_out
-        audit = origin.new_zeros(2, 2)
-        return Pool(1, [group.compacted() for group in groups], origin, slots, audit)
-
-    def _fitted(self, pools: Sequence[Pool], task: Task) -> tuple[Fit, list[Pool]]:
-        """Takes on the fit, and gives it with the pools as it saw them."""
-        aligned = self._expansion.for_fitting(pools)
-        self.origin, ranks = aligned[0].origin, task.class_ranks()
+    def _fitted(self, pools: Sequence[Pool], task: Task) -> tuple[list[Fit], list[Pool]]:
+        """Takes on a fit for each score, or for the labels. Also gives the pools as fitted."""
+        task.require_examples()
+        aligned = self._expansion.with_scores(task.score_count).for_fitting(pools)
+        self.origin, ranks, count = aligned[0].origin, task.class_ranks(), max(task.score_count, 1)
         # In the order of their names, so that the order in which classes came leaves no trace.
-        folds = by_fold(group for pool in aligned for group in pool.renumbered(ranks).groups)
-        fit = self._fitter.fit(folds, count_subjects(pools)).reordered(ranks)
-        self.centre, self.weights, self.bias = fit.model.centre, fit.model.weights, fit.model.bias
-        columns = watched_columns(self.encoder.plain_width)
-        if self._main:
-            columns = torch.arange(self.encoder.width)[self._main]
-        watched = [
-            fold.mapped(lambda rows: rows[:, columns], self.origin[columns]) for fold in folds
+        groups = by_fold(group for pool in aligned for group in pool.renumbered(ranks).groups)
+        whole = replace(
+            aligned[0], groups=groups, slots=torch.stack([p.slots for p in pools]).any(0)
+        )
+        shares = (whole.for_score(score, count) for score in range(count))
+        fits = [
+            self._fitter.fit(by_fold(own.groups), count_subjects([own])).reordered(ranks)
+            for own in shares
         ]
+        models, self.centre = [fit.model for fit in fits], fits[0].model.centre
+        self.weights = torch.cat([model.weights for model in models], dim=1)
+        self.bias = torch.cat([m.bias + (self.centre - m.centre) @ m.weights for m in models])
+        self._fit_novelty(groups, fits)
+        return fits, aligned
+
+    def _fit_novelty(self, groups: Sequence[Group], fits: Sequence[Fit]) -> None:
+        width = self.encoder.plain_width
+        columns = (
+            torch.arange(self.encoder.width)[self._main] if self._main else watched_columns(width)
+        )
+        folds = by_fold(group.narrowed(columns, self.origin[columns]) for group in groups)
         if self._main:
-            self.cones.fit(watched)
-            return fit, aligned
-        self.novelty.fit_on(joined(watched).summed(), columns, watched)
+            self.cones.fit(folds)
+            return
+        self.novelty.fit_on(joined(folds).summed(), columns, folds)
         if self.options.held_out:
-            self.ranges.fit(
-                folds, self.origin[: self.encoder.plain_width], self._fitter.sensitivities(fit)
-            )
-        return fit, aligned
+            sensitivities = torch.stack([self._fitter.sensitivities(fit).abs() for fit in fits])
+            self.ranges.fit(groups, self.origin[:width], sensitivities.amax(0))
 
     def _settled(
-        self, pools: Sequence[Pool], fit: Fit, aligned: Sequence[Pool], task: Task
+        self, pools: Sequence[Pool], fits: Sequence[Fit], aligned: Sequence[Pool], task: Task
     ) -> Learnt:
-        """Stores the pools, and reports on the fit."""
+        """Stores the pools, and reports on the fits."""
         room = self.options.forget_room * 1e6 / self._dtype.itemsize
-        beyond = sum(size > room for size in accumulate(pool.size for pool in reversed(pools)))
-        fits: list[float | None] = []
-        for number, pool in enumerate(aligned):
-            if pool.lessons == 1 and (beyond < 2 or number >= beyond):
-                fits.append(
-                    self._fitter.training_fit(joined([*map(fit.model.outputs, pool.groups)]))
+        kept = within_room(pools, room, self._expansion.with_scores(task.score_count))
+        self.statistics.write(kept, self._dtype)
+        errors, held_out, on_own_samples = [], [], list[float | None]()
+        for score, fit in enumerate(fits):
+            own = [pool.for_score(score, len(fits)) for pool in aligned]
+            independent = count_subjects(own) if fit.without else sum(pool.count for pool in own)
+            errors.append((fit.mean_square, independent if self.options.held_out else None))
+            held_out.append(estimates.estimate(self._fitter, fit, own))
+        for stored_pool, pool in zip(kept, aligned[-len(kept) :], strict=True):
+            if stored_pool.lessons == 1 and len(fits) == 1:
+                on_own_samples.append(
+                    self._fitter.training_fit(joined([*map(fits[0].model.outputs, pool.groups)]))
                 )
             else:
-                fits += [None] * pool.lessons
-        if beyond > 1:
-            pools = [self._expansion.together(pools[:beyond]), *pools[beyond:]]
-        self.statistics.write(pools, self._dtype)
-        independent = count_subjects(pools) if fit.without else sum(pool.count for pool in pools)
-        task = task.with_error(fit.mean_square, independent if self.options.held_out else None)
-        return Learnt(task, fits, estimates.estimate(self._fitter, fit, aligned))
+                on_own_samples += [None] * stored_pool.lessons
+        return Learnt(task.with_errors(errors), on_own_samples, held_out)
 
     def _centred(self, features: Tensor) -> Tensor:
         centred = features.cpu().double() - self.origin
@@ -207,6 +205,6 @@ class Keep(BaseMethod):
         return self._expansion(self._centred(features))
 
     def _answers(self, outputs: Tensor) -> Tensor:
-        if self._score_count:
+        if isinstance(self.options, KeepScore):
             return outputs.squeeze(1)
         return ((1.0 if self.options.held_out else LOGIT_SCALE) * outputs).softmax(1)

@@ -13,6 +13,7 @@ from everlearn.methods.keep.ridge import Design, Solver
 
 # The range of a penalty, in units of a standardised feature's own sum of squares.
 _WEAKEST, STRONGEST = 1e-7, 1e7
+_NEARLY_FREE, _SAMPLES_TO_FREE_A_FEATURE = 1e-4, 3
 _EVIDENCE_ROUNDS, _MOST_TRIALS = 6, 12
 # How far, in natural logarithms, all penalties together and each by itself may be expected to lie
 # from their starting values. This steadies the choice while subjects are few.
@@ -80,7 +81,11 @@ def minimise_held_out_error(
 
     bounds = torch.stack([_WEAKEST / start, STRONGEST / start], dim=1).log().tolist()
     options = {"maxfun": _MOST_TRIALS, "gtol": 1e-4, "ftol": 0}
-    best = minimize(surprise, np.zeros(parts), jac=True, bounds=bounds, options=options)
+    first = np.zeros(parts)
+    # High powers help only once nearly free, and no slope leads there from a strong penalty.
+    if _SAMPLES_TO_FREE_A_FEATURE * sum(design.parts) < design.count:
+        first = min(first, (_NEARLY_FREE / start).log().numpy(), key=lambda at: surprise(at)[0])
+    best = minimize(surprise, first, jac=True, bounds=bounds, options=options)
     moves = torch.from_numpy(best.x)
     return start * moves.exp(), float((best.fun - moves @ precision @ moves / 2).exp())
 
@@ -93,8 +98,8 @@ def held_out_error(
     Also gives its slopes (parts,) by the penalties' logarithms, from one more solve per fold.
     """
     error, slopes = penalties.new_zeros(()), torch.zeros_like(penalties)
-    for fold, (count, sums) in enumerate(zip(design.counts, design.sums, strict=True)):
-        chosen = others(design, fold)[:most]
+    for fold in design.tested:
+        count, sums, chosen = design.counts[fold], design.sums[fold], others(design, fold)[:most]
         solver = design.solver(chosen, penalties)
         weights, intercepts = targets.fitted(design, chosen, solver)
         # With R the fold's residuals, these are X'R and the sums of R.

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from everlearn.errors import EverlearnError
+from everlearn.lessons.folds import NEVER_TESTED
 from everlearn.methods.statistics.groups import Group
 
 
@@ -52,6 +53,10 @@ class Design:
         ]
         self.sums = torch.stack([fold.counts @ fold.means for fold in self.folds])
         self.counts = torch.tensor([fold.count for fold in folds], dtype=torch.float64)
+        self.tested = [
+            i for i, fold in enumerate(folds) if fold.fold != NEVER_TESTED and len(folds) > 1
+        ]
+        """The places of the folds that can be held out."""
         rows = sum(len(fold.means) + len(fold.scatter) for fold in folds)
         self._is_dual = rows < width and not any(fold.dense for fold in folds)
 

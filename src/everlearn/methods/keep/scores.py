@@ -36,13 +36,13 @@ class ScoreFitter(Fitter):
             return LinearModel.on(design, factor * weights, bias)
 
         guess = LinearModel(design.centre, torch.zeros_like(design.centre)[:, None], mean)
-        if len(folds) > 1:
+        if design.tested:
             penalties, error, helps = self.penalties(design, targets, subjects)
-            factor = self._stretching(error, squares)[0]
-            without = {g.fold: fitted(others(design, i), factor) for i, g in enumerate(folds)}
-            error = sum(
-                fold.count * _mean_square(without[fold.fold].outputs(fold)) for fold in folds
-            )
+            to_all = design.count / float(design.counts[design.tested].sum())
+            factor = self._stretching(error * to_all, squares)[0]
+            without = {folds[i].fold: fitted(others(design, i), factor) for i in design.tested}
+            outputs = (without[folds[i].fold].outputs(folds[i]) for i in design.tested)
+            error = to_all * sum(each.count * _mean_square(each) for each in outputs)
             error *= 1 + 2 * _CHOICES / subjects
         else:
             evidence, without, helps = maximise_evidence(design, targets), {}, None

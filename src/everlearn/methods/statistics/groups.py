@@ -31,10 +31,12 @@ class Group:
     whose Gram matrix it is, which are smaller while samples are few."""
     dense: bool = False
     fold: int = 0
+    missing: int = 0
+    """Its samples lack the scores whose bits are set here, and have zeros in their place."""
 
     @classmethod
-    def of(cls, rows: Tensor, classes: Tensor, fold: int = 0) -> "Group":
-        return cls(*_by_class(classes, rows.new_ones(len(rows)), rows), fold=fold)
+    def of(cls, rows: Tensor, classes: Tensor, fold: int = 0, missing: int = 0) -> "Group":
+        return cls(*_by_class(classes, rows.new_ones(len(rows)), rows), fold=fold, missing=missing)
 
     @property
     def count(self) -> float:
@@ -66,6 +68,10 @@ class Group:
         added = columns - self.columns
         return self.mapped(lambda rows: functional.pad(rows, (0, added))) if added else self
 
+    def narrowed(self, columns: Tensor, offset: Tensor | float = 0.0) -> "Group":
+        """With these columns alone, none of which may be a missing score."""
+        return replace(self.mapped(lambda rows: rows[:, columns], offset), missing=0)
+
     def densified(self) -> "Group":
         if self.dense:
             return self
@@ -92,7 +98,9 @@ def joined(groups: Sequence[Group]) -> Group:
     cells = zip(*((group.classes, group.counts, group.means) for group in groups), strict=True)
     classes, counts, means, between = _by_class(*map(torch.cat, cells))
     rows = torch.cat([between, *(group.scatter for group in groups if not group.dense)])
-    together = Group(classes, counts, means, rows, fold=groups[0].fold)
+    together = replace(
+        groups[0], classes=classes, counts=counts, means=means, scatter=rows, dense=False
+    )
     if len(rows) > together.columns or any(group.dense for group in groups):
         together = together.densified()
         for group in filter(lambda group: group.dense, groups):
@@ -101,10 +109,10 @@ def joined(groups: Sequence[Group]) -> Group:
 
 
 def by_fold(groups: Iterable[Group]) -> list[Group]:
-    """One group for each fold that has samples, in the folds' order."""
-    folds: dict[int, list[Group]] = {}
+    """One group for each fold that has samples, in order, and for each set of missing scores."""
+    folds: dict[tuple[int, int], list[Group]] = {}
     for group in groups:
-        folds.setdefault(group.fold, []).append(group)
+        folds.setdefault((group.fold, group.missing), []).append(group)
     return [joined(folds[fold]) for fold in sorted(folds)]
 
 

@@ -25,8 +25,8 @@ class Pool:
     slots: Tensor
     """(SLOTS,) whether some subject fell in each."""
     audit: Tensor
-    """(2, 2) from when its samples were at hand. The rows are their true sum of held-out errors
-    and the sum that the statistics led one to expect. The columns are the model and a guess."""
+    """(targets, 2, 2) from when its samples were at hand. The rows are their true sum of held-out
+    errors and the sum that the statistics led one to expect; the columns, the model and a guess."""
 
     @property
     def count(self) -> float:
@@ -35,7 +35,16 @@ class Pool:
     @property
     def size(self) -> int:
         """How many numbers it takes to store."""
-        return sum(sum(_lengths(*_shape(group)[1:])) for group in self.groups)
+        return sum(sum(_lengths(*_shape(group)[2:])) for group in self.groups)
+
+    def for_score(self, score: int, scores: int) -> "Pool":
+        """Of the samples that have this one of the last `scores` columns, without the others."""
+        if scores < 2:
+            return self
+        terms = self.groups[0].columns - scores
+        columns = torch.tensor([*range(terms), terms + score])
+        groups = [g.narrowed(columns) for g in self.groups if not g.missing >> score & 1]
+        return replace(self, groups=groups, audit=self.audit[score, None])
 
     def renumbered(self, numbers: Sequence[int]) -> "Pool":
         new = torch.tensor(numbers)
@@ -50,7 +59,7 @@ def count_subjects(pools: Sequence[Pool]) -> float:
 
 class StoredPools(Stored):
     shapes: Tensor = buffer("shapes", 0, dtype=torch.float64)
-    """(groups, 5) each one's pool, fold, classes, columns and rank, which is -1 if it is dense."""
+    """(groups, 6) each one's pool, fold, missing scores, classes, columns and rank (-1: dense)."""
     numbers: Tensor = buffer("numbers", 0, dtype=torch.float64)
     """Each group's classes, counts, means and scatter. A dense scatter is its upper triangle."""
     lessons: Tensor = buffer("lessons", 0, dtype=torch.float64)
@@ -79,7 +88,7 @@ class StoredPools(Stored):
     def lone_samples(self) -> int:
         """How many are the only one of their class in their group, whose mean they then are."""
         lone, rest = 0, self.numbers
-        for _, _, present, columns, rank in self.shapes.tolist():
+        for *_, present, columns, rank in self.shapes.tolist():
             lone += int((rest[present : 2 * present] == 1).sum())
             rest = rest[sum(_lengths(present, columns, rank)) :]
         return lone
@@ -87,19 +96,22 @@ class StoredPools(Stored):
     def read(self) -> list[Pool]:
         groups: list[list[Group]] = [[] for _ in self.lessons]
         rest = self.numbers
-        for pool, fold, present, columns, rank in self.shapes.tolist():
+        for pool, fold, missing, present, columns, rank in self.shapes.tolist():
             lengths = _lengths(present, columns, rank)
             classes, counts, means, values = rest[: sum(lengths)].double().split(lengths)
             scatter = symmetric(values, columns) if rank < 0 else values.view(rank, columns)
-            group = Group(classes.long(), counts, means.view(present, -1), scatter, rank < 0, fold)
+            group = Group(
+                classes.long(), counts, means.view(present, -1), scatter, rank < 0, fold, missing
+            )
             groups[pool].append(group)
             rest = rest[sum(lengths) :]
         fields = self.lessons.tolist(), groups, self.origins, self.slots, self.audits
         return [Pool(*pool) for pool in zip(*fields, strict=True)]
 
 
-def _shape(group: Group) -> tuple[int, int, int, int]:
-    return group.fold, len(group.classes), group.columns, -1 if group.dense else len(group.scatter)
+def _shape(group: Group) -> tuple[int, ...]:
+    rank = -1 if group.dense else len(group.scatter)
+    return group.fold, group.missing, len(group.classes), group.columns, rank
 
 
 def _lengths(present: int, columns: int, rank: int) -> list[int]:

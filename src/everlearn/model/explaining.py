@@ -1,0 +1,85 @@
+"""Why a model gave an answer: how far the answer moves when each part of the input is removed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from everlearn.data.checks import read_each, screened
+from everlearn.data.content import read_numbers
+from everlearn.data.sample import Problem, Sample, Source
+from everlearn.encoders.readers import NumberReader
+from everlearn.errors import EverlearnError
+from everlearn.lessons.encoding import in_batches
+from everlearn.model import removals
+from everlearn.model.model import Model
+from everlearn.predictions import Prediction, columns_of
+from everlearn.runtime.progress import Progress, reported
+
+
+@dataclass(frozen=True)
+class Explanation:
+    prediction: Prediction
+    reasons: list[dict[str, Any]]
+    """Each has a `part` and its `effect`: the answer, less the answer without it. Largest first."""
+    read: Tensor | None = None
+    """The pictures that the model saw, if they are to be shown."""
+
+    def described(self) -> dict[str, Any]:
+        return dict(columns_of(self.prediction)) | {"reasons": self.reasons}
+
+
+def explain(
+    model: Model,
+    source: Source,
+    names: str | Sequence[str] | None,
+    skip_bad: bool,
+    progress: Progress,
+) -> Iterator[Explanation]:
+    reader = model.encoder.reader
+    if isinstance(reader, NumberReader) and reader.kind == "features" and not reader.takes_gaps:
+        raise EverlearnError(
+            "a table cannot be explained through a module of your own, which takes no gaps."
+        )
+    outcomes = screened(source, read_each(source, reader.read), skip_bad)
+    for outcome in reported(outcomes, progress, "Explaining", source.count):
+        if isinstance(outcome, Problem):
+            yield Explanation(model.task.blank(outcome.name), [])
+        else:
+            yield _explained(model, *outcome, names or model.record.columns)
+
+
+def _explained(
+    model: Model, sample: Sample, read: Tensor, names: str | Sequence[str]
+) -> Explanation:
+    encoder, task, reasons = model.encoder, model.task, list[dict[str, Any]]()
+
+    def inputs() -> Iterator[tuple[Sample, Tensor]]:
+        yield sample, read
+        for reason, without in _removals(model, sample, read, names):
+            reasons.append(reason)
+            yield sample, without
+
+    outcomes: Any = in_batches(inputs(), encoder, lambda batch: model.answers(encoder.stem(batch)))
+    (output, novelty), *altered = (answer for _, answer in outcomes)
+    answer = task.answer_for(output)
+    for reason, (other, _) in zip(reasons, altered, strict=True):
+        reason["effect"] = answer(sample, output) - answer(sample, other)
+    reasons.sort(key=lambda reason: -abs(reason["effect"]))
+    pictures = None if isinstance(encoder.reader, NumberReader) else read
+    return Explanation(task.prediction(sample, output, novelty), reasons, pictures)
+
+
+def _removals(
+    model: Model, sample: Sample, read: Tensor, names: str | Sequence[str]
+) -> Iterator[removals.Removal]:
+    reader = model.encoder.reader
+    if not isinstance(reader, NumberReader):
+        return (removals.of_an_image if reader.kind == "image" else removals.of_a_video)(read)
+    if reader.kind == "features":
+        return removals.of_a_row(read, names)
+    steps = torch.from_numpy(read_numbers(sample, reader.kind))
+    stilled = removals.of_a_sequence(steps, model.encoder.options.coordinates or 0, names)
+    return ((reason, reader.summarised(each[None])[0]) for reason, each in stilled)

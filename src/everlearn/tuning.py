@@ -1,0 +1,187 @@
+"""Adapting a pretrained encoder once, so that exact lessons can go on from better features."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from everlearn.data.checks import inspect, screened
+from everlearn.data.sample import Request, Sample
+from everlearn.data.sources import open_source
+from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
+from everlearn.encoders.tuned import Tuning, write_tuned
+from everlearn.errors import EverlearnError
+from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded, in_batches
+from everlearn.lessons.folds import FOLDS, keys_of, slot_of, subject_key
+from everlearn.methods.validation import check_seed, implied_task
+from everlearn.model.model import Model
+from everlearn.runtime.options import TaskName
+from everlearn.runtime.progress import Progress, reported, silent, titled
+from everlearn.store.records import ModelRecord
+from everlearn.tasks.terms import TERMS
+
+_TRAINING = {
+    "depth": "last",
+    "blocks": 4,
+    "epochs": 6,
+    "batch_size": 16,
+    "learning_rate": 1e-3,
+    "pretrained_rate": 5e-5,
+}
+_READING = ("size", "frames", "centre_crop")
+_ONE_HELD_OUT_IN, _FEWEST_SUBJECTS = 4, 5
+
+
+def tune(
+    folder: str | os.PathLike[str],
+    data: Any,
+    targets: Any = None,
+    *,
+    task: TaskName | None = None,
+    encoder: str | os.PathLike[str] | None = None,
+    options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    skip_bad: bool = False,
+    path_column: str | None = None,
+    target_column: str | None = None,
+    subject_column: str | None = None,
+    encoding: str | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Train an encoder's last blocks on images or videos, and write it to a new `folder`.
+
+    A quarter of the subjects is held out. Returns how `keep` does on them `before` and `after`,
+    and a `verdict`. `options` are those of the method `finetune`.
+    """
+    out, progress = Path(folder), progress or silent
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise EverlearnError(f"{out} already exists. Choose a new folder for the encoder.")
+    columns = {
+        "path_column": path_column,
+        "target_column": target_column,
+        "subject_column": subject_column,
+    }
+    request = replace(Request(task=implied_task(task, None), encoding=encoding), **columns)  # type: ignore[arg-type]
+    source, kind, width, shape = inspect(open_source(data, targets, request))
+    if width is not None or source.score_columns or source.task is None:
+        raise EverlearnError(
+            f"{source.origin}: only images or videos, with one target, can tune an encoder."
+        )
+    settings = dict(options or {})
+    record = ModelRecord(
+        task=source.task,
+        method="keep",
+        encoder=lasting_name(os.fspath(encoder)) if encoder else DEFAULT_ENCODERS[kind],
+        seed=check_seed(seed),
+        options={key: settings[key] for key in _READING if key in settings},
+        kind=kind,
+        input_width=None,
+        input_shape=shape,
+        columns=(),
+    )
+    plain = Model(record, device)
+    reading = {key: plain.record.options[key] for key in _READING}
+    # On videos, the first two blocks from the end are the small network's, which is not kept.
+    training = _TRAINING | ({"blocks": 6} if kind == "video" else {}) | settings | reading
+    pupil = Model(record.model_copy(update={"method": "finetune", "options": training}), device)
+    if not pupil.encoder.tuned_weights():
+        raise EverlearnError(
+            "with these options no pretrained weight trains. Use depth=last or all, and more "
+            "blocks."
+        )
+    outcomes = reported(decoded(source, plain.encoder.reader), progress, "Reading", source.count)
+    with cached(screened(source, outcomes, skip_bad)) as read:
+        taught, tested = _split(read, source.origin)
+        before = _errors(plain, taught, tested, titled(progress, "before"))
+        _teach(pupil, taught, progress)
+        keys = {key for sample in taught.samples for key in keys_of(sample)}
+        fixed = {key: value for key, value in reading.items() if key != "frames" or kind == "video"}
+        tuning = Tuning(
+            base=record.encoder, base_fingerprint=plain.record.fingerprint, reading=fixed
+        )
+        write_tuned(out, tuning, pupil.encoder.tuned_weights(), keys)
+        adapted = Model(record.model_copy(update={"encoder": str(out.resolve())}), device)
+        after = _errors(adapted, taught, tested, titled(progress, "after"))
+    outcome = _outcome(source.task, taught.samples, tested.samples, before, after)
+    write_tuned(
+        out, tuning.model_copy(update={"outcome": outcome}), pupil.encoder.tuned_weights(), keys
+    )
+    return outcome
+
+
+def _split(read: CachedSamples, origin: str) -> tuple[CachedSamples, CachedSamples]:
+    """By other bits than choose the folds, so that the held-out subjects fill all of those."""
+    held = np.array([slot_of(sample) // FOLDS % _ONE_HELD_OUT_IN == 0 for sample in read.samples])
+    taught, tested = (read.subset(np.flatnonzero(rows).tolist()) for rows in (~held, held))
+    if min(len({*map(subject_key, part.samples)}) for part in (taught, tested)) < _FEWEST_SUBJECTS:
+        raise EverlearnError(
+            f"{origin} has too few subjects to tune on some and test on the others. It takes "
+            "about 30."
+        )
+    return taught, tested
+
+
+def _teach(model: Model, samples: CachedSamples, progress: Progress) -> None:
+    with ExitStack() as caches:
+        if model.encoder.caches_stem:
+            stems = reported(
+                encoded(samples, model.encoder), progress, "Encoding", len(samples.samples)
+            )
+            samples = caches.enter_context(cached(stems))
+        model.teach(samples, "", model.record.seed, progress, time.perf_counter())
+
+
+def _errors(
+    model: Model, taught: CachedSamples, tested: CachedSamples, progress: Progress
+) -> np.ndarray:
+    """For each tested sample, its absolute error, or one for a wrong label."""
+    _teach(model, taught, progress)
+    encoder, task = model.encoder, model.task
+    answers = in_batches(
+        reported(tested, progress, "Testing", len(tested.samples)),
+        encoder,
+        lambda batch: model.answers(encoder.stem(batch)),
+    )
+    pairs: Any = answers
+    return np.array(
+        [_error(sample.target, task.prediction(sample, *answer)) for sample, answer in pairs]
+    )
+
+
+def _error(target: Any, prediction: Any) -> float:
+    return float(
+        target != prediction.label if isinstance(target, str) else abs(target - prediction.score)
+    )
+
+
+def _outcome(
+    task: TaskName,
+    taught: Sequence[Sample],
+    tested: Sequence[Sample],
+    before: np.ndarray,
+    after: np.ndarray,
+) -> dict[str, Any]:
+    """The gain is judged against its standard error over subjects."""
+    subjects = np.unique(np.array([*map(subject_key, tested)], np.uint64), return_inverse=True)[1]
+    gain = (before - after).mean()
+    noise = np.linalg.norm(np.bincount(subjects, before - after - gain)) / len(tested)
+    verdict = (
+        "no clear difference" if abs(gain) <= 1.645 * noise else "helped" if gain > 0 else "harmed"
+    )
+    is_label = TERMS[task].has_classes
+    figures = [float(1 - each.mean() if is_label else each.mean()) for each in (before, after)]
+    return {
+        "tuned_on": len(taught),
+        "n": len(tested),
+        "by": "subject" if all(sample.subject for sample in tested) else "sample",
+        "metric": "accuracy" if is_label else "mae",
+        "before": figures[0],
+        "after": figures[1],
+        "verdict": verdict,
+    }
