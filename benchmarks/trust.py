@@ -9,6 +9,8 @@ import argparse
 import csv
 import hashlib
 import logging
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -177,6 +179,20 @@ def pushups(data: Path) -> None:
         accuracies = [np.mean([p.label for p in run] == rows["label"]) for run in runs]
         own = Learner().learn(taught).info()["held_out"]["accuracy"]
         show(f"push-up poses by {name}", {"5 folds": spread(accuracies), "own figure": own})
+
+
+@trial
+def hundred_lessons(data: Path) -> None:
+    rows, learner = rows_of(data / "pacs/train", data / "pacs/test"), Learner()
+    with tempfile.TemporaryDirectory() as folder:
+        for part in np.array_split(np.random.default_rng(0).permutation(len(rows["x"])), 100):
+            started = time.perf_counter()
+            learner.learn(some(rows, part)).save(folder)
+        size = sum(file.stat().st_size for file in Path(folder).iterdir())
+    show(
+        "all of pacs in 100 lessons",
+        {"MB": size / 1e6, "last one's seconds, less encoding": time.perf_counter() - started},
+    )
 
 
 def shots_of(rows: Rows, classes: Any, count: int | None, random: np.random.Generator) -> Rows:

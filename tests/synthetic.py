@@ -1,12 +1,13 @@
 """Synthetic inputs whose right answers are known."""
 
-from dataclasses import astuple
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
+
+from everlearn.predictions import columns_of
 
 WIDTH = 6
 COLOURS = {
@@ -78,7 +79,7 @@ def write_feature_table(path, features, scores):
 
 def answers(learner, inputs):
     """Predictions without the inputs' names."""
-    return [astuple(prediction)[1:] for prediction in learner.predict(inputs)]
+    return [tuple(cell for _, cell in columns_of(each)[1:]) for each in learner.predict(inputs)]
 
 
 def close_to(answer, tolerance=1e-4):

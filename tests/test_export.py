@@ -12,7 +12,7 @@ from synthetic import coloured_images, labelled_features, scored_features, write
 from everlearn import EverlearnError, Learner
 
 RANDOM = np.random.default_rng(0)
-SHAPES = {"features": (5,), "sequence": (9, 3), "image": (16, 16, 3), "video": (2, 16, 16, 3)}
+SHAPES = {"features": (5,), "sequence": (9, 3), "image": (16, 16, 3), "video": (8, 16, 16, 3)}
 
 
 def inputs_of(kind, count):
@@ -37,7 +37,9 @@ def exported(learner, folder):
 )
 def test_the_file_answers_as_the_model_does(task, method, kind, shallow_vit, tmp_path):
     is_visual = kind in ("image", "video")
-    options = {"frames": 2} | ({} if method == "keep" else {"epochs": 4, "learning_rate": 0.01})
+    options = {"frames": 2 if method == "keep" else 8} | (
+        {} if method == "keep" else {"epochs": 4, "learning_rate": 0.01}
+    )
     learner = Learner(task, method, shallow_vit if is_visual else None, options=options)
     for lesson in range(2):
         learner.learn(inputs_of(kind, 12), lesson + np.arange(12) % 3)
@@ -94,3 +96,26 @@ def test_the_example_predicts_without_torch(everlearn, shallow_vit, tmp_path):
     command = [sys.executable, "-c", script, tmp_path / "model.onnx", *files]
     lines = subprocess.check_output(command, text=True).splitlines()
     assert [line.split(": ")[1].split(",")[0] for line in lines] == colours
+
+
+def test_several_scores_gaps_and_a_scale_are_exported(tmp_path):
+    inputs, scores = scored_features(30)
+    inputs[::4, 1] = np.nan
+    learner = Learner(options={"scale": "0..100"}).learn(
+        inputs, np.column_stack([scores, 100 - scores])
+    )
+    found = exported(learner, tmp_path).run(
+        ["score", "low", "high"], {"inputs": np.float32(inputs)}
+    )
+    live = [
+        [(p.score, p.low, p.high) for p in row.scores.values()] for row in learner.predict(inputs)
+    ]
+    assert np.stack(found, axis=2) == pytest.approx(np.array(live), abs=1e-3)
+
+
+def test_the_descriptors_of_large_pictures_and_of_skeletons_are_exported(shallow_vit, tmp_path):
+    pictures = Learner(encoder=shallow_vit, options={"size": 120}).learn(
+        coloured_images(["red", "blue"])
+    )
+    poses = Learner().learn(RANDOM.normal(size=(8, 9, 5, 3)), np.arange(8.0))
+    assert max(learner.export(tmp_path / "model.onnx") for learner in (pictures, poses)) < 1e-3

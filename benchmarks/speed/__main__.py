@@ -17,6 +17,7 @@ import plain_loops
 
 MEASURES = {
     "overhead": overhead.keep,
+    "small-lessons": overhead.small_lessons,
     "commands": overhead.quick_commands,
     "icon": plain_loops.icon,
     "magr": plain_loops.magr,

@@ -31,12 +31,30 @@ def keep(data: Path, scratch: Path) -> Iterator[str]:
 
     bare(32)
     dives = thinned(data / "diving/test.csv", 2, scratch)
-    for kind, source, frames in (("images", data / "pacs/test", 1), ("videos", dives, 16)):
+    for kind, source, frames in (("images", data / "pacs/test", 1), ("videos", dives, 30)):
         learning, learner = timed(learn, source, kind)
         floor, _ = timed(bare, frames * learner.info()["lessons"][0]["n"])
         yield ratio(f"learn / bare encoder, {kind}", learning, floor)
         predicting, _ = timed(learner.predict, source)
         yield ratio(f"predict / bare encoder, {kind}", predicting, floor)
+
+
+def small_lessons(data: Path, scratch: Path) -> Iterator[str]:
+    files = np.random.default_rng(0).permutation(sorted(data.glob("pacs/train/*/*/*")))[:158]
+    labels = [file.parent.name for file in files]
+    learner = Learner(device="cpu").learn([*files[:150]], labels[:150])
+    pairs = []
+    for _ in range(5):
+        predicting = timed(learner.predict, [*files[150:]])[0]
+        pairs.append((timed(learner.learn, [*files[150:]], labels[150:])[0], predicting))
+        learner.undo()
+    yield ratio("learn / predict 8 images, after 150", *np.median(pairs, axis=0))
+    rows = np.random.default_rng(0).normal(size=(100, 8192))
+    wide, narrow = (
+        median(timed(Learner().learn, rows[:, :d], rows[:, :9].sum(1))[0] for _ in range(3))
+        for d in (8192, 1000)
+    )
+    yield ratio("100 synthetic rows of 8,192 / 1,000 features", wide, narrow)
 
 
 def quick_commands(data: Path, scratch: Path) -> Iterator[str]:

@@ -33,7 +33,7 @@ _TRAINING = {
     "learning_rate": 1e-3,
     "pretrained_rate": 5e-5,
 }
-_READING = ("size", "frames", "centre_crop")
+_READING = ("size", "centre_crop", "frames", "motion_frames")
 _ONE_HELD_OUT_IN, _FEWEST_SUBJECTS = 4, 5
 
 
@@ -101,7 +101,9 @@ def tune(
         before = _errors(plain, taught, tested, titled(progress, "before"))
         _teach(pupil, taught, progress)
         keys = {key for sample in taught.samples for key in keys_of(sample)}
-        fixed = {key: value for key, value in reading.items() if key != "frames" or kind == "video"}
+        fixed = {
+            key: value for key, value in reading.items() if "frames" not in key or kind == "video"
+        }
         tuning = Tuning(
             base=record.encoder, base_fingerprint=plain.record.fingerprint, reading=fixed
         )

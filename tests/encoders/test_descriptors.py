@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.datasets import make_friedman1, make_moons
-from synthetic import coloured_images
+from synthetic import coloured_images, grey_frames
 
 from everlearn import Learner
 from everlearn.encoders.draws import Sketch
@@ -96,3 +96,20 @@ def test_tables_get_curved_fits():
     inputs, scores = make_friedman1(900, 65, noise=1, random_state=7)
     error = Learner().learn(inputs[:400], scores[:400]).evaluate(inputs[400:], scores[400:])["rmse"]
     assert 1 - error**2 / scores[400:].var() > 0.78
+
+
+def test_further_frames_are_taken_where_the_picture_changes(shallow_vit):
+    def with_a_flash(seed):
+        levels = np.full(32, 40)
+        levels[12] = np.random.default_rng(seed).integers(60, 250)
+        return grey_frames(levels, side=16), float(levels[12])
+
+    lesson, test = (
+        tuple(map(np.stack, zip(*map(with_a_flash, r), strict=True)))
+        for r in (range(20), range(20, 30))
+    )
+    learners = (
+        Learner(encoder=shallow_vit, options={"frames": 8} | o) for o in ({"motion_frames": 0}, {})
+    )
+    even, following = (learner.learn(lesson).evaluate(test)["mae"] for learner in learners)
+    assert following < even / 2

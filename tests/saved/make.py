@@ -15,7 +15,7 @@ sys.path.insert(0, str(HERE.parent))
 
 from synthetic import answers, coloured_images, grey_frames, scored_features  # noqa: E402
 
-from everlearn import Learner  # noqa: E402
+from everlearn import Learner, tune  # noqa: E402
 from everlearn.store import folder as store  # noqa: E402
 from everlearn.store.migrations import FORMAT  # noqa: E402
 
@@ -32,6 +32,18 @@ def sequences(seed):
     return {"x": swings + random.normal(0, 0.2, swings.shape), "score": sizes}
 
 
+def several_scores(seed):
+    lesson = features(seed)
+    scores = np.column_stack([lesson["score"], 100 - lesson["score"]])
+    scores[::3, 1], lesson["x"][::5, 2] = np.nan, np.nan
+    return lesson | {"x": lesson["x"][:, :3], "score": scores}
+
+
+def skeletons(seed):
+    lesson = sequences(seed)
+    return {"x": lesson["x"][:6, :, None] * np.arange(5)[:, None], "score": lesson["score"][:6]}
+
+
 def images(seed):
     classes = [["red", "green"], ["blue", "red"], ["yellow"], ["green", "blue"]][seed]
     return dict(zip(("x", "label"), coloured_images(classes, seed=seed), strict=True))
@@ -46,6 +58,9 @@ CASES = {
     "keep-features": (features, {}),
     "keep-sequences": (sequences, {}),
     "keep-images": (images, {}),
+    "keep-scores": (several_scores, {"products": False}),
+    "keep-skeletons": (skeletons, {}),
+    "keep-larger_images": (images, {"size": 120}),
     "keep-videos": (videos, {"frames": 2}),
     "magr-features": (features, {"width": 8}),
     "icon-images": (images, {"bfloat16": "never"}),
@@ -74,8 +89,21 @@ def write(case, folder):
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def write_tuned(folder):
+    lesson, options = (
+        coloured_images(["red", "green"], each=25),
+        {"blocks": 1, "pretrained_rate": 0.01},
+    )
+    tune(folder, lesson, encoder=HERE / "format-1/tiny-vit", options=options)
+    expected = answers(Learner(encoder=folder).learn(images(0)), images(3)["x"])
+    (folder / "answers.json").write_text(json.dumps(expected) + "\n")
+    description = json.loads((folder / "tuned.json").read_text()) | {"base": "tiny-vit"}
+    (folder / "tuned.json").write_text(json.dumps(description, indent=2) + "\n")
+
+
 if __name__ == "__main__":
     root = HERE.resolve() / f"format-{FORMAT}"
     shutil.rmtree(root, ignore_errors=True)
     for name in CASES:
         write(name, root / name)
+    write_tuned(root / "tuned-encoder")

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from synthetic import answers, close_to
+from synthetic import answers, close_to, coloured_images
 
 from everlearn import Learner
 from everlearn.store.migrations import FORMAT
@@ -51,3 +51,15 @@ def test_it_goes_on_learning(case, tmp_path):
         assert after["rmse"] < before["rmse"]
     else:
         assert after["accuracy"] > before["accuracy"]
+
+
+def test_a_tuned_encoder_gives_the_features_that_it_gave(tmp_path):
+    folder = shutil.copytree(HERE / "format-2/tuned-encoder", tmp_path / "encoder")
+    description = json.loads((folder / "tuned.json").read_text())
+    description["base"] = str(HERE / "format-1" / description["base"])
+    (folder / "tuned.json").write_text(json.dumps(description))
+    learner = Learner(encoder=folder).learn(coloured_images(["red", "green"]))
+    expected = json.loads((folder / "answers.json").read_text())
+    assert answers(learner, coloured_images(["green", "blue"], seed=3)[0]) == [
+        close_to(row, 2e-3) for row in expected
+    ]

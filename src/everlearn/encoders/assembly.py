@@ -92,7 +92,9 @@ def plan_encoder(
         return _for_pixels(name, kind, options, module, max(shape, default=math.inf))
     if input_width is None or (name != DEFAULT_ENCODERS[kind] and module is None):
         raise _mismatch(name, kind)
-    options = _with_defaults(options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False)
+    options = _with_defaults(
+        options, blocks=_NECK_BLOCKS, adapters_at="last", augment=False, motion_frames=0
+    )
     if module is not None:
         return _own_for_numbers(module, kind, input_width, options)
     reader = NumberReader(kind, input_width)
@@ -149,6 +151,10 @@ def _for_pixels(
     if kind == "video" and not backbone.reads_video:
         backbone = frame_by_frame(backbone)
     options = _with_defaults_for_pixels(options, backbone, kind)
+    follows_motion = (
+        options.descriptors and options.descriptor_version > 1 and not as_loaded.reads_video
+    )
+    options = _with_defaults(options, motion_frames=7 * (options.frames or 0) // 8 * follows_motion)
     reader = _pixel_reader(name, backbone, kind, options)
     if options.descriptors:
         return _describing(reader, as_loaded, options)
@@ -224,7 +230,8 @@ def _pixel_reader(
 ) -> PixelReader:
     assert options.size and options.frames and options.smallest_crop  # noqa: PT018
     size, frames = options.size, options.frames if kind == "video" else 1
-    if frames % backbone.frame_multiple:
+    moving = options.motion_frames if options.motion_frames and kind == "video" else 0
+    if (frames + moving) % backbone.frame_multiple:
         raise EverlearnError(
             f'option frames={frames}: "{name}" needs a multiple of {backbone.frame_multiple}.'
         )
@@ -241,6 +248,7 @@ def _pixel_reader(
         frames=frames,
         smallest_crop=options.smallest_crop,
         flip=bool(options.flip),
+        motion_frames=moving,
     )
 
 

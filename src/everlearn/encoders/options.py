@@ -40,6 +40,9 @@ class EncoderOptions(Options):
     frames: int | None = Field(None, ge=1, le=1024)
     """Frames taken from a video. Default: 103 for I3D, else 16. A module of your own gets this many
     steps of a sequence, by default 64."""
+    motion_frames: int | None = Field(None, ge=0, le=1024)
+    """Further frames, taken where the picture changes most. Default: with keep and an image
+    network 7/8 as many as `frames`, else 0, which is about twice as quick."""
     augment: bool | None = None
     """Train on a fresh random crop at each step. Default: only if the first block trains."""
     smallest_crop: float | None = Field(None, gt=0, le=1)

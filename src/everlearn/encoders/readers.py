@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from everlearn.data.content import read_numbers, read_pictures
 from everlearn.data.sample import Sample
+from everlearn.data.videos import spread_positions
 from everlearn.encoders.backbone import Pixels
 from everlearn.encoders.movement import Movement
 from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, movement_statistics
@@ -19,6 +20,7 @@ from everlearn.runtime.options import InputKind
 
 _FRAMES_AT_ONCE = 16
 _MOST_THREADS = 8
+_CANDIDATES_PER_FRAME, _MOTION_SIDE = 4, 32
 _WIDEST_CROP_ASPECT = 4 / 3
 
 
@@ -73,20 +75,48 @@ class PixelReader:
     frames: int
     smallest_crop: float
     flip: bool
+    motion_frames: int = 0
+    """Beside the evenly spaced `frames`, this many more are taken where the picture changes."""
+
+    @property
+    def decoded_frames(self) -> int:
+        return self.frames * (_CANDIDATES_PER_FRAME if self.motion_frames else 1)
 
     @property
     def batch_size(self) -> int:
-        return max(_FRAMES_AT_ONCE * 224**2 // self.pixels.size**2 // self.frames, 1)
+        return max(
+            _FRAMES_AT_ONCE * 224**2 // self.pixels.size**2 // (self.frames + self.motion_frames), 1
+        )
 
     @property
     def threads(self) -> int:
         return min(torch.get_num_threads(), _MOST_THREADS)
 
     def read(self, sample: Sample) -> Tensor:
-        pictures = read_pictures(sample, self.kind, self.frames, max(self.canvas))
+        return self.summarised(self.pictures(sample)[None])[0]
+
+    def pictures(self, sample: Sample) -> Tensor:
+        """(3, height, width), or `decoded_frames` of them."""
+        pictures = read_pictures(sample, self.kind, self.decoded_frames, max(self.canvas))
         arrays = [np.asarray(self._resized(picture)) for picture in pictures]
         stack = torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2)
         return stack[0] if self.kind == "image" else stack
+
+    def summarised(self, batch: Tensor) -> Tensor:
+        """Of each video's decoded frames, the chosen ones, in order."""
+        if not self.motion_frames:
+            return batch
+        step = max(min(self.canvas) // _MOTION_SIDE, 1)
+        coarse = functional.avg_pool2d(batch[:, :, 1].float(), step)  # green stands for brightness
+        changes = (coarse[:, 1:] - coarse[:, :-1]).abs().mean((2, 3)).double() + 1e-3
+        # A cut or a flash would otherwise take all the frames.
+        changes = changes.minimum(changes.topk(1 + changes.shape[1] // 20).values[:, -1:])
+        passed = changes.cumsum(1) / changes.sum(1, keepdim=True)
+        shares = (torch.arange(self.motion_frames) + 0.503) / self.motion_frames  # off any tie
+        moving = 1 + (passed[:, None] < shares[:, None]).sum(2)
+        even = torch.tensor(spread_positions(self.decoded_frames, self.frames))
+        chosen = torch.cat([even.expand(batch.shape[0], -1), moving], dim=1).sort().values
+        return batch[torch.arange(batch.shape[0])[:, None], chosen]
 
     def view(self, batch: Tensor, augment: bool) -> Tensor:
         size = self.pixels.size

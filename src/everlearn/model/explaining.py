@@ -43,7 +43,8 @@ def explain(
         raise EverlearnError(
             "a table cannot be explained through a module of your own, which takes no gaps."
         )
-    outcomes = screened(source, read_each(source, reader.read), skip_bad)
+    decode = reader.read if isinstance(reader, NumberReader) else reader.pictures
+    outcomes = screened(source, read_each(source, decode), skip_bad)
     for outcome in reported(outcomes, progress, "Explaining", source.count):
         if isinstance(outcome, Problem):
             yield Explanation(model.task.blank(outcome.name), [])
@@ -57,7 +58,12 @@ def _explained(
     encoder, task, reasons = model.encoder, model.task, list[dict[str, Any]]()
 
     def inputs() -> Iterator[tuple[Sample, Tensor]]:
-        yield sample, read
+        yield (
+            sample,
+            read
+            if isinstance(encoder.reader, NumberReader)
+            else encoder.reader.summarised(read[None])[0],
+        )
         for reason, without in _removals(model, sample, read, names):
             reasons.append(reason)
             yield sample, without
@@ -77,9 +83,10 @@ def _removals(
 ) -> Iterator[removals.Removal]:
     reader = model.encoder.reader
     if not isinstance(reader, NumberReader):
-        return (removals.of_an_image if reader.kind == "image" else removals.of_a_video)(read)
-    if reader.kind == "features":
-        return removals.of_a_row(read, names)
-    steps = torch.from_numpy(read_numbers(sample, reader.kind))
-    stilled = removals.of_a_sequence(steps, model.encoder.options.coordinates or 0, names)
-    return ((reason, reader.summarised(each[None])[0]) for reason, each in stilled)
+        found = (removals.of_an_image if reader.kind == "image" else removals.of_a_video)(read)
+    elif reader.kind == "features":
+        found = removals.of_a_row(read, names)
+    else:
+        steps = torch.from_numpy(read_numbers(sample, reader.kind))
+        found = removals.of_a_sequence(steps, model.encoder.options.coordinates or 0, names)
+    return ((reason, reader.summarised(each[None])[0]) for reason, each in found)

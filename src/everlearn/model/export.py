@@ -36,7 +36,7 @@ class _Graph(nn.Module):
         reader = self.method.encoder.reader
         if isinstance(reader, NumberReader):
             return self.answers(reader.summarised(inputs.double()), difficulty)
-        return self.answers(inputs.movedim(-1, -3), difficulty)
+        return self.answers(reader.summarised(inputs.movedim(-1, -3)), difficulty)
 
     def answers(self, read: Tensor, difficulty: Tensor | None = None) -> tuple[Tensor, ...]:
         outputs, novelty = self.method.predict(self.method.encoder.stem(read))
@@ -75,9 +75,9 @@ def _probes(model: Model, count: int, steps: int) -> dict[str, Tensor]:
     """Random, as the model holds no inputs."""
     reader, record = model.encoder.reader, model.record
     if isinstance(reader, PixelReader):
-        frames = (reader.frames,) if record.kind == "video" else ()
+        frames = (reader.decoded_frames,) if record.kind == "video" else ()
         # Smooth patches lie nearer to real pictures than noise does.
-        coarse = 255 * torch.rand(count * reader.frames, 3, 6, 6)
+        coarse = 255 * torch.rand(count * reader.decoded_frames, 3, 6, 6)
         pictures = nn.functional.interpolate(coarse, reader.canvas, mode="bilinear")
         inputs = pictures.movedim(1, -1).reshape(count, *frames, *reader.canvas, 3).byte()
     else:
@@ -96,7 +96,7 @@ def _metadata(model: Model, info: dict[str, Any]) -> dict[str, Any]:
             "width": reader.canvas[1],
             "resize": "centre crop" if reader.keep_aspect else "stretch",
             "filter": "bilinear, antialiased",
-            "frames": reader.frames,
+            "frames": reader.decoded_frames,
             "layout": "uint8 RGB, channels last; the graph normalises",
         }
     wanted = ("task", "method", "kind", "classes", "score_range", "score_ranges")

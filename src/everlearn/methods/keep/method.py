@@ -206,5 +206,5 @@ class Keep(BaseMethod):
 
     def _answers(self, outputs: Tensor) -> Tensor:
         if isinstance(self.options, KeepScore):
-            return outputs.squeeze(1)
+            return outputs[:, 0] if len(self.bias) == 1 else outputs
         return ((1.0 if self.options.held_out else LOGIT_SCALE) * outputs).softmax(1)
