@@ -25,7 +25,7 @@ from sklearn.datasets import make_friedman1, make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.model_selection import GroupKFold
 
-from everlearn import EverlearnClassifier, EverlearnRegressor, Learner
+from everlearn import EverlearnClassifier, EverlearnRegressor, Learner, tune
 from everlearn.encoders.encoder import Encoder
 
 TRIALS: dict[str, Callable[[Path], None]] = {}
@@ -41,8 +41,8 @@ def remember_features(folder: Path) -> None:
     plain = Encoder.stem
 
     def stem(self: Encoder, batch: torch.Tensor, augment: bool = False) -> torch.Tensor:
-        if not len(self.backbone):
-            return plain(self, batch)
+        if not (len(self.backbone) and self.options.descriptors):
+            return plain(self, batch, augment)
         maker = (
             f"{self.fingerprint} {self.options.descriptor_version} {self.options.adapt}".encode()
         )
@@ -130,6 +130,31 @@ def digits(data: Path) -> None:
         )
 
 
+@trial
+def pacs_at_112(data: Path) -> None:
+    against_the_test_rows("pacs, 112 px", data / "pacs/train", data / "pacs/test", size=112)
+
+
+@trial
+def resnet_on_leaves(data: Path) -> None:
+    options = {"depth": "all", "epochs": 6, "batch_size": 16, "smallest_crop": 0.9, "flip": True}
+    options |= {"learning_rate": 1e-3, "pretrained_rate": 2e-4}
+    learner = Learner("score", "finetune", "timm/resnet18.a1_in1k", options=options)
+    show(
+        "ResNet-18 on leaves",
+        learner.learn(data / "leaves/train.csv").evaluate(data / "leaves/test.csv"),
+    )
+
+
+@trial
+def tuned_on_tiles(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        show("tiles, by tune's own test", tune(folder, data / "tiles/train.csv"))
+        learner = Learner(encoder=folder).learn(data / "tiles/train.csv")
+        show("tiles, tuned, own figure", learner.info()["held_out"])
+        show("tiles, tuned, test rows", learner.evaluate(data / "tiles/test.csv"))
+
+
 def cross_validated(rows: Rows, groups: Any, seed: int, folds: int = 5) -> np.ndarray:
     """Each row's prediction from a model that was taught the other folds."""
     predictions = np.empty(len(groups), object)
@@ -206,7 +231,7 @@ def unfamiliar(data: Path) -> None:
     sources = {"photos": some(train, train["domain"] == "photo"), "all domains": train}
     for (source, rows), count in product(sources.items(), (5, 20, None)):
         shares: dict[str, list[float]] = {}
-        for seed in range(5):
+        for seed in range(20 if count else 5):
             random = np.random.default_rng(seed)
             classes = random.permutation(np.unique(rows["label"]))[:4]
             learner = Learner().learn(shots_of(rows, classes, count, random))
@@ -271,7 +296,7 @@ def swapped(data: Path) -> None:
 def few_samples(_: Path) -> None:
     for count in (3, 10, 20):
         covered = []
-        for seed in range(200):
+        for seed in range(100):
             random = np.random.default_rng(seed)
             x = random.normal(size=(count + 100, 6))
             y = x @ random.normal(size=6) + random.normal(size=len(x))

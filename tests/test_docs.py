@@ -12,7 +12,7 @@ from everlearn.encoders.names import DEFAULT_ENCODERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-GUIDES = ["scoring-videos", "labelling-images", "usage", "building-on-it"]
+GUIDES = ["scoring-videos", "labelling-images", "usage", "trust", "building-on-it"]
 
 
 @pytest.fixture

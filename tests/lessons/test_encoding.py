@@ -49,7 +49,7 @@ def test_a_benchmark_trains_all_of_a_network_as_learning_does(shallow_vit, tmp_p
 
 @pytest.mark.parametrize(("length", "size"), [(5, 2), (16, 2), (1, 2), (2048, 768), (500, 384)])
 def test_pooling_equals_torchs_adaptive_pooling(length, size):
-    from everlearn.encoders.descriptors import _pooled
+    from everlearn.encoders.summaries import _pooled
 
     values = torch.randn(2, 3, length)
     torch.testing.assert_close(_pooled(values, size), torch.adaptive_avg_pool1d(values, size))

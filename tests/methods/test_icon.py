@@ -111,7 +111,10 @@ def test_the_dynamic_threshold_sees_a_partial_drop_that_the_static_one_misses():
     partly_swapped = labels[:6] + ["b"] * 6 + ["a"] * 6 + labels[18:]
     for threshold, grown in (("dynamic", 2), ("static", 0)):
         learner = Learner("label", "icon", options={"threshold": threshold}).learn(inputs, labels)
-        assert learner.learn(inputs, partly_swapped).info()["remembered"]["extra_nodes"] == grown
+        assert (
+            learner.learn(inputs, partly_swapped, repeat=True).info()["remembered"]["extra_nodes"]
+            == grown
+        )
 
 
 def test_icon_keeps_overlapping_classes_and_domains_that_fine_tuning_forgets():

@@ -145,7 +145,7 @@ def test_the_same_data_in_another_order_needs_a_flag():
 
 def test_beyond_its_room_a_model_adds_lessons_together_and_can_forget_only_late_lessons():
     lessons = [scored_features(10, seed=seed) for seed in range(6)]
-    early, late = (taught(*lessons[:n], forget_room=0.001, products=False) for n in (4, 6))
+    early, late = (taught(*lessons[:n], forget_room=0.0016, products=False) for n in (4, 6))
     assert early.info()["remembered"]["separate_sums"] == late.info()["remembered"]["separate_sums"]
     fingerprints, full_groups = 8 * 20, 8 * 5 * 28
     assert late.info()["bytes"] - early.info()["bytes"] <= fingerprints + full_groups

@@ -65,11 +65,12 @@ def test_each_family_answers_as_on_the_cpu(
     assert there == [close_to(answer, 1e-3) for answer in here]
 
 
+@pytest.mark.parametrize("options", [{"size": 120}, {"size": 24, "descriptor_version": 1}])
 def test_further_views_and_wide_maps_need_nothing_that_the_device_lacks(
-    shallow_vit, second_device, monkeypatch
+    shallow_vit, second_device, options
 ):
-    monkeypatch.setattr("everlearn.encoders.descriptors._MOST_CHANNELS", 7)
-    learner = Learner(encoder=shallow_vit, options={"adapt": True}, device="mps").learn(IMAGES)
+    options = options | {"adapt": True}
+    learner = Learner(encoder=shallow_vit, options=options, device="mps").learn(IMAGES)
     assert learner.evaluate(IMAGES)["accuracy"] == 1
 
 

@@ -56,6 +56,8 @@ class EncoderPlan(NamedTuple):
     random_width: int = 0
     """How many of the last features are random functions of numbers, which have no range."""
     tuned_on: frozenset[int] = frozenset()
+    kernel_parts: int = 0
+    """How many of the last parts look at a whole movement. The others are plain statistics."""
 
 
 def plan_encoder(
@@ -121,7 +123,17 @@ def _describing_sequences(reader: NumberReader, options: EncoderOptions) -> Enco
         movement = Movement(channels, options.coordinates)
         reader, added = replace(reader, movement=movement), movement.parts
     parts = [channels] * (reader.width // channels + WithRoots.ADDED) + added
-    return EncoderPlan(reader, [], [WithRoots(channels)], [], parts, options, None, sum(added))
+    return EncoderPlan(
+        reader,
+        [],
+        [WithRoots(channels)],
+        [],
+        parts,
+        options,
+        None,
+        sum(added),
+        kernel_parts=Movement.KERNEL_PARTS * bool(added),
+    )
 
 
 def _own_for_numbers(

@@ -35,6 +35,7 @@ class Encoder(Stored):
         self.reader, self.blocks, self.options = plan.reader, plan.blocks, plan.options
         self.parts, self.main_part, self.width = plan.parts, plan.main_part, sum(plan.parts)
         self.plain_width, self.tuned_on = self.width - plan.random_width, plan.tuned_on
+        self.kernel_parts = plan.kernel_parts
         # A measurement may need all its digits.
         self.precision = plan.options.bfloat16 if isinstance(plan.reader, PixelReader) else None
         self.backbone, self.neck = nn.ModuleList(plan.backbone), nn.ModuleList(plan.neck)

@@ -21,6 +21,8 @@ class Movement(Fixed):
     ROCKET (Dempster et al., 2020).
     """
 
+    KERNEL_PARTS = 2
+
     def __init__(self, channels: int, coordinates: int | None) -> None:
         """Each joint of a skeleton has `coordinates` channels, and up to three are its place."""
         super().__init__()

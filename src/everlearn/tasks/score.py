@@ -124,7 +124,8 @@ class ScoreTask(Task):
 
     def with_errors(self, errors: Sequence[tuple[float, float | None]]) -> Self:
         mean_square, subjects = errors[0]
-        dof = None if subjects is None else max(round(subjects) - 1, 1)
+        # The errors of folds that taught each other are far from independent.
+        dof = None if subjects is None else max((round(subjects) - 1) / 2, 1)
         return self.model_copy(
             update={"error_count": 1, "error_squares": mean_square, "error_dof": dof}
         )

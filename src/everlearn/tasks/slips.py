@@ -5,11 +5,13 @@ import unicodedata
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from everlearn.data.oddities import Numbers
 
-# In robust standard deviations, how far below its class's usual margin a suspect lies.
-_ODD_MARGIN = 3.5
+# The share of suspects that would be chance, were the margins Gaussian (Benjamini and Hochberg).
+_FALSE_SUSPECTS = 0.005
+_CLEAR_MARGIN = 1.5  # the log-odds by which a class must usually win, for its rows to be judged
 _ODD_RESIDUAL = 6.0
 _FEWEST_IN_A_CLASS, _FEWEST_IN_A_LESSON = 5, 20
 _OTHER_SCALE = 3.0
@@ -26,20 +28,23 @@ def mislabelled(probabilities: Numbers, classes: NDArray[np.int64], known: int) 
 
     Overlapping classes have wide margins, and so no suspects. `known` classes were taught before.
     """
+    from scipy.stats import false_discovery_control, median_abs_deviation
+
     rows, logs = np.arange(len(classes)), np.log(probabilities.clip(min=1e-300))
-    own = logs[rows, classes]
+    given = logs[rows, classes]
     logs[rows, classes] = -1e3
-    margins, tested = own - logs.max(1), probabilities[rows, classes] > 0
+    margins, tested = given - logs.max(1), probabilities[rows, classes] > 0
     if tested.sum() < _FEWEST_IN_A_LESSON or probabilities.shape[1] < 2:
         odd = tested & (classes < known) & (margins < np.log(0.01))
     else:
         usual = np.where(classes < known, np.median(margins[tested]), -np.inf)
+        spread = np.full(len(rows), median_abs_deviation(margins[tested], scale="normal") + 1e-9)
         for number in np.flatnonzero(np.bincount(classes[tested]) >= _FEWEST_IN_A_CLASS):
-            usual[classes == number] = np.median(margins[tested & (classes == number)])
-        judged = tested & (usual > 0)
-        spread = 1.4826 * np.median(np.abs(margins - usual)[judged]) if judged.any() else np.inf
-        limit = _ODD_MARGIN + max(np.log10(len(rows)) - 2, 0) / 2
-        odd = judged & (margins < -usual / 3) & (usual - margins > limit * spread)
+            members, own = classes == number, margins[tested & (classes == number)]
+            usual[members] = np.median(own)
+            spread[members] = spread[members].clip(min=median_abs_deviation(own, scale="normal"))
+        chances = ndtr(np.where(tested & (usual > _CLEAR_MARGIN), margins - usual, 0) / spread)
+        odd = (false_discovery_control(chances) < _FALSE_SUSPECTS) & (margins < -usual / 4)
     return sorted(np.flatnonzero(odd).tolist(), key=margins.__getitem__)
 
 

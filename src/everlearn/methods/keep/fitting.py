@@ -8,6 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from everlearn.encoders.encoder import Encoder
 from everlearn.methods.keep.penalties import (
     Targets,
     held_out_error,
@@ -18,6 +19,9 @@ from everlearn.methods.keep.ridge import Design
 from everlearn.methods.statistics.groups import Group
 
 _NOTICEABLE_GAIN = 0.02
+# Before any data, these parts are expected to tell so much more than another, and a polynomial's
+# part so much less than the one before. Chosen on held-out training rows.
+_MAIN_SHARE, _KERNEL_SHARE, _SHARE_BESIDE_KERNELS, _FADING = 4.0, 2.0, 0.2, 0.25
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,21 @@ class Layout:
     parts: Sequence[int]
     shares: Sequence[float]
     """How much each part is expected to explain, as a multiple of the noise."""
+    families: Sequence[int]
+    """Parts with the same number here are expected to need much the same penalty."""
     main: int | None
     """For pictures, the part that is the encoder's own feature."""
+
+
+def layout_of(encoder: Encoder, main: int | None, polynomials: Sequence[int]) -> Layout:
+    """`polynomials` has the widths of the parts that follow the encoder's."""
+    count, kernels = len(encoder.parts), encoder.kernel_parts
+    shares = [_MAIN_SHARE if part == main else 1.0 for part in range(count)]
+    if kernels:
+        shares = [_SHARE_BESIDE_KERNELS] * (count - kernels) + [_KERNEL_SHARE] * kernels
+    shares += [_FADING**number for number in range(1, len(polynomials) + 1)]
+    families = [max(part, count - kernels - 1 if kernels else 0) for part in range(len(shares))]
+    return Layout([*encoder.parts, *polynomials], shares, families, main)
 
 
 @dataclass(frozen=True)
@@ -104,7 +121,9 @@ class Fitter(ABC):
     ) -> tuple[Tensor, float, bool | None]:
         """Those of least held-out error, that error, and whether half the data gives more."""
         start = starting_penalties(design, self.layout.shares)
-        penalties, error = minimise_held_out_error(design, targets, start, subjects)
+        penalties, error = minimise_held_out_error(
+            design, targets, start, self.layout.families, subjects
+        )
         if (others := len(design.folds) - 1) < 2:
             return penalties, error, None
         with_half = held_out_error(design, targets, penalties, others // 2)[0]

@@ -18,7 +18,7 @@ from everlearn.methods.base import BaseMethod, Learnt
 from everlearn.methods.keep import estimates
 from everlearn.methods.keep.cones import Cones
 from everlearn.methods.keep.expansion import Expansion, pair_terms, polynomial_terms
-from everlearn.methods.keep.fitting import Fit, Fitter, Layout
+from everlearn.methods.keep.fitting import Fit, Fitter, layout_of
 from everlearn.methods.keep.labels import LOGIT_SCALE, LabelFitter
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.keep.ranges import Ranges
@@ -32,9 +32,6 @@ from everlearn.tasks.base import Task
 
 _MOST_FEATURES = 8192
 _ROWS_AT_ONCE = 2048
-# Before any data, the encoder's own feature is expected to tell this much more than another part,
-# and a polynomial's part this much less than the one before.
-_MAIN_SHARE, _FADING = 4.0, 0.25
 
 
 class Keep(BaseMethod):
@@ -64,14 +61,12 @@ class Keep(BaseMethod):
         self._main = None if main is None else slice(edges[main], edges[main + 1])
         is_table = encoder.reader.kind == "features" and options.held_out
         terms = (polynomial_terms if is_table else pair_terms)(plain)
-        is_described = self._main or (encoder.width > plain and not is_table)
+        is_described = self._main or (encoder.width > plain and encoder.reader.kind == "sequence")
         terms = terms if options.products and not is_described else []
         # Descriptors have no digits to spare, and are too many to store in float64.
         self._dtype = torch.float32 if is_described else torch.float64
         self._expansion = Expansion(encoder.width, terms)
-        shares = [_MAIN_SHARE if part == main else 1.0 for part in range(len(encoder.parts))]
-        shares += [_FADING**number for number in range(1, len(terms) + 1)]
-        layout = Layout([*encoder.parts, *map(len, terms)], shares, main)
+        layout = layout_of(encoder, main, [*map(len, terms)])
         self._fitter: Fitter = (
             ScoreFitter(layout, options.held_out, options.stretch)
             if isinstance(options, KeepScore)

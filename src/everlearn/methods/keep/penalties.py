@@ -15,9 +15,9 @@ from everlearn.methods.keep.ridge import Design, Solver
 _WEAKEST, STRONGEST = 1e-7, 1e7
 _NEARLY_FREE, _SAMPLES_TO_FREE_A_FEATURE = 1e-4, 3
 _EVIDENCE_ROUNDS, _MOST_TRIALS = 6, 12
-# How far, in natural logarithms, all penalties together and each by itself may be expected to lie
-# from their starting values. This steadies the choice while subjects are few.
-_SHARED_SPREAD, _OWN_SPREAD = 4.0, 2.0
+# How far, in natural logarithms, all penalties together, a family of them and each within its
+# family may be expected to lie from their starts. This steadies the choice while subjects are few.
+_SHARED_SPREAD, _FAMILY_SPREAD, _OWN_SPREAD = 4.0, 2.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def starting_penalties(design: Design, shares: Sequence[float]) -> Tensor:
 
 
 def minimise_held_out_error(
-    design: Design, targets: Targets, start: Tensor, subjects: float
+    design: Design, targets: Targets, start: Tensor, families: Sequence[int], subjects: float
 ) -> tuple[Tensor, float]:
     """The penalties (parts,) under which the folds best predict each other, and their error.
 
@@ -70,7 +70,9 @@ def minimise_held_out_error(
     prior around `start`. The search is by L-BFGS.
     """
     parts = len(start)
-    covariance = _SHARED_SPREAD**2 + _OWN_SPREAD**2 * torch.eye(parts, dtype=torch.float64)
+    related = (torch.tensor(families)[:, None] == torch.tensor(families)).double()
+    own = _OWN_SPREAD**2 * torch.eye(parts, dtype=torch.float64)
+    covariance = _SHARED_SPREAD**2 + (_FAMILY_SPREAD**2 - _OWN_SPREAD**2) * related + own
     precision, floor = covariance.inverse() * 2 / subjects, 1e-12 * targets.squares.sum() + 1e-300
 
     def surprise(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
