@@ -26,7 +26,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifi
 from sklearn.model_selection import GroupKFold
 
 from everlearn import EverlearnClassifier, EverlearnRegressor, Learner, tune
+from everlearn.data.sample import Sample
 from everlearn.encoders.encoder import Encoder
+from everlearn.encoders.readers import PixelReader
 
 TRIALS: dict[str, Callable[[Path], None]] = {}
 Rows = dict[str, np.ndarray]
@@ -54,8 +56,14 @@ def remember_features(folder: Path) -> None:
                 np.save(files[row], features.cpu().numpy())
         return torch.from_numpy(np.stack([np.load(file) for file in files]))
 
+    def read(self: PixelReader, sample: Sample, decode: Any = PixelReader.read) -> torch.Tensor:
+        if (key := (sample.content, self.canvas)) not in pictures:
+            pictures[key] = decode(self, sample)
+        return pictures[key]
+
+    pictures: dict[Any, torch.Tensor] = {}
     folder.mkdir(parents=True, exist_ok=True)
-    Encoder.stem = stem
+    Encoder.stem, PixelReader.read = stem, read
 
 
 @contextmanager
@@ -264,8 +272,6 @@ def one_image(data: Path) -> None:
 
 
 def main_features(learner: Learner, rows: Rows) -> np.ndarray:
-    from everlearn.data.sample import Sample
-
     encoder = learner._model.encoder
     pictures = torch.stack([encoder.reader.read(Sample("", "", Path(name))) for name in rows["x"]])
     return torch.nn.functional.normalize(encoder.stem(pictures)[:, -encoder.parts[-1] :]).numpy()

@@ -195,3 +195,18 @@ def test_with_one_image_per_class_the_nearest_one_is_named(vit):
     test = coloured_images(names, seed=1)
     assert learner.evaluate(test)["accuracy"] == 1
     assert not any(answer.unfamiliar for answer in learner.predict(test[0]))
+
+
+@pytest.mark.parametrize("subjects", [2, 4])
+def test_twins_of_a_few_subjects_give_little_confidence(subjects):
+    confidences = []
+    for seed in range(6):
+        lesson = near_twins(subjects, seed)
+        labels = {
+            "x": lesson["x"],
+            "label": np.arange(6 * subjects) // 6 % 2,
+            "subject": lesson["subject"],
+        }
+        learner = Learner("label", options={"products": False}).learn(labels)
+        confidences += [answer.confidence for answer in learner.predict(near_twins(20, 9, each=1))]
+    assert np.mean(confidences) < 0.7

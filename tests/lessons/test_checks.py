@@ -261,3 +261,11 @@ def test_a_column_that_was_constant_is_learnt_once_it_varies():
         ]
         > 0.9
     )
+
+
+@pytest.mark.parametrize(
+    ("notes", "rows"), [(["", "Mean", "Total"], 58), (["total", "", "total"], 60)]
+)
+def test_totals_are_known_by_a_word_in_any_column_that_no_sample_has(notes, rows, sheet):
+    table = sheet(clinic() | {"note": [""] * 57 + notes})
+    assert Learner().learn(table).info()["lessons"][0]["n"] == rows

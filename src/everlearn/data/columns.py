@@ -40,6 +40,11 @@ def is_numeric(cells: list[str]) -> bool:
     return votes[True] > 0 and votes[True] >= votes[False]
 
 
+def _holds_dates(cells: list[str]) -> bool:
+    digits = [re.sub(r"[,'\s]", "", cell) for cell in cells if not is_gap(cell)]
+    return sum(bool(_DATE.fullmatch(each)) for each in digits) > 0.8 * len(digits)
+
+
 def _looks_like_an_identifier(name: str, cells: list[str]) -> bool:
     if _PERHAPS_DATE.fullmatch(name) or all(map(_UNIX_TIME.fullmatch, cells)):
         return True
@@ -64,7 +69,7 @@ def feature_columns(
         for name, cells in top.items()
         if name not in NEVER_FEATURES and not _IDENTIFIER.fullmatch(name) and is_numeric(cells)
     )
-    dates = [name for name in found if all(is_gap(c) or _DATE.fullmatch(c) for c in top[name])]
+    dates = [name for name in found if _holds_dates(top[name])]
     # A model that began with arrays takes as many columns as they had.
     if request.kind is None:
         found = tuple(name for name in found if name not in dates)

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +60,9 @@ def open_dataframe(frame: Any, request: Request) -> Source:
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
+    sheet = _with_standard_names(origin, sheet, request)
     if request.with_targets:
         sheet = _without_totals(origin, sheet)
-    sheet = _with_standard_names(origin, sheet, request)
     scores = _several_scores(origin, sheet, request)
     task = infer_task(origin, ["score"] if scores else sheet.header, request)
     features = () if "path" in sheet.header else feature_columns(origin, sheet, request, scores)
@@ -135,20 +135,22 @@ def _task_of_column(origin: str, sheet: Sheet, name: str) -> TaskName:
 
 
 def _without_totals(origin: str, sheet: Sheet) -> Sheet:
-    """Leaves out the last rows if they are headed by a word such as "Total" that no other has."""
-    words, last = Counter[str](), deque[tuple[int, str]](maxlen=_MOST_TOTALS)
-    for number, row in sheet.rows():
-        column, text = next(((i, as_text(c)) for i, c in enumerate(row) if as_text(c)), (0, ""))
-        is_label = sheet.header[column : column + 1] == ["label"]
-        last.append((number, "" if is_label else text.casefold().rstrip(":. ")))
-        if _TOTAL.fullmatch(last[-1][1]):
-            words[last[-1][1]] += 1
-    count = sheet.count
-    while last and words[last[-1][1]] == 1 and count > 1:
+    """Leaves out the last rows if they have a word such as "Total" that no row above them has."""
+
+    def words(row: Row) -> set[str]:
+        cells = (cell for name, cell in zip(sheet.header, row, strict=False) if name != "label")
+        texts = (cell.casefold().strip(":. ") for cell in cells if isinstance(cell, str))
+        return set(filter(_TOTAL.fullmatch, texts))
+
+    last = reversed(deque(sheet.rows(), maxlen=min(_MOST_TOTALS, sheet.count - 1)))
+    totals = [(number, words(row)) for number, row in takewhile(lambda each: words(each[1]), last)]
+    count, found = sheet.count - len(totals), set().union(*(each for _, each in totals))
+    if not totals or any(words(row) & found for _, row in islice(sheet.rows(), count)):
+        return sheet
+    for number, each in reversed(totals):
         logger.warning(
-            '%s, row %s: it is headed "%s", so it is left out as a total', origin, *last.pop()
+            '%s, row %s: it is headed "%s", so it is left out as a total', origin, number, min(each)
         )
-        count -= 1
     return Sheet(sheet.header, lambda: islice(sheet.rows(), count), count)
 
 

@@ -20,7 +20,9 @@ from everlearn.methods.keep.ridge import Solver
 from everlearn.methods.statistics.groups import Group
 
 _MOST_LOGITS_IN_A_FOLD = 250_000
-_NEVER = -1e4
+_NEVER = -1e6
+# A calibration on few subjects is itself in doubt. Chosen on held-out training rows.
+_SUBJECTS_FOR_HALF_BELIEF = 6
 _MIXING = 3  # parameters before the classes' offsets
 
 
@@ -104,14 +106,15 @@ def calibrate(
         _most_probable(replace(draws, weights=draws.weights * (owners != i)), best, trials=8)[0]
         for i in range(len(folds))
     ]
-    models = []
+    models, moderation = [], 1 / (1 + (_SUBJECTS_FOR_HALF_BELIEF / subjects) ** 2)
     for discriminant, setting in zip(
         (whole, *partial), map(torch.from_numpy, settings), strict=True
     ):
         lda, intercept, ridge = _mixing(setting) * units
         linear = lda * discriminant.weights + ridge * discriminant.directions
         bias = (lda + intercept) * discriminant.self_terms - discriminant.mean @ linear
-        models.append((linear, bias + setting[_MIXING:] + _log_priors(discriminant, sizes)))
+        bias = bias + setting[_MIXING:] + _log_priors(discriminant, sizes)
+        models.append((moderation * linear, moderation * bias))
     return Calibrated(models, loss)
 
 

@@ -19,7 +19,7 @@ from everlearn.methods.statistics.groups import Group
 # Where nothing is held out: real features have heavier tails than the Gaussians that the logits
 # assume. Chosen on held-out training rows. Saved models' confidences depend on it.
 LOGIT_SCALE = 0.4
-# With one sample of each class, the log-odds that such a sample itself is given.
+# Where no subject can be held out, the log-odds that a class's own mean is given.
 _LOG_ODDS_OF_A_PROTOTYPE = 4.0
 # The factor and the nats by which a curved border must beat a straight one.
 _CLEARLY, _BY_CHANCE = 1.1, 2.0
@@ -86,9 +86,17 @@ class LabelFitter(Fitter):
             if evidence.held_out_squares > 0
             else 1.0
         )
-        shrinking *= LOGIT_SCALE if self.held_out else 1.0
-        bias = shrinking * lda.self_terms + (sizes.log() + prior_change) * self.held_out
-        return Fit(LinearModel.on(design, shrinking * lda.weights, bias), guess, {})
+        if not self.held_out:
+            return Fit(
+                LinearModel.on(design, shrinking * lda.weights, shrinking * lda.self_terms),
+                guess,
+                {},
+            )
+        weights, bias = (LOGIT_SCALE * shrinking * each for each in (lda.weights, lda.self_terms))
+        # Near twins may have fooled that, so it is no surer than with one sample of each class.
+        scale = min(_scale_for_prototypes(sums.sum(0) / sizes[:, None] @ weights + bias), 1)
+        bias = bias + sizes.log() + prior_change
+        return Fit(LinearModel.on(design, scale * weights, scale * bias), guess, {})
 
     def errors(self, outputs: Group) -> Tensor:
         """A class's leads over its rivals are taken to be independent."""
@@ -107,7 +115,13 @@ class LabelFitter(Fitter):
     def _nearest_prototype(self, design: Design, prototypes: Tensor) -> LinearModel:
         """By distance in the main part, or else the first: nothing tells what to make of more."""
         prototypes = prototypes * (design.part_of == (self.layout.main or 0))
-        lengths, rivals = prototypes.square().sum(1), max(len(prototypes) - 1, 1)
-        mean_lead = max(float(lengths.sum()) / rivals, 1e-300)
-        scale = (_LOG_ODDS_OF_A_PROTOTYPE + math.log(rivals)) / mean_lead
-        return LinearModel.on(design, scale * prototypes.T, -scale * lengths / 2)
+        bias = -prototypes.square().sum(1) / 2
+        scale = _scale_for_prototypes(prototypes @ prototypes.T + bias)
+        return LinearModel.on(design, scale * prototypes.T, scale * bias)
+
+
+def _scale_for_prototypes(logits: Tensor) -> float:
+    """From each class's logits at its own mean, (classes, classes)."""
+    rivals = max(len(logits) - 1, 1)
+    mean_lead = float((logits.diagonal()[:, None] - logits).sum()) / rivals / len(logits)
+    return (_LOG_ODDS_OF_A_PROTOTYPE + math.log(rivals)) / max(mean_lead, 1e-100)
