@@ -7,6 +7,7 @@ DATA is as for results.sh. All of it takes about 80 minutes on one core.
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import fast_paths
@@ -16,7 +17,8 @@ import peer
 import plain_loops
 
 MEASURES = {
-    "overhead": overhead.keep,
+    "images": partial(overhead.keep, kind="images"),
+    "videos": partial(overhead.keep, kind="videos"),
     "small-lessons": overhead.small_lessons,
     "commands": overhead.quick_commands,
     "icon": plain_loops.icon,

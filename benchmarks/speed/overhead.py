@@ -13,7 +13,7 @@ from everlearn import Learner
 from everlearn.encoders.precision import choose_arithmetic, computing_in
 
 
-def keep(data: Path, scratch: Path) -> Iterator[str]:
+def keep(data: Path, scratch: Path, kind: str) -> Iterator[str]:
     network, cpu = AutoModel.from_pretrained(ENCODER), torch.device("cpu")
     batch = torch.randn(16, 3, 224, 224)
 
@@ -24,19 +24,20 @@ def keep(data: Path, scratch: Path) -> Iterator[str]:
             for start in range(0, pictures, len(batch)):
                 network(batch[: pictures - start])
 
-    def learn(source: Path, kind: str) -> Learner:
+    def learn(source: Path) -> Learner:
         learner = Learner(device="cpu").learn(source)
         learner.save(scratch / kind)
         return learner
 
     bare(32)
-    dives = thinned(data / "diving/test.csv", 2, scratch)
-    for kind, source, frames in (("images", data / "pacs/test", 1), ("videos", dives, 30)):
-        learning, learner = timed(learn, source, kind)
-        floor, _ = timed(bare, frames * learner.info()["lessons"][0]["n"])
-        yield ratio(f"learn / bare encoder, {kind}", learning, floor)
-        predicting, _ = timed(learner.predict, source)
-        yield ratio(f"predict / bare encoder, {kind}", predicting, floor)
+    source, frames = data / "pacs/test", 1
+    if kind == "videos":
+        source, frames = thinned(data / "diving/test.csv", 2, scratch), 30
+    learning, learner = timed(learn, source)
+    floor, _ = timed(bare, frames * learner.info()["lessons"][0]["n"])
+    yield ratio(f"learn / bare encoder, {kind}", learning, floor)
+    predicting, _ = timed(learner.predict, source)
+    yield ratio(f"predict / bare encoder, {kind}", predicting, floor)
 
 
 def small_lessons(data: Path, scratch: Path) -> Iterator[str]:

@@ -13,7 +13,7 @@ from everlearn.runtime.options import TaskName
 _ADVICE = {
     "helped": "Tuning helped. Create a model with --encoder {out}.",
     "harmed": "Tuning did harm. Stay with the original encoder.",
-    "no clear difference": "That is no clear difference, so the original encoder will do.",
+    "no clear difference": "That is no clear difference: on so few subjects, it may be chance.",
 }
 
 

@@ -59,10 +59,10 @@ class Standardise(Stored):
         centre = self.centre.cpu().double()
         reach = (spread.square() + (mean - centre).square()).sqrt()
         settled = self.constant.cpu() & (spread > 1e-5 * mean.abs() + 1e-30)
-        self.centre.copy_(centre.where(~settled | (centre == centre), mean).float())
-        self.scale.copy_(
-            reach.where(centre == centre, spread).float().where(settled, self.scale.cpu())
-        )
+        had_only_gaps = settled & centre.isnan()
+        self.centre.copy_(mean.where(had_only_gaps, centre).float())
+        scale = spread.where(had_only_gaps, reach).float()
+        self.scale.copy_(scale.where(settled, self.scale.cpu()))
         self.constant.copy_(self.constant.cpu() & ~settled)
 
     def forward(self, values: Tensor) -> Tensor:

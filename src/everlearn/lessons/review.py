@@ -1,6 +1,7 @@
 """Warnings about a lesson's inputs, which are readable but probably not what was meant."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _NUMBERS_AT_ONCE = 4_000_000
 _WILD_SWING = 20
+_CELL_ADVICE = "Correct it, or leave the cell empty"
 
 Blocks = Iterator[tuple[Sequence[Sample], Numbers]]
 CopyFinder = Callable[[Numbers, Sequence[Sample]], list[int]]
@@ -65,44 +67,34 @@ def review_table(
     shares: Blocks, source: Source, copies: CopyFinder, far: Callable[[Numbers], np.ndarray]
 ) -> None:
     """`far` marks the cells that lie far from those of earlier lessons."""
-    cells: list[tuple[int, str]] = []
+    totals, cells = list[str](), list[tuple[int, str]]()
     for number, (samples, block) in enumerate(shares):
         table, wild = block.astype(float), oddities.wild_cells(block)
         scores = [[s.target] if isinstance(s.target, float) else [] for s in samples]
-        totals = oddities.total_rows(np.column_stack([table, scores]))
-        warn_of_each(
-            (
-                f"{samples[row].place}: this row is the total of the others. Remove it"
-                for row in totals
-            ),
-            "totals",
-        )
         odd = wild | far(table)
-        odd[totals] = False
-        for column in np.flatnonzero(odd.any(0)).tolist():
-            for rank, row in enumerate(np.flatnonzero(odd[:, column]).tolist()):
-                others = "the column's other values" if wild[row, column] else "earlier lessons"
-                cells.append(
-                    (
-                        rank,
-                        f"{samples[row].place}: {table[row, column]:g} in "
-                        f"{_column(source, column)} lies far from {others}. Correct it, or leave "
-                        "the cell empty",
-                    )
-                )
-        sound = np.flatnonzero(~wild.any(1)).tolist()
-        if (
-            not number
-            and len(sound)
-            and (found := copies(table[sound], [samples[row] for row in sound]))
-        ):
-            logger.warning(
-                "%s: the target can nearly be read off %s. If new inputs will not come with that, "
-                "leave it out with --ignore-column, or the model's figure will flatter it",
-                *(source.origin, listed([_column(source, column) for column in found])),
-            )
+        for row in oddities.total_rows(np.column_stack([table, scores])):
+            totals.append(f"{samples[row].place}: this row is the total of the others. Remove it")
+            odd[row] = False
+        seen = Counter[int]()
+        for row, column in np.argwhere(odd).tolist():
+            cell = f"{samples[row].place}: {table[row, column]:g} in {_column(source, column)}"
+            others = "the column's other values" if wild[row, column] else "earlier lessons"
+            seen[column] += 1
+            cells.append((seen[column], f"{cell} lies far from {others}. {_CELL_ADVICE}"))
+        if not number and (sound := np.flatnonzero(~wild.any(1)).tolist()):
+            _warn_of_copies(copies(table[sound], [samples[row] for row in sound]), source)
+    warn_of_each(totals, "totals")
     # Every column gets a line before any gets a second.
     warn_of_each((text for _, text in sorted(cells, key=lambda cell: cell[0])), "such cells")
+
+
+def _warn_of_copies(columns: Sequence[int], source: Source) -> None:
+    if columns:
+        logger.warning(
+            "%s: the target can nearly be read off %s. If new inputs will not come with that, "
+            "leave it out with --ignore-column, or the model's figure will flatter it",
+            *(source.origin, listed([_column(source, column) for column in columns])),
+        )
 
 
 def review_sequences(shares: Blocks, source: Source) -> None:
