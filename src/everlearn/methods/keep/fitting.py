@@ -88,6 +88,8 @@ def layout_of(encoder: Encoder, main: int | None, polynomials: Sequence[int]) ->
         shares = [_SHARE_BESIDE_KERNELS] * (count - kernels) + [_KERNEL_SHARE] * kernels
     shares += [_FADING**number for number in range(1, len(polynomials) + 1)]
     families = [max(part, count - kernels - 1 if kernels else 0) for part in range(len(shares))]
+    if main is not None and encoder.reader.kind == "video":  # maps, the feature, and its changes
+        families = [(part >= main) + (part > main) for part in range(count)]
     return Layout([*encoder.parts, *polynomials], shares, families, main)
 
 
