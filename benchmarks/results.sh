@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The commands behind the tables of docs/results.md. Finished runs are not repeated.
+# The commands behind the gradient methods' tables in docs/results.md.
+# Finished runs are not repeated.
 #
 #     benchmarks/results.sh DATA TABLE...
 #
@@ -63,21 +64,6 @@ pacs_scenarios() {
 }
 
 # keep draws nothing at random and ignores the order of lessons, so one seed says all.
-keep_scores() {
-    diving --methods keep,keep:difficulty=true --set bfloat16=never --seeds 1
-    rehab --scenario domain --methods keep --seeds 1
-}
-keep_scores_cross_validated() {
-    diving --methods keep,keep:difficulty=true --set bfloat16=never --set folds=5 --seeds 5 \
-        --set grades=1 --set base=false
-    rehab --scenario domain --methods keep --set folds=5 --seeds 5
-}
-keep_labels() {
-    local flags=(--scenario versatile --set bfloat16=never --cache "$out/cache" --seeds 1)
-    images pacs --methods keep,keep:size=112 "${flags[@]}"
-    images digits --methods keep,keep:adapt=true --set size=56 "${flags[@]}"
-}
-
 # Four settings for each method, on held-out training rows.
 score_tuning() {
     local grid=(

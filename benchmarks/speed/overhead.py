@@ -30,7 +30,7 @@ def keep(data: Path, scratch: Path, kind: str) -> Iterator[str]:
         return learner
 
     bare(32)
-    source, frames = data / "pacs/test", 1
+    source, frames = data / "pacs/test/photo", 1
     if kind == "videos":
         source, frames = thinned(data / "diving/test.csv", 2, scratch), 30
     learning, learner = timed(learn, source)

@@ -38,12 +38,14 @@ def mislabelled(probabilities: Numbers, classes: NDArray[np.int64], known: int) 
         odd = tested & (classes < known) & (margins < np.log(0.01))
     else:
         usual = np.where(classes < known, np.median(margins[tested]), -np.inf)
-        spread = np.full(len(rows), median_abs_deviation(margins[tested], scale="normal") + 1e-9)
         for number in np.flatnonzero(np.bincount(classes[tested]) >= _FEWEST_IN_A_CLASS):
-            members, own = classes == number, margins[tested & (classes == number)]
-            usual[members] = np.median(own)
-            spread[members] = spread[members].clip(min=median_abs_deviation(own, scale="normal"))
-        chances = ndtr(np.where(tested & (usual > _CLEAR_MARGIN), margins - usual, 0) / spread)
+            usual[classes == number] = np.median(margins[tested & (classes == number)])
+        if not (judged := tested & (usual > _CLEAR_MARGIN)).any():
+            return []
+        departures = np.where(judged, margins - usual, 0)
+        chances = ndtr(
+            departures / (median_abs_deviation(departures[judged], scale="normal") + 1e-9)
+        )
         odd = (false_discovery_control(chances) < _FALSE_SUSPECTS) & (margins < -usual / 4)
     return sorted(np.flatnonzero(odd).tolist(), key=margins.__getitem__)
 
