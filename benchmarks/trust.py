@@ -139,11 +139,6 @@ def digits(data: Path) -> None:
 
 
 @trial
-def pacs_at_112(data: Path) -> None:
-    against_the_test_rows("pacs, 112 px", data / "pacs/train", data / "pacs/test", size=112)
-
-
-@trial
 def resnet_on_leaves(data: Path) -> None:
     options = {"depth": "all", "epochs": 6, "batch_size": 16, "smallest_crop": 0.9, "flip": True}
     options |= {"learning_rate": 1e-3, "pretrained_rate": 2e-4}
