@@ -210,3 +210,19 @@ def test_twins_of_a_few_subjects_give_little_confidence(subjects):
         learner = Learner("label", options={"products": False}).learn(labels)
         confidences += [answer.confidence for answer in learner.predict(near_twins(20, 9, each=1))]
     assert np.mean(confidences) < 0.7
+
+
+@pytest.mark.parametrize("held_out", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_two_subjects_of_near_twins_are_not_given_each_others_label(seed, held_out):
+    lesson = near_twins(2, seed)
+    lesson = {"x": lesson["x"], "label": lesson["subject"], "subject": lesson["subject"]}
+    learner = Learner(options={"products": False, "held_out": held_out}).learn(lesson)
+    assert learner.evaluate(lesson)["accuracy"] == 1
+
+
+def test_confidence_falls_for_a_row_far_beyond_those_taught():
+    inputs, scores = scored_features(80)
+    learner = Learner(options={"products": False}).learn(inputs, scores > np.median(scores))
+    near, far = learner.predict(inputs[scores.argmax()] * np.array([[1], [1000]]))
+    assert far.confidence < 0.6 < 0.95 < near.confidence

@@ -45,7 +45,9 @@ class Discriminant:
         between = (means - mean).T * counts.sqrt()
         solved, roots = solver(between), counts.clamp(min=1).sqrt()
         fitted = between.T @ solved
-        to_lda = counts.sum() * (torch.eye(len(counts)) - fitted).inverse() / roots
+        explained, axes = torch.linalg.eigh(fitted)
+        # Where the classes are fitted almost exactly, rounding must not turn a direction round.
+        to_lda = counts.sum() * axes / (1 - explained).abs().clamp(min=1e-14) @ axes.T / roots
         self_terms = -(fitted @ to_lda).diagonal() / roots / 2
         return cls(mean, solved * roots, to_lda / roots[:, None], self_terms, counts)
 
@@ -106,7 +108,7 @@ def calibrate(
         _most_probable(replace(draws, weights=draws.weights * (owners != i)), best, trials=8)[0]
         for i in range(len(folds))
     ]
-    models, moderation = [], 1 / (1 + (_SUBJECTS_FOR_HALF_BELIEF / subjects) ** 2)
+    models, moderation = [], 1 / (1 + (_SUBJECTS_FOR_HALF_BELIEF / max(subjects - 1, 1)) ** 2)
     for discriminant, setting in zip(
         (whole, *partial), map(torch.from_numpy, settings), strict=True
     ):

@@ -12,7 +12,13 @@ from everlearn.methods.keep.calibration import Calibrated, Discriminant, calibra
 from everlearn.methods.keep.draws import PolynomialSpread, Spread
 from everlearn.methods.keep.expansion import Expansion
 from everlearn.methods.keep.fitting import Fit, Fitter, LinearModel
-from everlearn.methods.keep.penalties import STRONGEST, Targets, maximise_evidence, others
+from everlearn.methods.keep.penalties import (
+    STRONGEST,
+    Targets,
+    maximise_evidence,
+    others,
+    starting_penalties,
+)
 from everlearn.methods.keep.ridge import Design
 from everlearn.methods.statistics.groups import Group
 
@@ -79,7 +85,9 @@ class LabelFitter(Fitter):
         if self.held_out and sizes.max() == 1:
             return Fit(self._nearest_prototype(design, sums.sum(0)), guess, {})
         evidence = maximise_evidence(design, targets)
-        lda = discriminant(everything, evidence.penalties)
+        # Near twins make the evidence ask for no penalty at all, and no fold contradicts it.
+        floor = self.held_out * starting_penalties(design, self.layout.shares)
+        lda = discriminant(everything, evidence.penalties.maximum(floor))
         # Classes look further apart in the samples that were fitted than they will in new ones.
         shrinking = (
             evidence.fitted_squares / evidence.held_out_squares
@@ -93,7 +101,7 @@ class LabelFitter(Fitter):
                 {},
             )
         weights, bias = (LOGIT_SCALE * shrinking * each for each in (lda.weights, lda.self_terms))
-        # Near twins may have fooled that, so it is no surer than with one sample of each class.
+        # It is no surer than with one sample of each class.
         scale = min(_scale_for_prototypes(sums.sum(0) / sizes[:, None] @ weights + bias), 1)
         bias = bias + sizes.log() + prior_change
         return Fit(LinearModel.on(design, scale * weights, scale * bias), guess, {})

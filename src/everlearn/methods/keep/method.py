@@ -109,7 +109,11 @@ class Keep(BaseMethod):
     def predict_from_features(self, features: Tensor) -> Tensor:
         if not len(self.weights):  # a benchmark asks before the first lesson
             return features.new_zeros(features.shape[0])
-        return self._answers((self._terms(features) - self.centre) @ self.weights + self.bias)
+        outputs = (self._terms(features) - self.centre) @ self.weights + self.bias
+        if isinstance(self.options, KeepLabel) and self.options.held_out and not self._main:
+            # Logits grow with the distance from all that was taught, where they mean least.
+            outputs = outputs / self.novelty_of(features).cpu().clamp(min=1)[:, None]
+        return self._answers(outputs)
 
     def novelty_of(self, features: Tensor) -> Tensor:
         if not len(self.weights):
