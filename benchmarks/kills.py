@@ -1,4 +1,4 @@
-"""Kill `learn`, `undo`, `forget` and `merge` at random moments, and see that no model is lost.
+"""Kill each command that changes a model at random moments, and see that no model is lost.
 
     python benchmarks/kills.py --kills 200
 
@@ -30,6 +30,12 @@ COMMANDS = {
     "undo": ["undo", "model"],
     "forget": ["forget", "model", "lesson-1"],
     "merge": ["merge", "merged", "model", "other"],
+    "forget a subject": ["forget", "people", "--subject", "3"],
+    "forget an id": ["forget", "people", "--id", "5"],
+    "forget a class": ["forget", "people", "--class", "c"],
+    "correct": ["correct", "people", "corrections.csv"],
+    "rename": ["rename", "people", "a", "z"],
+    "join": ["rename", "people", "a", "b"],
 }
 PROBE = np.linspace(-1, 1, 400).reshape(2, 200)
 
@@ -40,16 +46,21 @@ def prepare(folder: Path) -> None:
     Learner().learn(first).learn(second).save(folder / "model")
     Learner().learn(third).save(folder / "other")
     np.savez(folder / "third.npz", **third)
+    people = {"label": [*"abc"] * 40, "subject": np.arange(120) // 4, "id": np.arange(120)}
+    Learner(options={"separate": "sample"}).learn({"x": first["x"], **people}).save(
+        folder / "people"
+    )
+    (folder / "corrections.csv").write_text("id,label\n0,b\n1,c\n")
 
 
 def state(work: Path) -> list[object]:
     """The lessons and answers of each model, or why it does not open."""
     found: list[object] = []
-    for model in (work / "model", work / "merged"):
+    for model in (work / "model", work / "merged", work / "people"):
         try:
             learner = Learner.load(model)
             lessons = [lesson["name"] for lesson in learner.info()["lessons"]]
-            found.append((lessons, [p.score for p in learner.predict(PROBE)]))
+            found.append((lessons, learner.predict(PROBE)))
         except EverlearnError as error:
             found.append(str(error))
     return found

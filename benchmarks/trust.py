@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image, ImageOps
 from scipy.stats import spearmanr
 from sklearn.datasets import make_friedman1, make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
@@ -214,13 +215,53 @@ def hundred_lessons(data: Path) -> None:
     rows, learner = rows_of(data / "pacs/train", data / "pacs/test"), Learner()
     with tempfile.TemporaryDirectory() as folder:
         for part in np.array_split(np.random.default_rng(0).permutation(len(rows["x"])), 100):
-            started = time.perf_counter()
+            started = time.process_time()
             learner.learn(some(rows, part)).save(folder)
         size = sum(file.stat().st_size for file in Path(folder).iterdir())
     show(
         "all of pacs in 100 lessons",
-        {"MB": size / 1e6, "last one's seconds, less encoding": time.perf_counter() - started},
+        {"MB": size / 1e6, "last one's CPU s, less encoding": time.process_time() - started},
     )
+
+
+@trial
+def edits(data: Path) -> None:
+    """5,000 pictures, stored one by one: those of pacs, and their mirror images."""
+
+    def seconds(change: Callable[[Learner], object]) -> float:
+        started = time.process_time()
+        change(learner := Learner.load(root / "model"))
+        learner.save(root / "model")
+        return time.process_time() - started
+
+    rows = rows_of(data / "pacs/train", data / "pacs/test")
+    with tempfile.TemporaryDirectory() as folder:
+        root, count = Path(folder), len(rows["x"])
+        mirrored = np.array([str(root / f"{row}.png") for row in range(count)], object)
+        for source, copy in zip(rows["x"], mirrored, strict=True):
+            ImageOps.mirror(Image.open(source).convert("RGB")).save(copy, compress_level=0)
+        rows = {
+            "x": np.concatenate([rows["x"], mirrored]),
+            "label": np.tile(rows["label"], 2),
+            "subject": np.tile(np.arange(count), 2),
+            "id": np.arange(2 * count),
+        }
+        learner = Learner(options={"separate": "sample"}).learn(some(rows, np.arange(5000)))
+        learner.save(root / "model")
+        small = seconds(lambda it: it.learn(some(rows, np.arange(5000, 5010))))
+        size = sum(file.stat().st_size for file in (root / "model").iterdir())
+        changes: dict[str, Callable[[Learner], object]] = {
+            "forget --subject": lambda it: it.forget(subject=7),
+            "forget --id": lambda it: it.forget(id=8),
+            "correct": lambda it: it.correct({9: rows["label"][-1]}),
+            "rename": lambda it: it.rename(rows["label"][0], "renamed"),
+        }
+        ratios = {name: seconds(change) / small for name, change in changes.items()}
+    show(
+        "5,010 pictures, with the state for undo",
+        {"MB": size / 1e6, "a lesson of 10, CPU s": small},
+    )
+    show("each edit, as a share of that lesson", ratios)
 
 
 def shots_of(rows: Rows, classes: Any, count: int | None, random: np.random.Generator) -> Rows:

@@ -88,3 +88,30 @@ def close_to(answer, tolerance=1e-4):
 
 def files_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def visits(count, seed=0, people=8, width=3):
+    """Named arrays of scored rows, each with a subject and an id."""
+    inputs, scores = scored_features(count, seed=seed)
+    subjects = np.array([f"person-{number % people}" for number in range(count)])
+    ids = np.array([f"visit-{seed}-{number}" for number in range(count)])
+    return {"x": inputs[:, :width], "score": scores, "subject": subjects, "id": ids}
+
+
+def rows_where(data, chosen):
+    return {key: values[chosen] for key, values in data.items()}
+
+
+def together(*lessons):
+    return {key: np.concatenate([lesson[key] for lesson in lessons]) for key in lessons[0]}
+
+
+def write_visits(path, data, columns=("speed", "angle", "reach")):
+    """The first three columns of the inputs have these names, in any order."""
+    features = dict(zip(("speed", "angle", "reach"), data["x"].T, strict=True))
+    named = {key: data[key] for key in data if key != "x"} | {key: features[key] for key in columns}
+    return write_table(path, named, zip(*named.values(), strict=True))
+
+
+def assert_same_answers(found, wanted, inputs, tolerance=1e-3):
+    assert answers(found, inputs) == [close_to(each, tolerance) for each in answers(wanted, inputs)]

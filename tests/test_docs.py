@@ -6,8 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from synthetic import grey_frames, write_image_folder, write_table, write_video
+from synthetic import assert_same_answers, grey_frames, write_image_folder, write_table, write_video
 
+from everlearn import Learner
 from everlearn.encoders.names import DEFAULT_ENCODERS
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +36,24 @@ def users_folder(tmp_path, monkeypatch, shallow_vit):
 @pytest.mark.usefixtures("users_folder")
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in GUIDES)])
 def test_the_commands_and_code_run(page, everlearn, capsys):
+    run_page(page, everlearn, capsys)
+
+
+def test_the_clinics_tutorial_ends_with_the_model_of_the_rows_that_should_stay(
+    everlearn, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    run_page("docs/a-clinics-three-months.md", everlearn, capsys)
+    header, *north = Path("north-3.csv").read_text().splitlines()
+    rows = [*north, *Path("south-3.csv").read_text().splitlines()[1:]]
+    assert len(rows) == 3 * 11 + 3 * 12
+    Path("all.csv").write_text("\n".join([header, *rows]))
+    fresh = Learner().learn("all.csv", subject_column="patient", id_column="visit")
+    assert_same_answers(Learner.load("region-march"), fresh, "all.csv")
+    assert Path("patients.html").read_text().count("recordings, from 2026-01") == 11
+
+
+def run_page(page, everlearn, capsys):
     printed = []
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", read(ROOT / page), re.DOTALL):
         if language == "python":

@@ -63,7 +63,9 @@ def surface():
 
 
 def test_nothing_that_was_released_is_gone_or_changed():
-    assert set(PINNED.read_text().splitlines()) - surface() == set()
+    # An argument that was required may gain a default.
+    given = {f"{line.rpartition(' ')[0]} required" for line in surface()}
+    assert set(PINNED.read_text().splitlines()) - surface() - given == set()
 
 
 def test_all_that_is_public_is_pinned():

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from everlearn.data.arrays import as_plain
 from everlearn.data.checks import inspect
+from everlearn.data.corrections import read_corrections
 from everlearn.data.sample import Problem, Request, Source
 from everlearn.data.sources import open_source
 from everlearn.data.values import as_text
@@ -24,7 +27,7 @@ from everlearn.errors import EverlearnError
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
 from everlearn.methods.validation import check_seed, implied_task, target_columns, wants_difficulty
-from everlearn.model import editing, explaining, teaching
+from everlearn.model import editing, explaining, merging, rows, teaching
 from everlearn.model.model import Model
 from everlearn.predictions import Prediction
 from everlearn.runtime.devices import SEVERAL, choose_device, processes
@@ -118,6 +121,8 @@ class Learner:
         path_column: str | None = None,
         target_column: str | Sequence[str] | None = None,
         subject_column: str | None = None,
+        id_column: str | None = None,
+        site: str | None = None,
         ignore_columns: str | Sequence[str] = (),
         encoding: str | None = None,
         jobs: int = 1,
@@ -127,17 +132,19 @@ class Learner:
 
         Rows that were taught before are left out, unless `repeat`. Whatever looks like a slip is
         logged as a warning. `jobs` local processes, or the Dask cluster at `scheduler`, can encode
-        the lesson for `keep`.
+        the lesson for `keep`. `site` names where this and later lessons are taught.
         """
         name = self._lesson_name(name)
         ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(ignore_columns)
         request = self._request(True, path_column, target_column, encoding)
-        request = replace(request, subject_column=subject_column, ignored_columns=ignored)
+        request = replace(
+            request, subject_column=subject_column, id_column=id_column, ignored_columns=ignored
+        )
         source, model = open_source(data, targets, request), self._model
-        if (subject_column or ignored) and not source.is_table:
+        if (subject_column or id_column or ignored) and not source.is_table:
             raise EverlearnError(
                 f"{source.origin} is no table, so it has no columns to choose. Arrays give their "
-                'subjects as an array named "subject".'
+                'subjects and ids as arrays named "subject" and "id".'
             )
         if model is None:
             source, model = self._new_model(source, request)
@@ -155,6 +162,9 @@ class Learner:
             self._changing(model, undoable=True),
         ):
             told = teaching.Instructions(name, seed, skip_bad, repeat, self._only_checks)
+            model.record = model.record.model_copy(
+                update={"site": as_text(site) or model.record.site}
+            )
             teaching.learn(model, source, told, self._progress, workers)
             model.remember_columns(request)
         if model.record.stores == "raw":
@@ -170,16 +180,55 @@ class Learner:
         trial._progress, trial._only_checks = self._progress, True
         return trial.learn(data, targets, **settings).info()
 
-    def forget(self, lesson: str) -> Self:
-        """Withdraw a lesson from a `keep` model. Nothing of it stays, so there is no undoing."""
+    def forget(
+        self,
+        lesson: str | None = None,
+        *,
+        subject: Any = None,
+        id: Any = None,
+        label: str | None = None,
+        site: str | None = None,
+    ) -> Self:
+        """Withdraw a lesson from a `keep` model, or else some subjects, some ids or a class.
+
+        Beside those, `lesson` and `site` say where to look. Like every edit, it cannot be undone.
+        """
         with self._changing(model := self._taught()[0], undoable=False):
-            editing.forget(model, as_text(lesson))
+            lesson, site, label = (
+                None if each is None else as_text(each) for each in (lesson, site, label)
+            )
+            editing.forget(model, lesson, site, _texts(subject), _texts(id), label)
+        return self
+
+    def correct(
+        self,
+        table: Any,
+        *,
+        lesson: str | None = None,
+        site: str | None = None,
+        id_column: str | None = None,
+        target_column: str | None = None,
+        encoding: str | None = None,
+    ) -> Self:
+        """Change scores or labels, from a table with ids and targets, or a dictionary by id."""
+        request = replace(self._request(True, None, target_column, encoding), id_column=id_column)
+        with self._changing(model := self._taught()[0], undoable=False):
+            editing.correct(model, partial(read_corrections, table, request), lesson, site)
+        return self
+
+    def rename(self, old: str, new: str) -> Self:
+        """Rename a class. Where `new` is a class too, a `keep` model joins the two."""
+        with self._changing(model := self._taught()[0], undoable=False):
+            editing.rename(model, as_text(old), as_text(new))
         return self
 
     def merge(self, *others: "Learner", repeat: bool = False) -> Self:
-        """Take on the lessons of other `keep` models, as if they had been taught here."""
+        """Take on the lessons of other `keep` models, as if they had been taught here.
+
+        Lessons that both have count once, with the withdrawals and corrections of both.
+        """
         with self._changing(model := self._taught()[0], undoable=False):
-            editing.merge(model, [other._taught()[0] for other in others], repeat)
+            merging.merge(model, [other._taught()[0] for other in others], repeat)
         return self
 
     def predict(
@@ -194,6 +243,21 @@ class Learner:
         model = self._taught()[0]
         source = open_source(inputs, None, self._request(False, path_column, None, encoding))
         return [prediction for _, prediction in model.predict(source, skip_bad, self._progress)]
+
+    def predict_rows(
+        self,
+        inputs: Any,
+        with_columns: str | Sequence[str] = (),
+        *,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        encoding: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """The predictions as the command writes them, with any clips' times and these columns."""
+        names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)
+        request = replace(self._request(False, path_column, None, encoding), copied_columns=names)
+        source = open_source(inputs, None, request)
+        return rows.predicted(self._taught()[0], source, names, skip_bad, self._progress)
 
     def explain(
         self,
@@ -251,6 +315,7 @@ class Learner:
         data: Any = None,
         *,
         thumbnails: bool = False,
+        date_column: str | None = None,
         plots: str | os.PathLike[str] | None = None,
         skip_bad: bool = False,
         path_column: str | None = None,
@@ -259,13 +324,21 @@ class Learner:
     ) -> None:
         """Write an HTML page on the model and, given `data` with targets, on how well it does.
 
+        Where a table has subjects and dates, each person's scores are drawn over time.
         `thumbnails` shows the inputs of the worst mistakes. `plots` is a folder for SVG files.
         """
         from everlearn.report.model import model_page
 
         path, (model, current) = checked_output(output, ".html", ".htm"), self._taught()
         request = self._request(True, path_column, target_column, encoding)
+        if not TERMS[model.record.task].has_classes:
+            request = replace(request, date_column=date_column or "date")
         source = None if data is None else open_source(data, None, request)
+        if date_column and not (source and source.is_dated):
+            raise EverlearnError(
+                "following people takes a model of scores, and a table with a subject column and "
+                f'"{date_column}".'
+            )
         page = model_page(model, current.describe(), source, thumbnails, skip_bad, self._progress)
         page.write(path, plots)
 
@@ -286,8 +359,8 @@ class Learner:
         model, current = self._taught()
         if self._previous is None:
             raise store.nothing_to_undo(len(current.record.lessons))
-        model.restore(self._previous)
-        self._current, self._previous = self._previous, None
+        model.restore(previous := self._previous.after_undoing(current.record))
+        self._current, self._previous = previous, None
         return self
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -352,6 +425,8 @@ class Learner:
             usual_path_column=record.path_column if record else None,
             usual_target_column=record.target_column if record else None,
             usual_subject_column=record.subject_column if record else None,
+            usual_id_column=record.id_column if record else None,
+            with_ids=(record.options if record else self._options).get("separate") == "sample",
             usually_ignored=record.ignored_columns if record else (),
         )
 
@@ -385,3 +460,9 @@ def _name_of(encoder: str | os.PathLike[str] | nn.Module | None) -> str | None:
     if isinstance(encoder, nn.Module):
         return OWN + type(encoder).__name__
     return None if encoder is None else lasting_name(os.fspath(encoder))
+
+
+def _texts(given: Any) -> list[str]:
+    """From none, one or several."""
+    is_several = isinstance(given := as_plain(given), list | tuple | set)
+    return [*map(as_text, given if is_several else [] if given is None else [given])]

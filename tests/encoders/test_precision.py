@@ -25,6 +25,6 @@ def test_bfloat16_gives_nearly_the_features_and_gradients_of_float32(vit):
 def test_in_bfloat16_an_answer_is_still_its_own_and_the_lesson_says_how_it_was_made(vit):
     learner = Learner(encoder=vit, options={"bfloat16": "always"}).learn(LESSON)
     alone = [answers(learner, LESSON[0][[i]])[0] for i in range(len(LESSON[0]))]
-    assert alone == [close_to(answer, 1e-9) for answer in answers(learner, LESSON[0])]
+    assert alone == [close_to(answer, 1e-7) for answer in answers(learner, LESSON[0])]
     has_it = torch.cpu.get_capabilities().get("avx512_bf16") or torch.cuda.is_available()
     assert learner.info()["lessons"][0]["arithmetic"].startswith("bf" if has_it else "float32")

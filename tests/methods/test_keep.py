@@ -179,7 +179,7 @@ def test_wide_lessons_stay_apart_in_little_room_and_hold_no_sample(tmp_path):
     options = {"products": False, "held_out": False}
     learner = taught(*lessons, forget_room=0.2, **options)
     assert_alike(learner.forget("lesson-1"), taught(*lessons[1:], **options), lessons[0][0])
-    for pool, (inputs, _) in zip(learner._model.method.pools(), lessons[1:], strict=True):
+    for pool, (inputs, _) in zip(learner._model.method.sums(), lessons[1:], strict=True):
         # Orthogonal rows are fixed by the scatter, whichever samples gave it.
         rows = pool.groups[0].scatter.numpy()
         assert rows @ rows.T == pytest.approx(np.diag(np.square(rows).sum(1)), abs=1e-8)

@@ -6,6 +6,7 @@ Run it once, when the format is raised. The models of a released format never ch
 import json
 import shutil
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,12 @@ def sequences(seed):
     return {"x": swings + random.normal(0, 0.2, swings.shape), "score": sizes}
 
 
+def visits(seed):
+    lesson = features(seed)
+    lesson["x"][::7, 1] = np.nan
+    return lesson | {"x": lesson["x"][:, :3], "id": np.arange(20) + 20 * seed}
+
+
 def several_scores(seed):
     lesson = features(seed)
     scores = np.column_stack([lesson["score"], 100 - lesson["score"]])
@@ -56,6 +63,8 @@ def videos(seed):
 
 CASES = {
     "keep-features": (features, {}),
+    "keep-subjects": (visits, {"separate": "subject"}),
+    "keep-samples": (visits, {"separate": "sample"}),
     "keep-sequences": (sequences, {}),
     "keep-images": (images, {}),
     "keep-scores": (several_scores, {"products": False}),
@@ -83,6 +92,8 @@ def write(case, folder):
     expected["after_undo"] = answers(learner.learn(data(0)), inputs)
     expected["saved"] = answers(learner.learn(data(1)), inputs)
     save_without_paths(learner, folder / "model")
+    if "separate" in options:
+        expected["without_subject_3"] = answers(deepcopy(learner).forget(subject=3), inputs)
     expected["after_next_lesson"] = answers(learner.learn(data(2)), inputs)
     np.savez_compressed(folder / "inputs.npz", x=inputs)
     np.savez_compressed(folder / "next-lesson.npz", **data(2))

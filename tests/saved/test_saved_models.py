@@ -63,3 +63,16 @@ def test_a_tuned_encoder_gives_the_features_that_it_gave(tmp_path):
     assert answers(learner, coloured_images(["green", "blue"], seed=3)[0]) == [
         close_to(row, 2e-3) for row in expected
     ]
+
+
+@pytest.mark.parametrize("case", ["format-2/keep-subjects", "format-2/keep-samples"])
+def test_its_subjects_can_still_be_withdrawn(case):
+    assert_answers(opened(case, HERE / case / "model").forget(subject=3), case, "without_subject_3")
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "keep" in case][:4])
+def test_a_later_copy_adds_only_its_new_lesson(case):
+    learner, later = (opened(case, HERE / case / "model") for _ in range(2))
+    learner.merge(later.learn(HERE / case / "next-lesson.npz"))
+    assert_answers(learner, case, "after_next_lesson")
+    assert [entry["action"] for entry in learner.info()["log"]] == ["learn"] * 3 + ["merge"]

@@ -31,8 +31,8 @@ def names(learner):
 
 def test_commands_killed_at_random_moments_lose_nothing(in_child, tmp_path):
     stress = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))["stress"]
-    outcomes = in_child(lambda: stress(tmp_path, 16, signal.SIGKILL))
-    assert outcomes["old"] + outcomes["new"] == 16
+    outcomes = in_child(lambda: stress(tmp_path, 20, signal.SIGKILL))
+    assert outcomes["old"] + outcomes["new"] == 20
 
 
 @pytest.mark.parametrize("step", range(6))
@@ -101,7 +101,14 @@ def test_nothing_of_a_withdrawn_lesson_stays_on_disk(command, everlearn, tmp_pat
     before = files_of(tmp_path)
     learner.learn(labelled_features(["secret"]), name="private").save(tmp_path)
     everlearn(command[0], tmp_path, *command[1:])
-    assert files_of(tmp_path) == before
+    after = files_of(tmp_path)
+    assert after.keys() == before.keys()  # a state's name is its hash
+    manifests = [json.loads(files["manifest.json"]) for files in (before, after)]
+    for manifest in manifests:
+        del manifest["sha256"], manifest["current"]["model"]["log"]
+        manifest["current"]["model"].pop("withdrawn")
+    assert manifests[0] == manifests[1]
+    assert not any(word in b"".join(after.values()) for word in (b"secret", b"private"))
 
 
 def test_an_edited_manifest_is_noticed_and_the_spare_brings_it_back(model):
@@ -125,7 +132,7 @@ def test_a_manifest_cannot_point_outside_its_folder(model):
 
 @given(st.lists(st.sampled_from(["learn", "undo", "forget"]), max_size=6))
 def test_saving_between_any_steps_changes_nothing(steps):
-    unsaved = Learner().learn(LESSONS[0])
+    unsaved = Learner(options={"products": False}).learn(LESSONS[0])
     with tempfile.TemporaryDirectory() as folder:
         unsaved.save(folder)
         for step, lesson in zip(steps, LESSONS[1:], strict=False):

@@ -8,10 +8,12 @@ def test_accuracy_is_given_per_class_and_per_domain(caplog):
     inputs, labels = labelled_features(["a", "b"], each=2)
     learner = Learner().learn(inputs, labels)
     test = {"x": inputs, "label": ["a", "b", "b", "new"], "domain": ["p", "p", "q", "p"]}
+    first, second, third, fourth = (answer.confidence for answer in learner.predict(inputs))
+    assert len({int(10 * each) for each in (first, second, third, fourth)}) == 1
     assert learner.evaluate(test) == {
         "n": 4,
         "accuracy": 0.5,
-        "calibration_error": pytest.approx(0.5, abs=0.01),
+        "calibration_error": pytest.approx((first + second + third + fourth) / 4 - 0.5),
         "per_class": {"a": 1, "b": 0.5, "new": 0},
         "per_domain": {"p": 1 / 3, "q": 1},
     }

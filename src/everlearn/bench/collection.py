@@ -66,6 +66,10 @@ def collect(listing: Listing, progress: Progress) -> Collection:
         raise UnusableDataError(f"{listing.origin} has no training samples.")
     entries = [*listing.train, *listing.test]
     samples, digests = zip(*read_all(listing.origin, entries, _digest, progress), strict=True)
+    # Samples without a subject are dealt into keep's folds by this.
+    samples = tuple(
+        replace(s, fold_digest=int(d, 16)) for s, d in zip(samples, digests, strict=True)
+    )
     _, kind, width, shape = inspect(Source(listing.origin, listing.task, samples, None))
     count = len(listing.train)
     taught = set(digests[:count])

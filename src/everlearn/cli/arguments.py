@@ -29,6 +29,7 @@ TargetColumn = Annotated[
 SubjectColumn = Annotated[
     str | None, Option(help='The column that says whose sample each row is, if not "subject".')
 ]
+IdColumn = Annotated[str | None, Option(help='The column that names each sample, if not "id".')]
 Encoding = Annotated[str | None, Option(help="The table's text encoding, if not UTF-8.")]
 Task = Annotated[str | None, Option(help="score or label. Default: from the data.")]
 EncoderName = Annotated[

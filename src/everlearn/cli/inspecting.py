@@ -31,6 +31,8 @@ def info(model: arguments.ModelFolder, as_json: arguments.AsJson = False) -> Non
     show_table(wording.history(facts))
     if not wording.tests_itself(facts):
         show(f"\n{wording.fit_note(facts)}")
+    show()
+    show_table(wording.log(facts))
 
 
 def methods(

@@ -4,14 +4,13 @@ import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
 from everlearn.errors import EverlearnError, counted, reason
-from everlearn.predictions import Prediction, columns_of
 from everlearn.report.text import write_csv
 
 
@@ -19,6 +18,12 @@ def predict(
     model: arguments.ModelFolder,
     inputs: arguments.Inputs,
     output: Annotated[Path | None, Option(help="Write the CSV here.")] = None,
+    with_columns: Annotated[
+        list[str] | None,
+        Option(
+            "--with", metavar="COLUMN", help="Copy this column of the table. Repeat it for several."
+        ),
+    ] = None,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",
     skip_bad: arguments.SkipBad = False,
@@ -32,8 +37,12 @@ def predict(
 
     with progress_bar() as progress:
         learner = Learner.load(model, encoder=encoder, device=device, progress=progress)
-        predictions = learner.predict(
-            inputs, skip_bad=skip_bad, path_column=path_column, encoding=encoding
+        predictions = learner.predict_rows(
+            inputs,
+            with_columns or (),
+            skip_bad=skip_bad,
+            path_column=path_column,
+            encoding=encoding,
         )
     if output is None:
         sys.stdout.write(_as_csv(predictions))
@@ -101,8 +110,7 @@ def _figure(value: float | None) -> str:
     )
 
 
-def _as_csv(predictions: Sequence[Prediction]) -> str:
+def _as_csv(rows: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
-    rows = [columns_of(prediction) for prediction in predictions]
-    write_csv(text, [[name for name, _ in rows[0]], *([cell for _, cell in row] for row in rows)])
+    write_csv(text, [rows[0], *(row.values() for row in rows)])
     return text.getvalue()

@@ -21,6 +21,9 @@ def report(
     thumbnails: Annotated[
         bool, Option("--thumbnails", help="Put pictures of the worst mistakes on the page.")
     ] = False,
+    date_column: Annotated[
+        str | None, Option(help='To follow each subject over time: the dates, if not "date".')
+    ] = None,
     plots: Annotated[Path | None, Option(help="Also save each plot in this folder.")] = None,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",
@@ -41,6 +44,7 @@ def report(
                 output,
                 data,
                 thumbnails=thumbnails,
+                date_column=date_column,
                 plots=plots,
                 skip_bad=skip_bad,
                 path_column=path_column,

@@ -1,17 +1,16 @@
-"""`learn`, `undo`, `forget` and `merge`, the commands that change a model."""
+"""`learn`, and what it says of a lesson."""
 
 import os
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
 from typing import Annotated, Any, cast
 
-from typer import Argument, Option
+from typer import Option
 
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_table
-from everlearn.errors import EverlearnError, counted, listed
+from everlearn.errors import counted, listed
 from everlearn.methods.validation import refuse_contradictions
 from everlearn.report import wording
 from everlearn.runtime.options import TaskName
@@ -41,6 +40,11 @@ def learn(
         ),
     ] = None,
     subject_column: arguments.SubjectColumn = None,
+    id_column: arguments.IdColumn = None,
+    site: Annotated[
+        str | None,
+        Option(help="Where this and later lessons are taught. Sites' subjects are told apart."),
+    ] = None,
     ignore_column: Annotated[
         list[str] | None, Option(help="A column to leave out. Repeat it for several.")
     ] = None,
@@ -80,6 +84,8 @@ def learn(
             "path_column": path_column,
             "target_column": target_column,
             "subject_column": subject_column,
+            "id_column": id_column,
+            "site": site,
             "ignore_columns": ignore_column or (),
             "encoding": encoding,
             "jobs": jobs,
@@ -116,52 +122,6 @@ def _taking_part(
     team.destroy_process_group()
 
 
-def undo(model: arguments.ModelFolder) -> None:
-    """Go back to before the last lesson."""
-    lesson = store.undo(model)
-    left = counted(len(read_manifest(model).current.model.lessons), "lesson")
-    show(f'Took back "{lesson.name}". The model now has {left}.')
-
-
-def forget(
-    model: arguments.ModelFolder,
-    lesson: Annotated[str, Argument(metavar="LESSON", help="Its name, as `info` shows it.")],
-    encoder: arguments.EncoderCopy = None,
-) -> None:
-    """Withdraw one lesson from a keep model, for good."""
-    read_manifest(model)
-    with store.exclusive(model):
-        from everlearn.learner import Learner
-
-        learner = Learner.load(model, encoder=encoder, device="cpu").forget(lesson)
-        learner.save(model)
-    show(f'Forgot "{lesson}". The model now knows {_knowledge(learner.info())}.')
-
-
-def merge(
-    out: Annotated[Path, Argument(metavar="OUT", help="A new folder for the merged model.")],
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more keep models.")],
-    repeat: arguments.Repeat = False,
-    encoder: arguments.EncoderCopy = None,
-) -> None:
-    """Make the model that all the lessons of several keep models would have given."""
-    if len(models) < 2:
-        raise EverlearnError("merge takes a new folder, and then at least two models.")
-    with store.exclusive(out):
-        if store.holds_model(out):
-            raise EverlearnError(f"{out} already holds a model. The first folder must be new.")
-        from everlearn.learner import Learner
-
-        first, *others = (Learner.load(model, encoder=encoder, device="cpu") for model in models)
-        first.merge(*others, repeat=repeat).save(out)
-    show(f"Merged {len(models)} models into {out}, which knows {_knowledge(first.info())}.")
-    show(wording.verdict(first.info()))
-
-
-def _knowledge(info: dict[str, Any]) -> str:
-    return f"{wording.knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
-
-
 def _show_content(info: dict[str, Any]) -> None:
     lesson, is_first = info["lessons"][-1], len(info["lessons"]) == 1
     if info["columns"] and is_first:
@@ -193,7 +153,8 @@ def _show_lesson(info: dict[str, Any], seconds: float) -> None:
     show(f'Learnt "{lesson["name"]}" from {_samples(lesson)} in {seconds:.1f} s.')
     _show_content(info)
     show(
-        f"The model now knows {_knowledge(info)}.\n{wording.verdict(info)}\n{wording.storage(info)}"
+        "The model now knows "
+        f"{wording.knowledge_from_lessons(info)}.\n{wording.verdict(info)}\n{wording.storage(info)}"
     )
     if len(info["lessons"]) > 1 and not wording.tests_itself(info):
         fits = [

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from everlearn.data import limits
 from everlearn.data.images import to_rgb
 from everlearn.data.sample import Entry, Problem, Request, Source
-from everlearn.data.values import DETAILS, RecordParser, infer_task
+from everlearn.data.values import COPIED, DETAILS, RecordParser, copied_cells, infer_task
 from everlearn.errors import BadSampleError, EverlearnError, reason
 
 
@@ -29,7 +29,7 @@ def open_npz(path: Path, request: Request) -> Source:
             values = {
                 name: _read_values(archive, name, path)
                 for name in names
-                if name == task or name in DETAILS
+                if _is_wanted(name, task, request)
             }
     except EverlearnError:
         raise
@@ -60,7 +60,7 @@ def input_entry(
     try:
         return parser.entry(name, place, _as_array(item), values)
     except BadSampleError as error:
-        return Problem(name, place, str(error))
+        return Problem(name, place, str(error), copied_cells(values))
 
 
 def _as_array(item: Any) -> NDArray[Any]:
@@ -84,14 +84,22 @@ def _open(
     columns = {
         name: _per_input(origin, name, array, count, len(scores) if name == "score" else 0)
         for name, array in values.items()
-        if name == task or name in DETAILS
+        if _is_wanted(name, task, request)
     }
+    if absent := [name for name in request.copied_columns if name not in columns]:
+        raise EverlearnError(f'{origin} has no array "{absent[0]}" to copy.')
+    if copied := [columns[name] for name in request.copied_columns]:
+        columns[COPIED] = [*zip(*copied, strict=True)]
     parser = RecordParser(task, request.with_difficulty, score_columns=scores)
     entries = (
         input_entry(origin, i, item, {name: cells[i] for name, cells in columns.items()}, parser)
         for i, item in enumerate(inputs)
     )
     return Source(origin, task, entries, count, score_columns=scores)
+
+
+def _is_wanted(name: str, task: str | None, request: Request) -> bool:
+    return name in (task, *DETAILS, *request.copied_columns) or (name == "id" and request.with_ids)
 
 
 def _per_input(origin: str, name: str, array: Any, count: int, several: int) -> list[object]:

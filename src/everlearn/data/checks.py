@@ -107,4 +107,4 @@ def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content
     try:
         return entry, read(entry)
     except BadSampleError as error:
-        return Problem(entry.name, entry.place, str(error))
+        return Problem(entry.name, entry.place, str(error), entry.copied)

@@ -53,7 +53,7 @@ def _labelled(root: Path, path: Path, depth: int, parser: RecordParser) -> Entry
     if len(parts) != depth:
         layout = "class/file" if depth == 2 else "domain/class/file"
         return Problem(str(path), str(path), f"it does not follow the others' layout, {layout}")
-    values = {"label": parts[-2], "domain": parts[0] if depth == 3 else None}
+    values = {"label": parts[-2], "domain": parts[0] if depth == 3 else None, "id": "/".join(parts)}
     return parser.entry(str(path), str(path), path, values)
 
 

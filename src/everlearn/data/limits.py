@@ -32,4 +32,5 @@ WORKBOOK_CELLS = Limit(50_000_000, "cells")
 # What cannot be streamed: a workbook, and an .npz file's targets or column-major inputs.
 HELD_BYTES = Limit(1_000_000_000, "bytes once decompressed")
 STREAMED_BYTES = Limit(50_000_000_000, "bytes once decompressed")
+SEPARATE_BYTES = Limit(1_000_000_000, "bytes of subjects or samples stored separately")
 SCORES = Limit(32, "scores for a sample")

@@ -30,10 +30,16 @@ class Sample:
     end: float | None = None
     subject: str | None = None
     """Samples that share one are never split between folds."""
+    id: str | None = None
+    """What the user calls it, to correct or withdraw it by."""
+    copied: tuple[str, ...] = ()
+    """Its cells in the columns that the request asked for."""
     digest: int = 0
     """Of the decoded input and its target, once they have been read."""
     input_digest: int = 0
-    """Of the decoded input alone."""
+    """Of the decoded input alone, whatever the order of a table's columns."""
+    fold_digest: int = 0
+    """Likewise, and as far as possible whatever their names."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Problem:
     name: str
     place: str
     cause: str
+    copied: tuple[str, ...] = ()
 
 
 Entry = Sample | Problem
@@ -72,11 +79,17 @@ class Request:
     score_columns: tuple[str, ...] = ()
     """The names of several scores, in place of `target_column`."""
     subject_column: str | None = None
+    id_column: str | None = None
+    with_ids: bool = False
+    copied_columns: tuple[str, ...] = ()
+    date_column: str | None = None
+    """To follow people over time. Rows with a subject and a date then need no target."""
     ignored_columns: tuple[str, ...] = ()
     encoding: str | None = None
     usual_path_column: str | None = None
     usual_target_column: str | None = None
     usual_subject_column: str | None = None
+    usual_id_column: str | None = None
     usually_ignored: tuple[str, ...] = ()
     """As named at an earlier lesson, and used again wherever a table has them."""
 
@@ -93,3 +106,5 @@ class Source:
     """The table columns that became features, if any did."""
     is_table: bool = False
     score_columns: tuple[str, ...] = ()
+    is_dated: bool = False
+    """Whether its samples have subjects, and a date as their only copied cell."""

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
@@ -18,9 +18,11 @@ from everlearn.data.columns import NEVER_FEATURES, feature_columns, is_numeric, 
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.sheets import Row, Sheet, column_name, read_sheet
 from everlearn.data.values import (
+    COPIED,
     DETAILS,
     RecordParser,
     as_text,
+    copied_cells,
     infer_task,
     number_or_gap,
     uses_decimal_comma,
@@ -38,7 +40,15 @@ _MOST_TOTALS = 4
 
 
 def open_table(path: Path, request: Request) -> Source:
-    chosen = (request.path_column, request.target_column, request.subject_column)
+    return _open(str(path), sheet_of_file(path, request), path.parent, request)
+
+
+def open_dataframe(frame: Any, request: Request) -> Source:
+    return _open("the DataFrame", sheet_of_frame(frame), Path(), request)
+
+
+def sheet_of_file(path: Path, request: Request) -> Sheet:
+    chosen = (request.path_column, request.target_column, request.subject_column, request.id_column)
     usual = (request.usual_path_column, request.usual_target_column, request.usual_subject_column)
     named = {
         column_name(name)
@@ -46,25 +56,48 @@ def open_table(path: Path, request: Request) -> Source:
         if name
     }
     expected = {"path", "score", "label", *DETAILS, *named, *request.columns}
-    return _open(str(path), read_sheet(path, expected, request.encoding), path.parent, request)
+    return read_sheet(path, expected, request.encoding)
 
 
-def open_dataframe(frame: Any, request: Request) -> Source:
+def sheet_of_frame(frame: Any) -> Sheet:
     limits.FEATURES.check(len(frame.columns), "the DataFrame")
     cells = frame.astype(object).where(frame.notna(), None)
     rows: list[tuple[int, Row]] = list(enumerate(cells.itertuples(index=False, name=None)))
-    sheet = Sheet([column_name(name) for name in frame.columns], rows.__iter__, len(rows))
-    return _open("the DataFrame", sheet, Path(), request)
+    return Sheet([column_name(name) for name in frame.columns], rows.__iter__, len(rows))
+
+
+def column_place(origin: str, sheet: Sheet, name: str) -> int:
+    if column_name(name) not in sheet.header:
+        raise EverlearnError(f'{origin} has no column "{name}"; it has: {listed(sheet.header)}.')
+    return sheet.header.index(column_name(name))
+
+
+def id_place(origin: str, sheet: Sheet, request: Request) -> int | None:
+    known = (
+        name
+        for name in (request.usual_id_column, "id")
+        if name and column_name(name) in sheet.header
+    )
+    name = request.id_column or next(known, None)
+    return None if name is None else column_place(origin, sheet, name)
 
 
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
-    sheet = _with_standard_names(origin, sheet, request)
+    ids, original = id_place(origin, sheet, request), sheet
+    sheet = with_standard_names(origin, sheet, request)
+    is_dated = "subject" in sheet.header and column_name(request.date_column) in filter(
+        None, original.header
+    )
+    wanted = [request.date_column or ""] if is_dated else request.copied_columns
+    copied = [column_place(origin, original, name) for name in wanted]
     if request.with_targets:
         sheet = _without_totals(origin, sheet)
-    scores = _several_scores(origin, sheet, request)
-    task = infer_task(origin, ["score"] if scores else sheet.header, request)
+    scores = _several_scores(
+        origin, sheet, replace(request, with_targets=False) if is_dated else request
+    )
+    task = infer_task(origin, ["score"] if scores or is_dated else sheet.header, request)
     features = () if "path" in sheet.header else feature_columns(origin, sheet, request, scores)
     used = {"path", *DETAILS, *features, *scores, task}
     for name, count in Counter(sheet.header).items():
@@ -77,21 +110,18 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
         for name, cell in zip(sheet.header, row, strict=False)
         if name in numeric
     )
-    parser = RecordParser(task, request.with_difficulty, decimal_comma, request.score_columns)
-    entries = _entries(origin, sheet, folder, features, parser)
-    return Source(origin, task, entries, sheet.count, features, True, request.score_columns)
+    several = request.score_columns
+    parser = RecordParser(task, request.with_difficulty, decimal_comma, several, not is_dated)
+    entries = _entries(origin, sheet, folder, features, parser, ids, copied)
+    return Source(origin, task, entries, sheet.count, features, True, several, is_dated)
 
 
-def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
+def with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
     """Gives the columns that the user pointed to their standard names, and ignored ones none."""
     header = sheet.header
 
     def find(chosen: str) -> str:
-        if column_name(chosen) not in sheet.header:
-            raise EverlearnError(
-                f'{origin} has no column "{chosen}"; it has: {listed(sheet.header)}.'
-            )
-        return column_name(chosen)
+        return sheet.header[column_place(origin, sheet, chosen)]
 
     for chosen, usual, standard in (
         (request.path_column, request.usual_path_column, "path"),
@@ -105,6 +135,7 @@ def _with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
         displaced = {"score", "label"} if standard in ("score", "label") else {standard}
         header = [standard if old == name else "" if old in displaced else old for old in header]
     ignored = {*map(find, request.ignored_columns), *map(column_name, request.usually_ignored)}
+    ignored |= {column_name(request.id_column or request.usual_id_column)} - {"path", "subject"}
     if fixed := sorted(
         {*ignored, column_name(request.subject_column)}.intersection(request.columns)
     ):
@@ -166,12 +197,24 @@ def _located(folder: Path, name: str) -> Path:
 
 
 def _entries(
-    origin: str, sheet: Sheet, folder: Path, features: tuple[str, ...], parser: RecordParser
+    origin: str,
+    sheet: Sheet,
+    folder: Path,
+    features: tuple[str, ...],
+    parser: RecordParser,
+    ids: int | None,
+    copied: Sequence[int],
 ) -> Iterator[Entry]:
+    """`ids` and `copied` are the places of columns, which may have another use as well."""
     scores = [*map(column_name, parser.score_columns)]
     for position, (number, row) in enumerate(sheet.rows()):
         values: dict[str, object] = dict.fromkeys(sheet.header)
         values.update(zip(sheet.header, row, strict=False))
+        cells = dict(enumerate(row))
+        values["id"], values[COPIED] = (
+            None if ids is None else cells.get(ids),
+            [*map(cells.get, copied)],
+        )
         if scores:
             values["score"] = [values.get(column) for column in scores]
         place = f"{origin}, row {number}"
@@ -184,11 +227,11 @@ def _entries(
                 numbers = [
                     number_or_gap(name, values[name], parser.decimal_comma) for name in features
                 ]
-                details = {key: values[key] for key in NEVER_FEATURES.intersection(values)}
+                details = {key: values[key] for key in {*NEVER_FEATURES, "id", COPIED} & {*values}}
                 yield parser.entry(name, place, np.array(numbers), details)
             elif name:
                 yield parser.entry(name, f"{place} ({name})", _located(folder, name), values)
             else:
                 raise BadSampleError("the path is empty")
         except BadSampleError as error:
-            yield Problem(name, place, str(error))
+            yield Problem(name, place, str(error), copied_cells(values))

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from everlearn.data.sample import Content, Entry, Problem, Request, Sample, Target
@@ -15,6 +17,7 @@ from everlearn.runtime.options import TaskName
 # Squares of larger numbers come too near the limit of 32-bit floats.
 LARGEST_NUMBER = 1e15
 DETAILS = ("domain", "difficulty", "start", "end", "subject")
+COPIED = "copied cells"  # no column's name, as those have no spaces
 
 _GAPS = frozenset({"", "na", "n/a", "nan", "null", "none", "-", ".", "?", "#n/a"})
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -38,6 +41,14 @@ def as_text(value: object) -> str:
         return str(int(value))
     # A file's name may hold bytes that are no text, and could not be saved.
     return unicodedata.normalize("NFC", str(value).encode(errors="replace").decode()).strip()
+
+
+def copied_cells(values: Mapping[str, Any]) -> tuple[str, ...]:
+    """As text, and a spreadsheet's dates without the midnight that comes with them."""
+    return tuple(
+        as_text(cell).removesuffix(" 00:00:00" if isinstance(cell, datetime) else "")
+        for cell in values.get(COPIED, ())
+    )
 
 
 def is_gap(text: str) -> bool:
@@ -119,19 +130,30 @@ class RecordParser:
     with_difficulty: bool
     decimal_comma: bool = False
     score_columns: tuple[str, ...] = ()
+    needs_target: bool = True
 
-    def entry(self, name: str, place: str, content: Content, values: Mapping[str, object]) -> Entry:
+    def entry(self, name: str, place: str, content: Content, values: Mapping[str, Any]) -> Entry:
+        """The values may include an `id`, and the cells to be `COPIED`."""
+        copied = copied_cells(values)
         try:
             start, end = self._time("start", values), self._time("end", values)
             if end is not None and end <= (start or 0):
                 raise BadSampleError(f"end {end:g} is not after start {start or 0:g}")
-            domain, subject = (as_text(values.get(key)) or None for key in ("domain", "subject"))
+            domain, subject, given = (
+                as_text(values.get(key)) or None for key in ("domain", "subject", "id")
+            )
             target, difficulty = self._target(values), self._difficulty(values)
         except BadSampleError as error:
-            return Problem(name, place, str(error))
-        return Sample(name, place, content, target, domain, difficulty, start, end, subject)
+            return Problem(name, place, str(error), copied)
+        if given is None and isinstance(content, Path):
+            given = as_text(values.get("path", name)) + (f"@{start:g}" if start else "")
+        details = domain, difficulty, start, end, subject, given, copied
+        return Sample(name, place, content, target, *details)
 
-    def _target(self, values: Mapping[str, object]) -> Target | None:
+    def _target(self, values: Mapping[str, Any]) -> Target | None:
+        cells = values.get("score") if self.score_columns else [values.get("score")]
+        if not self.needs_target and all(is_gap(as_text(cell)) for cell in cells or ()):
+            return None
         if self.task == "score" and self.score_columns:
             return self._scores(values.get("score"))
         if self.task == "score":

@@ -12,9 +12,11 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from everlearn.data.checks import Outcome, read_each
@@ -53,18 +55,40 @@ class CachedSamples:
         return replace(self, fetch=lambda positions: self.fetch(chosen[positions]), samples=samples)
 
 
-def decoded(source: Source, reader: Reader) -> Iterator[Outcome[Tensor]]:
-    """The samples gain their digests, and let go of their content, which may be large."""
+def decoded(source: Source, reader: Reader, order: Sequence[int] = ()) -> Iterator[Outcome[Tensor]]:
+    """The samples gain their digests, and let go of their content, which may be large.
+
+    `order` sorts a table's columns by name, so that sites agree whatever their own orders.
+    """
+    places = np.array(order, int) if order else ...
     for outcome in read_each(source, reader.read, reader.threads):
         if isinstance(outcome, Problem):
             yield outcome
             continue
         sample, tensor = outcome
-        hasher = hashlib.sha256(reader.identity(tensor).numpy().tobytes())
-        of_input = int.from_bytes(hasher.digest()[-8:])
+        numbers = reader.identity(tensor).numpy()
+        hasher = hashlib.sha256(numbers.tobytes())
+        of_input = for_fold = _number(
+            hashlib.sha256(numbers[places].tobytes()) if order else hasher
+        )
+        if reader.kind == "features" and not _are_grades(numbers):
+            for_fold = _number(hashlib.sha256(np.sort(numbers).tobytes()))
         hasher.update(ascii(sample.target).encode())
-        digest = int.from_bytes(hasher.digest()[-8:])
-        yield replace(sample, content=_NO_CONTENT, digest=digest, input_digest=of_input), tensor
+        digests: Any = {
+            "digest": _number(hasher),
+            "input_digest": of_input,
+            "fold_digest": for_fold,
+        }
+        yield replace(sample, content=_NO_CONTENT, **digests), tensor
+
+
+def _number(hasher: Any) -> int:
+    return int.from_bytes(hasher.digest()[-8:])
+
+
+def _are_grades(row: NDArray[Any]) -> bool:
+    """Rows of ticks, grades or ranks differ in the order of their values, and in little else."""
+    return not ((4 * row % 1 > 0) | (np.abs(row) > max(len(row), 10))).any()
 
 
 def in_batches(

@@ -1,8 +1,10 @@
 """Recognising rows that were taught before, from eight bytes each.
 
-A fingerprint is 48 bits of a hash of the decoded input, and 16 of a hash of it with its target.
+A fingerprint is 48 bits of a hash of the decoded input, and 16 of a hash of those with its
+target. So a target can be corrected in it once the input is gone.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.data.sample import Sample
+from everlearn.data.sample import Sample, Target
+from everlearn.store.records import by_name
 
 Prints = NDArray[np.int64]
 _TARGET_BITS = 16
@@ -27,10 +30,32 @@ class Matches(NamedTuple):
     """These have the input of an earlier row, with another target."""
 
 
-def prints_of(samples: Sequence[Sample]) -> Prints:
-    low = 2**_TARGET_BITS - 1
-    packed = [sample.input_digest & ~low | sample.digest & low for sample in samples]
-    return np.array(packed, np.uint64).view(np.int64)
+def prints_of(samples: Sequence[Sample], score_names: Sequence[str]) -> Prints:
+    inputs = np.array([sample.input_digest for sample in samples], np.uint64).view(np.int64)
+    return with_targets(inputs, [sample.target for sample in samples], score_names)
+
+
+def inputs_of(prints: Prints) -> Prints:
+    return prints >> _TARGET_BITS
+
+
+def with_targets(
+    prints: Prints, targets: Sequence[Target | None], score_names: Sequence[str] = ()
+) -> Prints:
+    """Those that the same inputs have with these targets."""
+    order, changed = by_name(score_names), []
+    for start, target in zip(inputs_of(prints).tolist(), targets, strict=True):
+        spelling = ascii(
+            (start, [target[i] for i in order] if isinstance(target, tuple) else target)
+        )
+        end = hashlib.sha256(spelling.encode()).digest()[: _TARGET_BITS // 8]
+        changed.append(start << _TARGET_BITS | int.from_bytes(end))
+    return np.array(changed, np.int64)
+
+
+def relabelled(prints: Prints, old: str, new: str) -> Prints:
+    before, after = (with_targets(prints, [label] * len(prints)) for label in (old, new))
+    return np.where(prints == before, after, prints)
 
 
 def look_up(prints: Prints, lessons: Sequence[Prints], chance: float) -> Matches:
@@ -39,7 +64,7 @@ def look_up(prints: Prints, lessons: Sequence[Prints], chance: float) -> Matches
     if chance * (len(earlier) or len(prints)) > _NOTABLE_CHANCE:
         return Matches(_whole_lessons(prints, lessons), [])
     unmatched, known = Counter(earlier.tolist()), set(earlier.tolist())
-    inputs, matches = set((earlier >> _TARGET_BITS).tolist()), Matches([], [])
+    inputs, matches = set(inputs_of(earlier).tolist()), Matches([], [])
     for row, each in enumerate(prints.tolist()):
         if unmatched[each]:
             unmatched[each] -= 1

@@ -14,7 +14,7 @@ SLOTS = 50 * FOLDS
 def subject_key(sample: Sample) -> int:
     """64 bits from its subject, or else its input, so that a repeated input never tests itself."""
     if sample.subject is None:
-        return sample.input_digest
+        return sample.fold_digest
     return int.from_bytes(hashlib.sha256(sample.subject.casefold().encode()).digest()) % (
         SLOTS << 55
     )

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import Fetch
+from everlearn.lessons.roster import Roster
 from everlearn.runtime.progress import Progress
 
 
@@ -35,6 +36,8 @@ class Lesson:
     """(n,) on the CPU. Samples of one subject share theirs, and so their fold."""
     tuned: Tensor = field(default_factory=torch.Tensor)
     """(n,) on the CPU, whether the encoder was tuned on the sample or its subject."""
+    roster: Roster | None = None
+    """For a method whose statistics add."""
     _features: tuple[Tensor, Tensor] | None = field(default=None, init=False)
 
     def __len__(self) -> int:

@@ -1,6 +1,6 @@
 """Decoding and encoding a lesson on a cluster's workers, a shard of its inputs at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, islice
 
@@ -27,13 +27,17 @@ def encoded_by(
     """Each worker finds `device` for itself, so "auto" may be a GPU on some and a CPU on others."""
     entries = map(portable, source.entries)
     shards = iter(lambda: list(islice(entries, _BATCHES_IN_A_SHARD * batch_size)), [])
-    settings = record.model_copy(update={"lessons": (), "targets": {}}).model_dump_json()
-    return chain.from_iterable(workers.map(partial(_encoded, settings, device), shards))
+    settings = record.model_copy(update={"lessons": (), "targets": {}, "log": ()}).model_dump_json()
+    return chain.from_iterable(
+        workers.map(partial(_encoded, settings, device, record.column_order), shards)
+    )
 
 
-def _encoded(settings: str, device: str, shard: list[Entry]) -> list[Outcome[Tensor]]:
+def _encoded(
+    settings: str, device: str, order: Sequence[int], shard: list[Entry]
+) -> list[Outcome[Tensor]]:
     encoder = _encoder(settings, device)
-    outcomes = encoded(decoded(Source("", None, shard, None), encoder.reader), encoder)
+    outcomes = encoded(decoded(Source("", None, shard, None), encoder.reader, order), encoder)
     # A view would be sent with the whole of its batch.
     return [each if isinstance(each, Problem) else (each[0], each[1].clone()) for each in outcomes]
 

@@ -12,11 +12,15 @@ from torch import Tensor
 from everlearn.data.oddities import Numbers
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.lesson import Lesson
+from everlearn.methods.statistics.cells import Cells
 from everlearn.methods.statistics.novelty import Novelty
-from everlearn.methods.statistics.pools import Pool
+from everlearn.methods.statistics.pools import Pool, Reordering
 from everlearn.store.tensors import Stored, key_of, stored
 from everlearn.tasks.base import Task
 from everlearn.tasks.verdicts import Estimate
+
+Sums = Pool | Cells
+"""What is stored of a lesson: one whole, or a part for each subject or sample."""
 
 
 class Learnt(NamedTuple):
@@ -105,14 +109,20 @@ class BaseMethod(Stored, ABC):
 class Additive(Protocol):
     """A method that rests on sufficient statistics of fixed features, and on nothing else.
 
-    Merging and forgetting are then a choice of pools, and any machine can encode a lesson.
+    Every edit is then a change to its sums, and any machine can encode a lesson.
     """
 
-    def pools(self) -> list[Pool]:
+    def sums(self) -> list[Sums]:
         """The statistics of its lessons, oldest first."""
 
-    def refit(self, pools: Sequence[Pool], task: Task) -> Learnt:
+    def refit(self, sums: Sequence[Sums], task: Task) -> Learnt:
         """Replaces all that it knows by what follows from these."""
+
+    def reordering(self, features: list[int], scores: list[int]) -> Reordering | None:
+        """For sums whose features and scores are in other places, if those can be moved."""
+
+    def bytes_with(self, sizes: Sequence[int], task: Task) -> int:
+        """What it would store with further subjects or samples apart, each of so many samples."""
 
 
 def is_pretrained(path: str) -> bool:

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -22,6 +21,7 @@ from everlearn.lessons.encoding import CachedSamples, decoded, in_batches
 from everlearn.lessons.fingerprints import Matches, Prints, chance_of_a_twin, look_up, prints_of
 from everlearn.lessons.folds import keys_of
 from everlearn.lessons.review import noting_gaps
+from everlearn.lessons.roster import Roster, hashed
 from everlearn.methods.base import Additive, BaseMethod, Learnt
 from everlearn.methods.registry import find_method, split_options
 from everlearn.predictions import Prediction
@@ -30,7 +30,7 @@ from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.randomness import PrivateDraws, seeded
 from everlearn.runtime.workers import assigned
 from everlearn.store.migrations import FORMAT, migrate_tensors
-from everlearn.store.records import LessonRecord, ModelRecord, Snapshot
+from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot, now
 from everlearn.tasks.base import Task
 from everlearn.tasks.registry import untaught_task
 
@@ -63,7 +63,9 @@ class Model:
                 "options": options.model_dump() | self.encoder.options.model_dump(),
                 "fingerprint": self.encoder.fingerprint,
                 "preprocessing": self._preprocessing(),
-                "stores": registration.stores,
+                "stores": registration.stores
+                if getattr(options, "separate", "lesson") == "lesson"
+                else "features",
             }
         )
 
@@ -103,7 +105,7 @@ class Model:
         if self.record.kind == "features":
             first = islice(inputs, max(_NUMBERS_FOR_CHANCE // (self.record.input_width or 1), 2))
             chance = chance_of_a_twin(torch.stack([*first]).numpy())
-        return look_up(prints_of(samples), self.prints, chance)
+        return look_up(prints_of(samples, self.record.score_columns), self.prints, chance)
 
     def noting_gaps(
         self, outcomes: Iterable[Outcome[torch.Tensor]], source: Source
@@ -113,14 +115,20 @@ class Model:
     def adopt_columns(self, source: Source) -> None:
         """A model that began with arrays keeps the first names that it is taught with."""
         if self._warn_of_position(source, "From now on they are found by these names"):
-            self.record = self.record.model_copy(update={"columns": source.columns})
+            self.record = self.record.model_copy(
+                update={"columns": source.columns, "began_with_arrays": True}
+            )
 
     def remember_columns(self, request: Request) -> None:
         """So that later tables need no flags."""
         ignored = tuple(dict.fromkeys([*request.usually_ignored, *request.ignored_columns]))
         subject = request.subject_column or request.usual_subject_column
         self.record = self.record.model_copy(
-            update={"subject_column": subject, "ignored_columns": ignored}
+            update={
+                "subject_column": subject,
+                "ignored_columns": ignored,
+                "id_column": request.id_column or request.usual_id_column,
+            }
         )
 
     def teach(
@@ -142,26 +150,36 @@ class Model:
         learnt = Learnt(task, [None] * (len(earlier) + 1))
         if for_real:
             with seeded(seed, len(earlier) + 1), torch.enable_grad(), assigned(in_lesson, True):
-                learnt = self.method.learn(task.lesson(cache, not earlier, encoder, progress), task)
+                lesson = task.lesson(cache, not earlier, encoder, progress)
+                lesson.roster = self._roster(cache.samples, task.encode(targets)[2])
+                learnt = self.method.learn(lesson, task)
         trains = encoder.split < len(encoder.backbone)
         arithmetic = choose_arithmetic(encoder.device, encoder.precision, trains, trains)
         entry = LessonRecord(
             name=name,
+            site=self.record.site,
+            salt=self.record.salt,
             n=len(targets),
             skipped=cache.skipped,
             already_taught=cache.known,
             with_subject=sum(sample.subject is not None for sample in cache.samples),
             fingerprints=len(targets),
             seed=seed,
-            date=datetime.now(UTC).isoformat(timespec="seconds"),
+            date=now(),
             seconds=round(time.perf_counter() - started, 2),
             arithmetic=f"{arithmetic} on {encoder.device.type}",
             digest=cache.digest if isinstance(self.method, Additive) else None,
             fit_then=learnt.fits[-1],
             **self.task.lesson_facts(targets),
         )
-        self.update_record(learnt, (*earlier, entry), [*self.prints, prints_of(cache.samples)])
+        prints = prints_of(cache.samples, self.record.score_columns)
+        self.update_record(learnt, (*earlier, entry), [*self.prints, prints])
+        self.log("learn", len(targets))
         return learnt.unseen
+
+    def log(self, action: Action, samples: int) -> None:
+        entry = LogEntry(action=action, samples=samples, site=self.record.site)
+        self.record = self.record.model_copy(update={"log": (*self.record.log, entry)})
 
     def update_record(
         self, learnt: Learnt, lessons: Sequence[LessonRecord], prints: list[Prints]
@@ -172,12 +190,19 @@ class Model:
             tensor.data = tensor.data.contiguous()
         pairs, self.prints = zip(lessons, learnt.fits, strict=True), prints
         by_subject = sum(row.with_subject for row in lessons) >= 0.9 * sum(row.n for row in lessons)
+        remembered, room = self.method.remembered(), self.record.options.get("forget_room")
+        if room and "added_lessons" in remembered.keys() - self.record.remembered.keys():
+            logger.warning(
+                "the room for separate lessons, %g MB, is full. From now on the oldest are added "
+                "together, and can no longer be forgotten one by one",
+                room,
+            )
         figures = learnt.task.held_out(learnt.estimates) if learnt.estimates else None
         self.record = self.record.model_copy(
             update={
                 "targets": learnt.task.model_dump(mode="json"),
                 "held_out": figures and figures | {"by": "subject" if by_subject else "sample"},
-                "remembered": self.method.remembered(),
+                "remembered": remembered,
                 "lessons": tuple(row.model_copy(update={"fit_now": fit}) for row, fit in pairs),
             }
         )
@@ -206,10 +231,15 @@ class Model:
                 inputs.extend(batch)
             return self.answers(encoder.stem(batch))
 
-        outcomes = reported(decoded(source, encoder.reader), progress, "Predicting", source.count)
+        outcomes = reported(
+            decoded(source, encoder.reader, self.record.column_order),
+            progress,
+            "Predicting",
+            source.count,
+        )
         usable = self.noting_gaps(screened(source, outcomes, skip_bad), source)
         for outcome in in_batches(usable, encoder, answered):
-            if source.task and not isinstance(outcome, Problem):
+            if not isinstance(outcome, Problem) and outcome[0].target is not None:
                 samples.append(outcome[0])
             yield outcome
         tuned = {row for row, sample in enumerate(samples) if keys_of(sample) & encoder.tuned_on}
@@ -225,6 +255,15 @@ class Model:
         """For a batch of the stem's outputs."""
         outputs, novelty = self.method.predict(inputs)
         return zip(outputs.cpu(), novelty.tolist(), strict=True)
+
+    def _roster(self, samples: Sequence[Sample], scores: torch.Tensor) -> Roster:
+        record = self.record
+        sites = [*dict.fromkeys([*(lesson.site for lesson in record.lessons), record.site])]
+        subjects = (s.subject if record.grain != "lesson" else None for s in samples)
+        ids = (s.id if record.grain == "sample" else None for s in samples)
+        hashes = [torch.tensor(hashed(names, record.salt)) for names in (subjects, ids)]
+        difficulty = scores.new_tensor([sample.difficulty or 1.0 for sample in samples])
+        return Roster(sites.index(record.site), hashes[0], hashes[1], scores, difficulty)
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader

@@ -11,7 +11,7 @@ from everlearn.data.content import KIND_NAMES, read_pictures
 from everlearn.data.sample import Sample, Source
 from everlearn.errors import EverlearnError, counted
 from everlearn.model.model import Model
-from everlearn.report import labels, scores, several_scores, wording
+from everlearn.report import labels, scores, several_scores, timelines, wording
 from everlearn.report.page import Page, Picture, Section
 from everlearn.runtime.options import InputKind
 from everlearn.runtime.progress import Progress
@@ -32,7 +32,8 @@ def model_page(
     tested = _tested(model, source, thumbnails, skip_bad, progress) if source else []
     advice = "" if tested else " Make this report with --data to test it on data of your own."
     own = Section("What it says of itself", wording.verdict(info) + advice)
-    sections = [own, *tested, _history(info), _storage(info)]
+    log = Section("How it has changed", table=wording.log(info))
+    sections = [own, *tested, _history(info), log, _storage(info)]
     lead = (
         f"It gives a {info['task']} for {KIND_NAMES[info['kind']]}. It has had "
         f"{counted(len(info['lessons']), 'lesson')}, and knows {wording.knowledge(info)}."
@@ -45,7 +46,10 @@ def _tested(
 ) -> list[Section]:
     entries = list(source.entries) if thumbnails else []
     results = model.predict(replace(source, entries=entries or source.entries), skip_bad, progress)
-    rows = [row for row, (sample, _) in enumerate(results) if sample]
+    people = timelines.sections([pair for pair in results if pair[0]]) if source.is_dated else []
+    rows = [row for row, (sample, _) in enumerate(results) if sample and sample.target is not None]
+    if not rows:
+        return people
     samples, predictions = zip(*(results[row] for row in rows), strict=True)
     task = (
         several_scores
@@ -58,7 +62,7 @@ def _tested(
     if thumbnails:
         heading, kind = ("picture", *heading), model.record.kind
         worst = {i: (_thumbnail(entries[rows[i]], kind), *cells) for i, cells in worst.items()}
-    return [*sections, _mistakes(heading, worst)]
+    return [*sections, _mistakes(heading, worst), *people]
 
 
 def _mistakes(heading: Sequence[str], worst: Mapping[int, Sequence[object]]) -> Section:

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from functools import wraps
 from itertools import cycle
 from typing import Any, Concatenate, ParamSpec
@@ -10,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
@@ -56,6 +58,28 @@ def agreement(axes: Axes, true: ArrayLike, predicted: ArrayLike, margins: ArrayL
     axes.plot(ends, ends, "--", color="#555555", linewidth=1)
     axes.errorbar(true, predicted, margins, fmt="o", markersize=4, c=_COLOURS[0], ecolor="#b5d3e7")
     axes.set(xlabel="true score", ylabel="predicted score")
+
+
+@_drawing
+def timeline(
+    axes: Axes, days: Sequence[date], intervals: ArrayLike, given: ArrayLike, name: str
+) -> None:
+    """`intervals` has a low end, a score and a high end for each day."""
+    (low, scores, high), x = np.transpose(intervals), np.array(days, "datetime64[D]")
+    axes.errorbar(
+        x,
+        scores,
+        [scores - low, high - scores],
+        fmt="o-",
+        c=_COLOURS[0],
+        ecolor="#8fbddb",
+        capsize=3,
+    )
+    axes.plot(x, given, "x", color=_COLOURS[1], markersize=8)
+    room = max((x[-1] - x[0]) // 15, np.timedelta64(3, "D"))
+    axes.set(xlim=(x[0] - room, x[-1] + room), ylabel=_short(name))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.figure.set_figheight(2.8)  # type: ignore[union-attr]
 
 
 @_drawing

@@ -9,6 +9,23 @@ from everlearn.errors import counted, spelt
 from everlearn.tasks.terms import TERMS
 
 _STORED = {"separate_sums": "lesson total"}
+_SAID_APART = ("lone_samples", "added_lessons", "separate_cells")
+_CHANGES = {
+    "learn": "Learnt a lesson of {}",
+    "forget": "Forgot a lesson of {}",
+    "withdraw": "Withdrew {}",
+    "drop": "Dropped a class of {}",
+    "correct": "Corrected {}",
+    "rename": "Renamed a class",
+    "join": "Joined two classes",
+    "merge": "Merged with other models, which added {}",
+}
+_SEPARATE = {
+    ("subject", False): "the statistics of each subject's features",
+    ("subject", True): "each subject's statistics, and so for most the rows themselves",
+    ("sample", False): "the features of every sample, each with its {task}",
+    ("sample", True): "the rows themselves, each with its {task}",
+}
 _TRENDS = {
     True: "More data is still helping.",
     False: "More of the same data helps little now.",
@@ -29,6 +46,10 @@ _FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "
 
 def knowledge(info: dict[str, Any]) -> str:
     return TERMS[info["task"]].knowledge(info)
+
+
+def knowledge_from_lessons(info: dict[str, Any]) -> str:
+    return f"{knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
 
 
 def tests_itself(info: dict[str, Any]) -> bool:
@@ -111,7 +132,7 @@ def storage(info: dict[str, Any]) -> str:
     kept = [
         counted(count, _STORED.get(what, what.removesuffix("s").replace("_", " ")))
         for what, count in info["remembered"].items()
-        if what != "lone_samples"
+        if what not in _SAID_APART
     ]
     if prints := sum(lesson["fingerprints"] for lesson in info["lessons"]):
         kept.append(counted(prints, "row fingerprint"))
@@ -121,6 +142,15 @@ def storage(info: dict[str, Any]) -> str:
         inputs += (
             f", but the features of {counted(lone, 'sample')} can be read from sums that have no "
             "other"
+        )
+    if what := _SEPARATE.get((info["options"].get("separate"), info["kind"] == "features")):
+        inputs = (
+            f"So that it can be edited later, it stores {what.format(**info)}. Guard it as you "
+            "would the data. Subjects and ids are kept only as salted hashes"
+        )
+    if added := info["remembered"].get("added_lessons"):
+        inputs += (
+            f". To save room, {added:,} lessons are added together and cannot be forgotten singly"
         )
     return (
         f"The model takes {decimal(info['bytes'])}: {', '.join(['its weights', *kept])}. {inputs}."
@@ -137,7 +167,27 @@ def history(info: dict[str, Any]) -> list[Sequence[object]]:
         )
         for row in info["lessons"]
     ]
-    return [(*row[:4], row[-1]) if tests_itself(info) else row for row in (heading, *lessons)]
+    rows = [(*row[:4], row[-1]) if tests_itself(info) else row for row in (heading, *lessons)]
+    return _with_sites(rows, info["lessons"])
+
+
+def change(entry: dict[str, Any]) -> str:
+    return _CHANGES[entry["action"]].format(counted(entry["samples"], "sample"))
+
+
+def log(info: dict[str, Any]) -> list[Sequence[object]]:
+    rows = [(entry["date"][:16].replace("T", " "), change(entry)) for entry in info["log"]]
+    return _with_sites([("when (UTC)", "what changed"), *rows], info["log"])
+
+
+def _with_sites(
+    rows: Sequence[Sequence[object]], owners: Sequence[dict[str, Any]]
+) -> list[Sequence[object]]:
+    """The first row is the heading. A model from one site has no need of the column."""
+    sites = [owner["site"] for owner in owners]
+    if len({*sites}) == 1:
+        return [*rows]
+    return [(row[0], site, *row[1:]) for row, site in zip(rows, ["site", *sites], strict=True)]
 
 
 def comparison_title(results: dict[str, Any]) -> str:

@@ -81,7 +81,7 @@ def undo(folder: Path) -> LessonRecord:
         previous = _read_state(folder, manifest.previous)
         if previous is None:
             raise EverlearnError(f"{folder / manifest.previous.file} is missing or damaged.")
-        _commit(folder, previous, None)
+        _commit(folder, previous.after_undoing(manifest.current.model), None)
     return manifest.current.model.lessons[-1]
 
 

@@ -4,6 +4,7 @@ A record is migrated when its manifest is read. Tensors stay on disk as they wer
 their own `tensor_format`, and are migrated when they are loaded. No step may change an answer.
 """
 
+import hashlib
 import re
 from typing import Any
 
@@ -28,8 +29,35 @@ def _record_to_format_2(record: dict[str, Any]) -> dict[str, Any]:
     if "difficulty" in record["options"]:
         options["scale"] = None
     if record["method"] == "keep":
-        options |= {"held_out": False} | ({"priors": "equal"} if record["task"] == "label" else {})
-    return record | {"tensor_format": 1, "options": options | record["options"]}
+        options |= {"held_out": False, "separate": "lesson"} | (
+            {"priors": "equal"} if record["task"] == "label" else {}
+        )
+    # Every copy of a lesson must get the same key, under whatever name a merge has given it.
+    facts = (
+        [row.get(key) for key in ("date", "seconds", "n", "digest")] for row in record["lessons"]
+    )
+    seen = [*map(str, facts)]
+    keys = [
+        hashlib.sha256(f"{each} {seen[:i].count(each)}".encode()).hexdigest()[:32]
+        for i, each in enumerate(seen)
+    ]
+    site = f"site-{keys[0][:6]}"
+    lessons = [
+        row | {"key": key, "site": site, "salt": ""}
+        for row, key in zip(record["lessons"], keys, strict=True)
+    ]
+    log = [
+        {
+            "action": "learn",
+            "samples": row["n"],
+            "site": site,
+            "date": row["date"],
+            "key": row["key"],
+        }
+        for row in lessons
+    ]
+    added = {"tensor_format": 1, "site": site, "salt": "", "lessons": lessons, "log": log}
+    return record | added | {"options": options | record["options"]}
 
 
 def _tensors_to_format_2(tensors: dict[str, Any]) -> dict[str, Any]:
@@ -55,13 +83,16 @@ def _tensors_to_format_2(tensors: dict[str, Any]) -> dict[str, Any]:
         (i, 0, 0, classes, columns, rank) for i, (_, classes, rank) in enumerate(sizes.tolist())
     ]
     empty = ("ranges.limits", "ranges.gap_costs", "cones.damping", "cones.axes", "cones.tangents")
+    cells = ("shapes", "integers", "targets", "numbers")
     return (
         tensors
         | {key: numbers.new_zeros(0) for key in empty}
+        | {f"cells.{key}": numbers.new_zeros(0) for key in cells}
         | {
             "pools.shapes": torch.tensor(shapes),
             "pools.numbers": numbers,
-            "pools.lessons": sizes[:, 0].clone(),
+            "pools.lessons": torch.arange(count).repeat_interleave(sizes[:, 0]),
+            "pools.sites": torch.zeros(count, dtype=torch.long),
             "pools.origins": numbers.new_zeros(count, len(tensors["origin"])),
             "pools.slots": torch.zeros(count, 250, dtype=torch.bool),
             "pools.audits": numbers.new_zeros(count, 1, 2, 2),

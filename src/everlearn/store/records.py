@@ -2,21 +2,61 @@
 
 import hashlib
 import math
+import re
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from everlearn.runtime.options import InputKind, TaskName
 from everlearn.store.migrations import FORMAT
 
+Action = Literal["learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge"]
+_BOOKKEEPING = {"key", "salt", "renamed"}
+
+
+def random_key() -> str:
+    return secrets.token_hex(16)
+
+
+def now(timespec: str = "seconds") -> str:
+    return datetime.now(UTC).isoformat(timespec=timespec)
+
+
+def by_name(names: Sequence[str]) -> list[int]:
+    """Their places in the order in which a person would list them: f2 before f10."""
+    keys = [(re.sub(r"\d+", lambda m: m[0].zfill(20), name.casefold()), name) for name in names]
+    return sorted(range(len(names)), key=keys.__getitem__)
+
+
+class LogEntry(BaseModel):
+    """A change to a model. It has no names, of lessons, classes or people."""
+
+    model_config = ConfigDict(frozen=True)
+
+    action: Action
+    samples: int
+    """How many were taught, added, removed or changed."""
+    site: str
+    date: str = Field(default_factory=lambda: now("milliseconds"))
+    key: str = Field(default_factory=random_key)
+
 
 class LessonRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
+    key: str = Field(default_factory=random_key)
+    """By which every copy of the model knows the lesson, whatever it is called there."""
+    site: str
+    """Subjects and ids are the same only within a site."""
+    salt: str
+    renamed: int = 0
+    """When one of its classes was last renamed, in nanoseconds."""
     n: int
     skipped: int
     already_taught: int = 0
@@ -71,6 +111,12 @@ class ModelRecord(BaseModel):
     score_columns: tuple[str, ...] = ()
     """The names of its scores, if it has several."""
     subject_column: str | None = None
+    id_column: str | None = None
+    began_with_arrays: bool = False
+    """So its columns got their names later."""
+    site: str = Field(default_factory=lambda: f"site-{random_key()[:6]}")
+    """Where its next lesson is taught."""
+    salt: str = Field(default_factory=random_key)
     ignored_columns: tuple[str, ...] = ()
     fingerprint: str | None = None
     preprocessing: dict[str, Any] = Field(default_factory=dict)
@@ -81,8 +127,20 @@ class ModelRecord(BaseModel):
     stores: str = "nothing"
     remembered: dict[str, int] = Field(default_factory=dict)
     lessons: tuple[LessonRecord, ...] = ()
+    log: tuple[LogEntry, ...] = ()
+    withdrawn: tuple[str, ...] = ()
+    """The keys of lessons that were forgotten or undone, which a merge must not bring back."""
     tensor_format: int = Field(default=FORMAT, ge=1, le=FORMAT)
     """The format whose keys the tensors have. It lags behind until the model next changes."""
+
+    @property
+    def column_order(self) -> list[int]:
+        """In which a row's values are fingerprinted."""
+        return [] if self.began_with_arrays else by_name(self.columns)
+
+    @property
+    def grain(self) -> str:
+        return str(self.options.get("separate", "lesson"))
 
 
 @dataclass(frozen=True)
@@ -102,13 +160,23 @@ class Snapshot:
     def with_encoder(self, name: str) -> "Snapshot":
         return Snapshot(self.record.model_copy(update={"encoder": name}), self.tensors)
 
+    def after_undoing(self, later: ModelRecord) -> "Snapshot":
+        """Another model may have merged the undone lesson meanwhile."""
+        withdrawn = *self.record.withdrawn, later.lessons[-1].key
+        return Snapshot(self.record.model_copy(update={"withdrawn": withdrawn}), self.tensors)
+
     def describe(self) -> dict[str, Any]:
         record = self.record
-        described = record.model_dump(mode="json", exclude={"targets", "lessons", "tensor_format"})
+        hidden = {"targets", "lessons", "tensor_format", "withdrawn", "began_with_arrays"}
+        described = record.model_dump(mode="json", exclude=hidden | _BOOKKEEPING)
         known = {key: record.targets.get(key) for key in ("classes", "score_range", "score_ranges")}
         return described | {
             **{key: value for key, value in known.items() if value is not None},
-            "lessons": [row.model_dump(mode="json", exclude_none=True) for row in record.lessons],
+            "lessons": [
+                row.model_dump(mode="json", exclude=_BOOKKEEPING, exclude_none=True)
+                for row in record.lessons
+            ],
+            "log": [entry.model_dump(exclude=_BOOKKEEPING) for entry in record.log],
             "bytes": len(self.tensors),
         }
 

@@ -115,6 +115,10 @@ class Task(BaseModel, ABC):
         """The `targets`, `classes` and `scores` of a `Lesson`, before any difficulty."""
 
     @abstractmethod
+    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
+        """From (n,) and (n, scores), as `encode` gives them, back to the targets."""
+
+    @abstractmethod
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         """What the record of a lesson says of its targets, given the task before that lesson."""
 

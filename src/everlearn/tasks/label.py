@@ -44,8 +44,8 @@ class LabelTask(Task):
                 how = "case" if twin.casefold() == name.casefold() else "how they are written"
                 yield (
                     f'{first_places[name]}: the labels "{twin}" and "{name}" differ only in '
-                    f"{how}, and are two classes. If they are one, undo this lesson and spell "
-                    "them alike"
+                    f"{how}, and are two classes. If they are one, join them with `everlearn "
+                    "rename`, or undo this lesson and spell them alike"
                 )
 
     def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
@@ -64,6 +64,9 @@ class LabelTask(Task):
         numbers = {name: number for number, name in enumerate(self.classes)}
         classes = torch.tensor([numbers[str(target)] for target in targets])
         return classes, classes, torch.zeros(len(classes), 0, dtype=torch.float64)
+
+    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
+        return [self.classes[number] for number in classes.tolist()]
 
     def class_numbers(self, other: Self) -> list[int]:
         numbers = {name: number for number, name in enumerate(self.classes)}

@@ -98,6 +98,9 @@ class ScoreTask(Task):
         scores = torch.tensor(targets, dtype=torch.float64)
         return scores.float(), torch.zeros(len(scores), dtype=torch.long), scores[:, None]
 
+    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
+        return [*scores[:, 0].tolist()]
+
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         likely = None if self.scale else slips.likely_scale(np.array(targets))
         facts: dict[str, Any] = {"score_range": ScoreTask().extended(targets).score_range}

@@ -2,11 +2,13 @@
 
 Statistics give a held-out squared error exactly, but a mean absolute error or an accuracy only
 if the outputs are Gaussian. So each lesson is audited while its samples are at hand, and what
-that assumption got wrong then corrects what it says of the lesson later.
+that assumption got wrong then corrects what it says of the lesson later. A lesson that is stored
+as cells is audited from them at every fit, so that no figure outlasts a withdrawn subject.
 """
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -47,6 +49,24 @@ def audit(
         cells = torch.cat([outputs, scores], dim=1)[rows]
         true.append(weights @ fitter.errors(Group(lesson.classes[rows], weights, cells, cells[:0])))
     return torch.stack([torch.stack(true), _expected(fitter, fit, pool)])
+
+
+def audit_of_cells(
+    fitter: Fitter, fits: Sequence[Fit], pool: Pool, cells: Iterable[tuple[Group, Tensor]]
+) -> Tensor:
+    """As `Pool.audit`, from groups with a mean for each cell, and those cells' difficulty."""
+    audits = torch.zeros(len(fits), 2, 2, dtype=torch.float64)
+    for group, difficulty in cells:
+        for score, fit in enumerate(fits):
+            for own in replace(pool, groups=[group]).for_score(score, len(fits)).groups:
+                if own.fold in fit.without:
+                    errors = [
+                        fitter.errors(m.outputs(own)) for m in (fit.without[own.fold], fit.guess)
+                    ]
+                    audits[score, 0] += torch.stack(errors) @ (difficulty * own.counts)
+    for score, fit in enumerate(fits):
+        audits[score, 1] = _expected(fitter, fit, pool.for_score(score, len(fits)))
+    return audits
 
 
 def estimate(fitter: Fitter, fit: Fit, pools: Sequence[Pool]) -> Estimate | None:

@@ -23,7 +23,7 @@ from torch.nn import functional
 
 from everlearn.methods.keep.ridge import squares_about
 from everlearn.methods.statistics.groups import Group, by_fold
-from everlearn.methods.statistics.pools import Pool
+from everlearn.methods.statistics.pools import Pool, Reordering
 
 Term = tuple[int, ...]
 """The features that it multiplies, in rising order."""
@@ -113,29 +113,55 @@ class Expansion:
 
     def moved(self, pool: Pool, origin: Tensor) -> list[Group]:
         """Its groups, had their terms been formed about this origin."""
-        shift = pool.origin - origin
-        constants, (targets, sources, quotients, binomials) = self(shift[None])[0], self._binomials
-        coefficients = binomials * constants[quotients]
-
-        def linear(rows: Tensor) -> Tensor:
-            terms, scores, (values, observed, incomplete) = self._split(rows)
-            terms = terms.index_add(1, targets, terms[:, sources] * coefficients)
-            if rows.shape[1] == self._plain_columns:
-                return torch.cat([terms, scores], dim=1)
-            gaps = values + observed * shift, observed, incomplete
-            return torch.cat([terms - incomplete * constants, scores, *gaps], dim=1)
-
+        shift = (pool.origin - origin)[None]
+        constants = self(shift)[0]
         return [
-            group.mapped(linear, functional.pad(constants, (0, group.columns - self.terms)))
+            group.mapped(
+                lambda rows: self.shifted(rows, shift, 0.0),
+                functional.pad(constants, (0, group.columns - self.terms)),
+            )
             for group in pool.groups
         ]
+
+    def shifted(self, rows: Tensor, shifts: Tensor, are_means: Tensor | float) -> Tensor:
+        """Rows (n, columns) of means or of scatter, had `shifts` been added to their samples.
+
+        `shifts` is (n, width) or (1, width), and `are_means` (n, 1).
+        """
+        constants, (targets, sources, quotients, binomials) = self(shifts), self._binomials
+        terms, scores, (values, observed, incomplete) = self._split(rows)
+        terms = terms.index_add(1, targets, terms[:, sources] * binomials * constants[:, quotients])
+        if rows.shape[1] == self._plain_columns:
+            return torch.cat([terms + are_means * constants, scores], dim=1)
+        gaps = values + observed * shifts, observed, incomplete
+        return torch.cat([terms + (are_means - incomplete) * constants, scores, *gaps], dim=1)
+
+    def filled(self, group: Group, products: Tensor) -> Group:
+        """With only the terms and scores. A sample with a gap gets these as its products."""
+
+        def linear(rows: Tensor) -> Tensor:
+            terms, scores, (values, _, incomplete) = self._split(rows)
+            return torch.cat([terms + torch.cat([values, incomplete * products], 1), scores], 1)
+
+        return group if group.columns == self._plain_columns else group.mapped(linear)
+
+    def columns(self, with_gaps: bool) -> int:
+        return self._plain_columns + with_gaps * (2 * self.width + 1)
+
+    def reordering(self, features: list[int], scores: list[int]) -> Reordering:
+        places = {term: place for place, term in enumerate(self._terms, self.width)}
+        products = [places[tuple(sorted(features[j] for j in term))] for term in self._terms]
+        gaps = [self._plain_columns + block * self.width + j for block in (0, 1) for j in features]
+        columns = [*features, *products, *(self.terms + score for score in scores), *gaps]
+        return Reordering(features, scores, torch.tensor([*columns, len(columns)]))
 
     def together(self, pools: Sequence[Pool]) -> Pool:
         origin = self.observed_mean(pools)
         groups = [group for pool in pools for group in self.moved(pool, origin)]
         columns = max(group.columns for group in groups)
         return Pool(
-            sum(pool.lessons for pool in pools),
+            tuple(sorted(lesson for pool in pools for lesson in pool.lessons)),
+            pools[0].site,
             [fold.compacted() for fold in by_fold(group.widened(columns) for group in groups)],
             origin,
             torch.stack([pool.slots for pool in pools]).any(0),
@@ -153,13 +179,7 @@ class Expansion:
         sums = [self._split(group.counts[None] @ group.means) for group in groups]
         complete = sum(pool.count for pool in pools) - sum(float(each[2][2]) for each in sums)
         fillings = torch.cat([each[0] for each in sums]).sum(0)[self.width :] / max(complete, 0.5)
-
-        def filled(rows: Tensor) -> Tensor:
-            terms, scores, (values, _, incomplete) = self._split(rows)
-            return torch.cat([terms + torch.cat([values, incomplete * fillings], 1), scores], 1)
-
-        plain = self._plain_columns
-        whole = [[g if g.columns == plain else g.mapped(filled) for g in p.groups] for p in moved]
+        whole = [[self.filled(group, fillings) for group in pool.groups] for pool in moved]
         kept = self._above_rounding([*chain(*whole)], pools, origin)
         if not kept.all():
             whole = [[group.mapped(lambda rows: rows * kept) for group in each] for each in whole]

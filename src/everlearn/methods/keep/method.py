@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
 from everlearn.lessons.folds import FOLDS, NEVER_TESTED
 from everlearn.lessons.lesson import Lesson
-from everlearn.methods.base import BaseMethod, Learnt
+from everlearn.methods.base import BaseMethod, Learnt, Sums
 from everlearn.methods.keep import estimates
 from everlearn.methods.keep.cones import Cones
 from everlearn.methods.keep.expansion import Expansion, pair_terms, polynomial_terms
@@ -23,21 +23,22 @@ from everlearn.methods.keep.labels import LOGIT_SCALE, LabelFitter
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.keep.ranges import Ranges
 from everlearn.methods.keep.scores import ScoreFitter
-from everlearn.methods.keep.summing import pool_of, within_room
+from everlearn.methods.keep.summing import ROWS_AT_ONCE, Summer, cell_groups, pooled, within_room
+from everlearn.methods.statistics.cells import Cells, StoredCells, Tag
 from everlearn.methods.statistics.groups import Group, by_fold, joined
 from everlearn.methods.statistics.novelty import watched_columns
-from everlearn.methods.statistics.pools import Pool, StoredPools, count_subjects
+from everlearn.methods.statistics.pools import Pool, Reordering, StoredPools, count_subjects
 from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Task
 
 _MOST_FEATURES = 8192
-_ROWS_AT_ONCE = 2048
 
 
 class Keep(BaseMethod):
     """Ridge regression for scores and LDA for labels. It follows the `Additive` protocol."""
 
-    statistics: StoredPools = stored("pools")
+    pools: StoredPools = stored("pools")
+    cells: StoredCells = stored("cells")
     ranges: Ranges = stored("ranges")
     cones: Cones = stored("cones")
     origin: Tensor = buffer("origin", 0, dtype=torch.float64)
@@ -55,7 +56,8 @@ class Keep(BaseMethod):
                 f"but here there are {plain:,}. Use fewer, or another --method."
             )
         self.options = options
-        self.statistics, self.ranges, self.cones = StoredPools(), Ranges(), Cones()
+        self.pools, self.cells = StoredPools(), StoredCells()
+        self.ranges, self.cones = Ranges(), Cones()
         main = encoder.main_part if options.held_out else None
         edges = [0, *accumulate(encoder.parts)]
         self._main = None if main is None else slice(edges[main], edges[main + 1])
@@ -75,29 +77,60 @@ class Keep(BaseMethod):
 
     @torch.no_grad()
     def learn(self, lesson: Lesson, task: Task) -> Learnt:
-        def chunks(activity: str) -> Iterator[tuple[Tensor, Tensor]]:
-            for rows in lesson.in_order(_ROWS_AT_ONCE, activity):
+        def chunks(chosen: Tensor, activity: str) -> Iterator[tuple[Tensor, Tensor]]:
+            parts = (
+                lesson.in_order(ROWS_AT_ONCE, activity) if activity else chosen.split(ROWS_AT_ONCE)
+            )
+            for rows in parts:
                 yield rows, self.extract_features(lesson.inputs(rows)).cpu().double()
 
-        held_out, expansion = self.options.held_out, self._expansion.with_scores(task.score_count)
+        assert lesson.roster
+        held_out, grain, earlier = self.options.held_out, self.options.separate, self.sums()
         folds = (lesson.slots % FOLDS).masked_fill(lesson.tuned, NEVER_TESTED) * held_out
-        pools = [*self.pools(), pool_of(lesson, chunks, folds, expansion, held_out)]
-        fits, aligned = self._fitted(pools, task)
+        summer = Summer(
+            lesson, lesson.roster, chunks, folds, self._expansion.with_scores(task.score_count)
+        )
+        place = sum(len(each.lessons) for each in earlier)
+        new = (
+            summer.pool(place, held_out)
+            if grain == "lesson"
+            else summer.cells(place, grain == "sample")
+        )
+        fits, aligned = self._fitted(sums := [*earlier, new], task)
         if not any(fit.without for fit in fits):
-            return self._settled(pools, fits, aligned, task)
-        terms = ((rows, self._terms(features)) for rows, features in chunks("Testing"))
-        unseen = estimates.held_out_outputs(fits, terms, folds)
+            return self._settled(sums, fits, aligned, task)
+        tested = chunks(torch.arange(len(lesson)), "Testing")
+        unseen = estimates.held_out_outputs(fits, ((r, self._terms(x)) for r, x in tested), folds)
         for score, (fit, outputs) in enumerate(zip(fits, unseen, strict=True)):
             own = aligned[-1].for_score(score, len(fits))
-            pools[-1].audit[score] = estimates.audit(self._fitter, fit, own, lesson, outputs, score)
-        learnt = self._settled(pools, fits, aligned, task)
+            aligned[-1].audit[score] = estimates.audit(
+                self._fitter, fit, own, lesson, outputs, score
+            )
+        learnt = self._settled(sums, fits, aligned, task)
         return learnt._replace(unseen=self._answers(torch.cat(unseen, dim=1)))
 
-    def pools(self) -> list[Pool]:
-        return self.statistics.read()
+    def sums(self) -> list[Sums]:
+        return [*self.pools.read(), *self.cells.read()]
 
-    def refit(self, pools: Sequence[Pool], task: Task) -> Learnt:
-        return self._settled(pools, *self._fitted(pools, task), task)
+    def refit(self, sums: Sequence[Sums], task: Task) -> Learnt:
+        return self._settled(sums, *self._fitted(sums, task), task)
+
+    def reordering(self, features: list[int], scores: list[int]) -> Reordering | None:
+        every = [*range(self.encoder.width)]
+        if features != sorted(features) and (
+            len(features) < len(every) or len(self.encoder.backbone)
+        ):
+            return None  # some features were computed from the columns in their places
+        return self._expansion.with_scores(len(scores)).reordering(
+            [*features, *every[len(features) :]], scores
+        )
+
+    def bytes_with(self, sizes: Sequence[int], task: Task) -> int:
+        columns = self._expansion.with_scores(task.score_count).columns(False)
+        rows = sum(min(size, columns + 1) for size in sizes if size > 1)
+        numbers = len(self.cells.numbers) + rows * columns + len(sizes) * self.encoder.width
+        tags = len(self.cells.integers) + len(self.cells.targets) + len(sizes) * (len(Tag) + 4)
+        return numbers * self._dtype.itemsize + 8 * tags
 
     def extract_features(self, inputs: Tensor) -> Tensor:
         features = self.encoder(inputs)
@@ -136,13 +169,14 @@ class Keep(BaseMethod):
         ).numpy()
 
     def remembered(self) -> dict[str, int]:
-        lone = {"lone_samples": count} if (count := self.statistics.lone_samples()) else {}
-        return {"separate_sums": len(self.statistics.lessons)} | lone
+        return (self.pools if self.options.separate == "lesson" else self.cells).counts()
 
-    def _fitted(self, pools: Sequence[Pool], task: Task) -> tuple[list[Fit], list[Pool]]:
-        """Takes on a fit for each score, or for the labels. Also gives the pools as fitted."""
+    def _fitted(self, sums: Sequence[Sums], task: Task) -> tuple[list[Fit], list[Pool]]:
+        """Takes on a fit for each score, or for the labels. Also gives the sums as fitted."""
         task.require_examples()
-        aligned = self._expansion.with_scores(task.score_count).for_fitting(pools)
+        expansion = self._expansion.with_scores(task.score_count)
+        pools = [pooled(each, expansion, self.options.held_out) for each in sums]
+        aligned = expansion.for_fitting(pools)
         self.origin, ranks, count = aligned[0].origin, task.class_ranks(), max(task.score_count, 1)
         # In the order of their names, so that the order in which classes came leaves no trace.
         groups = by_fold(group for pool in aligned for group in pool.renumbered(ranks).groups)
@@ -175,25 +209,33 @@ class Keep(BaseMethod):
             self.ranges.fit(groups, self.origin[:width], sensitivities.amax(0))
 
     def _settled(
-        self, pools: Sequence[Pool], fits: Sequence[Fit], aligned: Sequence[Pool], task: Task
+        self, sums: Sequence[Sums], fits: Sequence[Fit], aligned: Sequence[Pool], task: Task
     ) -> Learnt:
-        """Stores the pools, and reports on the fits."""
-        room = self.options.forget_room * 1e6 / self._dtype.itemsize
-        kept = within_room(pools, room, self._expansion.with_scores(task.score_count))
-        self.statistics.write(kept, self._dtype)
-        errors, held_out, on_own_samples = [], [], list[float | None]()
+        """Stores the sums, and reports on the fits."""
+        expansion = self._expansion.with_scores(task.score_count)
+        if pools := [each for each in sums if isinstance(each, Pool)]:
+            room = self.options.forget_room * 1e6 / self._dtype.itemsize
+            self.pools.write(pools := within_room(pools, room, expansion), self._dtype)
+        else:
+            self.cells.write([each for each in sums if isinstance(each, Cells)], self._dtype)
+        for each, pool in zip(sums, aligned, strict=True):
+            if isinstance(each, Cells):
+                products = self.centre[self.encoder.width :]
+                shares = chain.from_iterable(cell_groups(each, self.origin, expansion))
+                cells = ((expansion.filled(g, products), difficulty) for g, difficulty in shares)
+                pool.audit[:] = estimates.audit_of_cells(self._fitter, fits, pool, cells)
+        errors, held_out = [], []
         for score, fit in enumerate(fits):
             own = [pool.for_score(score, len(fits)) for pool in aligned]
             independent = count_subjects(own) if fit.without else sum(pool.count for pool in own)
             errors.append((fit.mean_square, independent if self.options.held_out else None))
             held_out.append(estimates.estimate(self._fitter, fit, own))
-        for stored_pool, pool in zip(kept, aligned[-len(kept) :], strict=True):
-            if stored_pool.lessons == 1 and len(fits) == 1:
-                on_own_samples.append(
-                    self._fitter.training_fit(joined([*map(fits[0].model.outputs, pool.groups)]))
-                )
-            else:
-                on_own_samples += [None] * stored_pool.lessons
+        added = {lesson for pool in pools if len(pool.lessons) > 1 for lesson in pool.lessons}
+        on_own_samples: list[float | None] = [None] * sum(len(each.lessons) for each in sums)
+        for pool in aligned:
+            if pool.lessons[0] not in added and len(fits) == 1:
+                outputs = joined([*map(fits[0].model.outputs, pool.groups)])
+                on_own_samples[pool.lessons[0]] = self._fitter.training_fit(outputs)
         return Learnt(task.with_errors(errors), on_own_samples, held_out)
 
     def _centred(self, features: Tensor) -> Tensor:

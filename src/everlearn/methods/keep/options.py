@@ -7,9 +7,12 @@ from everlearn.runtime.options import Options, TaskName
 
 
 class KeepOptions(Options):
+    separate: Literal["lesson", "subject", "sample"] = "lesson"
+    """What is stored separately, and so can be withdrawn later. Correcting needs "sample". With
+    "subject" or "sample" the model holds people's features, and for a table the rows themselves."""
     forget_room: float = Field(30.0, ge=0)
-    """Megabytes for keeping lessons' statistics apart, which `forget` needs. Beyond that, the
-    oldest lessons are added together for good."""
+    """With separate=lesson, the megabytes for keeping lessons' statistics apart, which `forget`
+    needs. Beyond that, the oldest lessons are added together for good."""
     products: bool = True
     """Also fit powers and products of a table's columns, as far as there is room for them."""
     held_out: bool = True

@@ -21,7 +21,7 @@ class Group:
     """In float64. The columns are the features, then any scores. Scored samples are one class."""
 
     classes: Tensor
-    """(present,) the numbers of those that it has samples of."""
+    """(present,) the class of each mean. One may come twice until the group is `joined`."""
     counts: Tensor
     """(present,)"""
     means: Tensor
@@ -84,6 +84,16 @@ class Group:
         principal_axes = torch.linalg.eigh(self.scatter @ self.scatter.T).eigenvectors
         return replace(self, scatter=principal_axes.T @ self.scatter)
 
+    def factored(self) -> "Group":
+        """With its scatter as rows, which tell no more than the scatter does."""
+        if not (small := self.compacted()).dense:
+            return small
+        norms = small.within_squares.sqrt().clamp(min=1e-150)
+        values, axes = torch.linalg.eigh(small.scatter / norms / norms[:, None])
+        rank = self.columns if self.dense else min(len(self.scatter), self.columns)
+        rows = (axes * values.clamp(min=0).sqrt()).T[-rank:] * norms
+        return replace(self, scatter=rows, dense=False)
+
     def summed(self) -> SufficientStatistics:
         """With a row for every class up to the highest."""
         counts = self.classes.bincount(self.counts)
@@ -93,7 +103,7 @@ class Group:
 
 def joined(groups: Sequence[Group]) -> Group:
     """The statistics of all their samples together."""
-    if len(groups) == 1:
+    if len(groups) == 1 and len(groups[0].classes.unique()) == len(groups[0].classes):
         return groups[0]
     cells = zip(*((group.classes, group.counts, group.means) for group in groups), strict=True)
     classes, counts, means, between = _by_class(*map(torch.cat, cells))

@@ -3,21 +3,33 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from everlearn.lessons.folds import SLOTS
-from everlearn.methods.statistics.groups import Group
+from everlearn.methods.statistics.groups import Group, joined
 from everlearn.methods.statistics.sufficient import symmetric, upper_half
 from everlearn.store.tensors import Stored, buffer
+
+
+class Reordering(NamedTuple):
+    """For each place in one model, the place of the same thing in another."""
+
+    features: list[int]
+    scores: list[int]
+    columns: Tensor
+    """Of a group, with the blocks for gaps that it may have."""
 
 
 @dataclass(frozen=True)
 class Pool:
     """The statistics of one lesson, or of several that were added together."""
 
-    lessons: int
+    lessons: tuple[int, ...]
+    """Their places among the model's lessons."""
+    site: int
     groups: Sequence[Group]
     """One for each fold that it has samples in."""
     origin: Tensor
@@ -48,7 +60,20 @@ class Pool:
 
     def renumbered(self, numbers: Sequence[int]) -> "Pool":
         new = torch.tensor(numbers)
-        return replace(self, groups=[replace(g, classes=new[g.classes]) for g in self.groups])
+        groups = [joined([replace(g, classes=new[g.classes])]) for g in self.groups]
+        return replace(self, groups=groups)
+
+    def reordered(self, order: Reordering) -> "Pool":
+        def group(old: Group) -> Group:
+            missing = sum((old.missing >> score & 1) << i for i, score in enumerate(order.scores))
+            return replace(old.narrowed(order.columns[: old.columns]), missing=missing)
+
+        return replace(
+            self,
+            groups=[*map(group, self.groups)],
+            origin=self.origin[order.features],
+            audit=self.audit[order.scores or [0]],
+        )
 
 
 def count_subjects(pools: Sequence[Pool]) -> float:
@@ -63,6 +88,8 @@ class StoredPools(Stored):
     numbers: Tensor = buffer("numbers", 0, dtype=torch.float64)
     """Each group's classes, counts, means and scatter. A dense scatter is its upper triangle."""
     lessons: Tensor = buffer("lessons", 0, dtype=torch.float64)
+    """(lessons,) the pool that each is in."""
+    sites: Tensor = buffer("sites", 0, dtype=torch.float64)
     origins: Tensor = buffer("origins", 0, dtype=torch.float64)
     slots: Tensor = buffer("slots", 0, dtype=torch.float64)
     audits: Tensor = buffer("audits", 0, dtype=torch.float64)
@@ -80,21 +107,26 @@ class StoredPools(Stored):
                 )
             ]
         )
-        self.lessons = torch.tensor([pool.lessons for pool in pools])
+        owners = {lesson: number for number, pool in enumerate(pools) for lesson in pool.lessons}
+        self.lessons = torch.tensor([owners[lesson] for lesson in sorted(owners)])
+        self.sites = torch.tensor([pool.site for pool in pools])
         self.origins = torch.stack([pool.origin for pool in pools])
         self.slots = torch.stack([pool.slots for pool in pools])
         self.audits = torch.stack([pool.audit for pool in pools])
 
-    def lone_samples(self) -> int:
-        """How many are the only one of their class in their group, whose mean they then are."""
+    def counts(self) -> dict[str, int]:
+        """Lone samples are the only one of their class in their group, whose mean they then are."""
         lone, rest = 0, self.numbers
         for *_, present, columns, rank in self.shapes.tolist():
             lone += int((rest[present : 2 * present] == 1).sum())
             rest = rest[sum(_lengths(present, columns, rank)) :]
-        return lone
+        sizes = self.lessons.long().bincount()
+        added = int(sizes[sizes > 1].sum())
+        others = {"lone_samples": lone, "added_lessons": added}
+        return {"separate_sums": len(self.sites)} | {key: n for key, n in others.items() if n}
 
     def read(self) -> list[Pool]:
-        groups: list[list[Group]] = [[] for _ in self.lessons]
+        groups: list[list[Group]] = [[] for _ in self.sites]
         rest = self.numbers
         for pool, fold, missing, present, columns, rank in self.shapes.tolist():
             lengths = _lengths(present, columns, rank)
@@ -105,7 +137,8 @@ class StoredPools(Stored):
             )
             groups[pool].append(group)
             rest = rest[sum(lengths) :]
-        fields = self.lessons.tolist(), groups, self.origins, self.slots, self.audits
+        lessons = [tuple((self.lessons == i).nonzero()[:, 0].tolist()) for i in range(len(groups))]
+        fields = lessons, self.sites.tolist(), groups, self.origins, self.slots, self.audits
         return [Pool(*pool) for pool in zip(*fields, strict=True)]
 
 

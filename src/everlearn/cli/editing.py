@@ -1,0 +1,124 @@
+"""`undo`, `forget`, `correct`, `rename` and `merge`, which change a model without its data."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from everlearn.cli import arguments
+from everlearn.cli.terminal import show
+from everlearn.errors import EverlearnError, counted
+from everlearn.report import wording
+from everlearn.store import folder as store
+from everlearn.store.manifest import read_manifest
+
+if TYPE_CHECKING:
+    from everlearn.learner import Learner
+
+Site = Annotated[str | None, Option(help="Look only among this site's lessons.")]
+
+
+def undo(model: arguments.ModelFolder) -> None:
+    """Go back to before the last lesson."""
+    lesson = store.undo(model)
+    left = counted(len(read_manifest(model).current.model.lessons), "lesson")
+    show(f'Took back "{lesson.name}". The model now has {left}.')
+
+
+def forget(
+    model: arguments.ModelFolder,
+    lesson: Annotated[
+        str | None,
+        Argument(
+            metavar="[LESSON]", help="Its name, as `info` shows it. With a flag, where to look."
+        ),
+    ] = None,
+    subject: Annotated[
+        list[str] | None, Option(help="Withdraw this person. Repeat it for several.")
+    ] = None,
+    ids: Annotated[
+        list[str] | None, Option("--id", help="Withdraw this sample. Repeat it for several.")
+    ] = None,
+    label: Annotated[str | None, Option("--class", help="Drop this class.")] = None,
+    site: Site = None,
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Withdraw a lesson, a subject, a sample or a class from a keep model, for good."""
+    done = None if subject or ids or label else f'Forgot "{lesson}".'
+    _edit(
+        model,
+        encoder,
+        lambda it: it.forget(lesson, subject=subject, id=ids, label=label, site=site),
+        done,
+    )
+
+
+def correct(
+    model: arguments.ModelFolder,
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="Ids, each with its right score or label.")
+    ],
+    lesson: Annotated[str | None, Option(help="Look only in this lesson.")] = None,
+    site: Site = None,
+    id_column: arguments.IdColumn = None,
+    target_column: arguments.TargetColumn = None,
+    encoding: arguments.Encoding = None,
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Change the scores or labels of samples that were taught with --set separate=sample."""
+    columns = {"id_column": id_column, "target_column": target_column, "encoding": encoding}
+    _edit(model, encoder, lambda it: it.correct(table, lesson=lesson, site=site, **columns))
+
+
+def rename(
+    model: arguments.ModelFolder,
+    old: Annotated[str, Argument(metavar="OLD", help="A class.")],
+    new: Annotated[str, Argument(metavar="NEW", help="A new name, or another class to join.")],
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Rename a class, or join it to another for good."""
+    _edit(model, encoder, lambda learner: learner.rename(old, new))
+
+
+def merge(
+    out: Annotated[Path, Argument(metavar="OUT", help="A new folder for the merged model.")],
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more keep models.")],
+    repeat: arguments.Repeat = False,
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Make the model that all the lessons of several keep models would have given."""
+    if len(models) < 2:
+        raise EverlearnError("merge takes a new folder, and then at least two models.")
+    with store.exclusive(out):
+        if store.holds_model(out):
+            raise EverlearnError(f"{out} already holds a model. The first folder must be new.")
+        from everlearn.learner import Learner
+
+        first, *others = (Learner.load(model, encoder=encoder, device="cpu") for model in models)
+        first.merge(*others, repeat=repeat).save(out)
+    info = first.info()
+    show(
+        f"Merged {len(models)} models into {out}, which knows "
+        f"{wording.knowledge_from_lessons(info)}."
+    )
+    show(wording.verdict(info))
+
+
+def _edit(
+    model: Path,
+    encoder: str | None,
+    change: Callable[["Learner"], "Learner"],
+    done: str | None = None,
+) -> None:
+    read_manifest(model)
+    with store.exclusive(model):
+        from everlearn.learner import Learner
+
+        learner = change(Learner.load(model, encoder=encoder, device="cpu"))
+        learner.save(model)
+    info = learner.info()
+    done = done or f"{wording.change(info['log'][-1])}."
+    show(f"{done} The model now knows {wording.knowledge_from_lessons(info)}.")
+    if wording.tests_itself(info):
+        show(wording.verdict(info))
