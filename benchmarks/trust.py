@@ -248,7 +248,7 @@ def edits(data: Path) -> None:
         }
         learner = Learner(options={"separate": "sample"}).learn(some(rows, np.arange(5000)))
         learner.save(root / "model")
-        small = seconds(lambda it: it.learn(some(rows, np.arange(5000, 5010))))
+        before = seconds(lambda it: it.learn(some(rows, np.arange(5000, 5010))))
         size = sum(file.stat().st_size for file in (root / "model").iterdir())
         changes: dict[str, Callable[[Learner], object]] = {
             "forget --subject": lambda it: it.forget(subject=7),
@@ -256,7 +256,9 @@ def edits(data: Path) -> None:
             "correct": lambda it: it.correct({9: rows["label"][-1]}),
             "rename": lambda it: it.rename(rows["label"][0], "renamed"),
         }
-        ratios = {name: seconds(change) / small for name, change in changes.items()}
+        times = {name: seconds(change) for name, change in changes.items()}
+        small = (before + seconds(lambda it: it.learn(some(rows, np.arange(5010, 5020))))) / 2
+    ratios = {name: each / small for name, each in times.items()}
     show(
         "5,010 pictures, with the state for undo",
         {"MB": size / 1e6, "a lesson of 10, CPU s": small},
