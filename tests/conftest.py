@@ -97,6 +97,10 @@ def _save_transformers(family, folder):
         "dinov2_with_registers": vision,
         "clip": {"vision_config": vision, "text_config": text},
         "clip_vision_model": vision,
+        "siglip": {"vision_config": vision, "text_config": text},
+        "siglip_vision_model": vision,
+        "dinov3_vit": vision | {"num_register_tokens": 2, "initializer_range": 0.2},
+        "videomae": vision | {"num_frames": 2},
         "xclip": {"vision_config": vision | over_time, "text_config": text, "projection_dim": 16},
         "resnet": stages | {"embedding_size": 4},
         "regnet": stages | {"embedding_size": 4, "groups_width": 4},
@@ -112,8 +116,9 @@ def _save_transformers(family, folder):
 def _save_timm(family, folder):
     import timm
 
-    model = timm.create_model(family.removeprefix("timm:"))
-    timm.models.save_for_hf(model, folder, safe_serialization=True)
+    smaller = {"embed_dim": 48, "depth": 6} if "dinov3" in family else {}
+    model = timm.create_model(family.removeprefix("timm:"), **smaller)
+    timm.models.save_for_hf(model, folder, model_args=smaller, safe_serialization=True)
 
 
 @pytest.fixture(scope="session")

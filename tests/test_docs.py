@@ -3,8 +3,13 @@
 import re
 import shlex
 import shutil
+import sys
+from enum import Enum
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 from synthetic import assert_same_answers, grey_frames, write_image_folder, write_table, write_video
 
@@ -51,6 +56,35 @@ def test_the_clinics_tutorial_ends_with_the_model_of_the_rows_that_should_stay(
     fresh = Learner().learn("all.csv", subject_column="patient", id_column="visit")
     assert_same_answers(Learner.load("region-march"), fresh, "all.csv")
     assert Path("patients.html").read_text().count("recordings, from 2026-01") == 11
+
+
+def test_the_tutorial_on_poses_runs_with_a_stand_in_for_the_pose_tool(
+    everlearn, capsys, tmp_path, monkeypatch
+):
+    """The stand-in finds nobody in a black frame, and else swings a knee by its brightness."""
+
+    def detect(picture, milliseconds):
+        knee = picture.mean() / 255 * np.sin(milliseconds / 200)
+        places = [(i % 3 + knee * (i == 2), i, i % 2) for i in range(6)]
+        points = [SimpleNamespace(x=x, y=y, z=z, visibility=0.9) for x, y, z in places]
+        return SimpleNamespace(pose_world_landmarks=[points] * int(picture.max() > 9))
+
+    tool = MagicMock(Image=lambda image_format, data: data)
+    names = ["HEAD", "HIP", "KNEE", "ANKLE", "HEEL", "TOE"]
+    tool.tasks.vision.PoseLandmark = Enum("PoseLandmark", names)
+    tool.tasks.vision.PoseLandmarker.create_from_options().__enter__().detect_for_video = detect
+    monkeypatch.setitem(sys.modules, "mediapipe", tool)
+    monkeypatch.chdir(tmp_path)
+    Path("clips").mkdir()
+    levels = {str(number): 30 + 20 * number for number in range(10)} | {"new": 120}
+    for name, level in levels.items():
+        write_video(Path(f"clips/{name}.mp4"), grey_frames([0, *[level] * 12]))
+    rows = [(f"clips/{number}.csv", number, f"p{number}") for number in range(10)]
+    write_table(Path("scores.csv"), ["path", "score", "subject"], rows)
+    run_page("docs/from-phone-videos.md", everlearn, capsys)
+    (answer,) = Learner.load("squats").explain("clips/new.csv")
+    assert answer["score"] == pytest.approx(4.5, abs=0.5)
+    assert answer["reasons"][0]["part"] == "knee"
 
 
 def run_page(page, everlearn, capsys):

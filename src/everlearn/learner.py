@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from torch import nn
 
 from everlearn.data.arrays import as_plain
-from everlearn.data.checks import inspect
 from everlearn.data.corrections import read_corrections
+from everlearn.data.inspection import inspect
 from everlearn.data.sample import Problem, Request, Source
 from everlearn.data.sources import open_source
 from everlearn.data.values import as_text
@@ -304,7 +304,7 @@ class Learner:
     ) -> dict[str, Any]:
         """The task's metrics on data with known targets. The model does not change."""
         model = self._taught()[0]
-        request = self._request(True, path_column, target_column, encoding)
+        request = replace(self._request(True, path_column, target_column, encoding), split="test")
         results = model.predict(open_source(data, targets, request), skip_bad, self._progress)
         samples, predictions = zip(*(pair for pair in results if pair[0]), strict=True)
         return model.task.metrics(samples, predictions)
@@ -330,7 +330,7 @@ class Learner:
         from everlearn.report.model import model_page
 
         path, (model, current) = checked_output(output, ".html", ".htm"), self._taught()
-        request = self._request(True, path_column, target_column, encoding)
+        request = replace(self._request(True, path_column, target_column, encoding), split="test")
         if not TERMS[model.record.task].has_classes:
             request = replace(request, date_column=date_column or "date")
         source = None if data is None else open_source(data, None, request)
@@ -435,13 +435,13 @@ class Learner:
         assert task is not None
         method = self._method or DEFAULT_METHOD
         split_options(method, task, self._options)
-        source, kind, input_width, shape = inspect(source)
+        source, kind, input_width, shape, defaults = inspect(source, self._options)
         record = ModelRecord(
             task=task,
             method=method,
             encoder=self._encoder or DEFAULT_ENCODERS[kind],
             seed=self._seed,
-            options=self._options,
+            options=defaults | self._options,
             kind=kind,
             input_width=input_width,
             input_shape=shape,

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.data.checks import inspect, screened
+from everlearn.data.checks import screened
+from everlearn.data.inspection import inspect
 from everlearn.data.sample import Request, Sample
 from everlearn.data.sources import open_source
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
@@ -33,7 +34,7 @@ _TRAINING = {
     "learning_rate": 1e-3,
     "pretrained_rate": 5e-5,
 }
-_READING = ("size", "centre_crop", "frames", "motion_frames")
+_READING = ("size", "centre_crop", "frames", "motion_frames", "white")
 _ONE_HELD_OUT_IN, _FEWEST_SUBJECTS = 4, 5
 
 
@@ -68,18 +69,19 @@ def tune(
         "subject_column": subject_column,
     }
     request = replace(Request(task=implied_task(task, None), encoding=encoding), **columns)  # type: ignore[arg-type]
-    source, kind, width, shape = inspect(open_source(data, targets, request))
+    source = open_source(data, targets, request)
+    source, kind, width, shape, defaults = inspect(source, options or {})
     if width is not None or source.score_columns or source.task is None:
         raise EverlearnError(
             f"{source.origin}: only images or videos, with one target, can tune an encoder."
         )
-    settings = dict(options or {})
+    settings = defaults | dict(options or {})
     record = ModelRecord(
         task=source.task,
         method="keep",
         encoder=lasting_name(os.fspath(encoder)) if encoder else DEFAULT_ENCODERS[kind],
         seed=check_seed(seed),
-        options={key: settings[key] for key in _READING if key in settings},
+        options={key: settings[key] for key in (*_READING, "revision") if key in settings},
         kind=kind,
         input_width=None,
         input_shape=shape,
@@ -105,7 +107,10 @@ def tune(
             key: value for key, value in reading.items() if "frames" not in key or kind == "video"
         }
         tuning = Tuning(
-            base=record.encoder, base_fingerprint=plain.record.fingerprint, reading=fixed
+            base=record.encoder,
+            base_fingerprint=plain.record.fingerprint,
+            revision=plain.record.options["revision"],
+            reading={key: value for key, value in fixed.items() if value is not None},
         )
         write_tuned(out, tuning, pupil.encoder.tuned_weights(), keys)
         adapted = Model(record.model_copy(update={"encoder": str(out.resolve())}), device)

@@ -118,6 +118,16 @@ def test_domainnet_points_out_a_label_with_two_names(tmp_path):
     assert "not of the form" in malformed
 
 
+def test_domainnets_class_train_is_no_split(tmp_path):
+    write_frames(tmp_path / "real/train", 1)
+    (picture,) = (tmp_path / "real/train").iterdir()
+    for split in ("train", "test"):
+        (tmp_path / f"real_{split}.txt").write_text(f"real/train/{picture.name} 0\n")
+    assert [(s.content, s.target) for s in read("domainnet", tmp_path, "real").train] == [
+        (picture, "train")
+    ]
+
+
 def test_domainnet_is_read_as_icons_program_rearranges_it(tmp_path):
     for split in ("train", "test"):
         write_frames(tmp_path / "VIL_DomainNet" / split / "real/axe", 2)

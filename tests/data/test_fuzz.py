@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 from PIL import Image
+from recordings import WRITERS, movement
 from synthetic import coloured_images, grey_frames, write_video
 
 from everlearn import EverlearnError, Learner
@@ -22,6 +23,7 @@ def write_samples(folder):
     np.savez(folder / "rows.npz", x=np.eye(3), label=["a", "b", "a"], domain=[1, 2, 1])
     (folder / "rows.csv").write_text('Title\nid;a;b;score\n1;1,5;2;"3"\n2;2,5;1;4\n3;1;1;5\n')
     (folder / "paths.csv").write_text("path,label,start,end\nsteps.npy,a,1,0:05\nsteps.npy,b,,\n")
+    (folder / "paths.jsonl").write_text('{"file_name": "steps.npy", "label": "a"}\n' * 2)
     book = openpyxl.Workbook()
     for row in (["a", "score"], [1, 2], [3, 4]):
         book.active.append(row)
@@ -48,7 +50,7 @@ def mutated(content, draws):
 @pytest.mark.parametrize(
     "name",
     [
-        *("rows.csv", "paths.csv", "rows.xlsx", "rows.npz", "steps.npy"),
+        *("rows.csv", "paths.csv", "paths.jsonl", "rows.xlsx", "rows.npz", "steps.npy"),
         *("a.jpg", "a.png", "a.gif", "a.tif", "a.mp4", "a.mkv", "a.avi"),
     ],
 )
@@ -69,5 +71,22 @@ def test_a_damaged_file_is_read_or_named(name, vit, tmp_path):
         except EverlearnError as error:
             outcomes["named" if damaged.name in str(error) else str(error)] += 1
         damaged.unlink()
+    assert outcomes["named"]
+    assert set(outcomes) <= {"read", "named"}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.filterwarnings("error")
+def test_a_damaged_recording_is_read_or_named(name, tmp_path):
+    path, draws = WRITERS[name](tmp_path / name, movement(steps=4, joints=2)), random.Random(name)
+    learner, outcomes = Learner().learn([path], [1.0]), Counter()
+    damaged = min(path.iterdir()) if path.is_dir() else path
+    original = damaged.read_bytes()
+    for _ in range(ROUNDS):
+        damaged.write_bytes(mutated(original, draws))
+        try:
+            outcomes["read" if np.isfinite(learner.predict(path)[0].score) else "no number"] += 1
+        except EverlearnError as error:
+            outcomes["named" if name in str(error) else str(error)] += 1
     assert outcomes["named"]
     assert set(outcomes) <= {"read", "named"}

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
@@ -6,13 +8,18 @@ from synthetic import coloured_images, grey_frames, write_video
 
 from everlearn import EverlearnError, Learner
 from everlearn.data.content import read_pictures
-from everlearn.data.sample import Sample
+from everlearn.data.inspection import inspect
+from everlearn.data.options import ReadingOptions
+from everlearn.data.sample import Sample, Source
 
 LEVELS = np.arange(0, 240, 6)
 
 
-def pictures(content, kind="image", frames=1, **cut):
-    return list(read_pictures(Sample("", "", content, **cut), kind, frames, side=224))
+def pictures(content, kind="image", frames=1, options=None, **cut):
+    """As a new model would read it, had this been its first input."""
+    sample, options = Sample("", "", content, **cut), options or {}
+    defaults = inspect(Source("", None, [sample], 1), options).defaults
+    return list(read_pictures(sample, kind, frames, 224, ReadingOptions(**defaults | options)))
 
 
 def frame_numbers(content, frames, **cut):
@@ -122,3 +129,108 @@ def test_a_video_with_a_rotation_tag_is_turned(degrees, tmp_path):
         container.mux(stream.encode())
     (picture,) = pictures(tmp_path / "turned.mov", "video")
     assert abs(np.asarray(picture, dtype=float) - upright).mean() < 5
+
+
+def write_tagged(path, pixels, matrix):
+    """The matrix takes a point (x, y) to (a x + c y, b x + d y), as in ISO/IEC 14496-12."""
+    content, (a, b, c, d) = write_video(path, pixels[None]).read_bytes(), matrix
+    at = content.index(b"tkhd") + 44
+    entries = (np.array([a, b, 0, c, d]) * 65536).astype(">i4").tobytes()
+    path.write_bytes(content[:at] + entries + content[at + 20 :])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda stored: stored.swapaxes(0, 1)),
+        ((0, -1, -1, 0), lambda stored: stored[::-1, ::-1].swapaxes(0, 1)),
+    ],
+)
+def test_a_video_with_a_mirror_tag_is_mirrored(matrix, shown, tmp_path):
+    stored = np.zeros((32, 48, 3), np.uint8)
+    stored[:16, :16] = 255
+    (picture,) = pictures(write_tagged(tmp_path / "selfie.mp4", stored, matrix), "video")
+    assert abs(np.asarray(picture, dtype=float) - shown(stored)).mean() < 5
+
+
+def test_frames_are_evenly_spaced_in_time_at_a_variable_rate(tmp_path):
+    tenths = [*range(20), *range(20, 120, 5)]
+    with av.open(str(path := tmp_path / "screen.mp4"), "w") as container:
+        stream = container.add_stream("libx264", rate=10, options={"bf": "0"})
+        stream.height = stream.width = 32
+        for stamp, pixels in zip(tenths, grey_frames(LEVELS), strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = stamp, Fraction(1, 10)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    assert [tenths[n] for n in frame_numbers(path, 4, end=10.0)] == [12, 35, 60, 85]
+    assert frame_numbers(path, 4, options={"reader_version": 1}) == [5, 15, 25, 35]
+
+
+def test_a_stream_that_starts_between_key_frames_keeps_its_clock(tmp_path):
+    with av.open(str(whole := tmp_path / "whole.ts"), "w") as container:
+        options = {"x264-params": "keyint=10:min-keyint=10:scenecut=0:bframes=0"}
+        stream = container.add_stream("libx264", rate=10, options=options)
+        stream.height = stream.width = 32
+        for pixels in grey_frames(LEVELS):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(stream.encode())
+    with av.open(whole) as container:
+        places = [packet.pos for packet in container.demux(video=0)]
+    content = whole.read_bytes()
+    (cut := tmp_path / "cut.ts").write_bytes(content[: places[0]] + content[places[4] :])
+    assert frame_numbers(cut, 3) == [15, 25, 35]
+    assert frame_numbers(cut, 1, start=2.0, end=2.1) == [24]
+
+
+@pytest.mark.parametrize(
+    ("transfer", "signal", "nits"),
+    # The signals that ITU-R BT.2408 gives for an 18% grey card and for reference white.
+    [(16, 0.38, 26), (18, 0.38, 26), (16, 0.58, 203), (18, 0.75, 203)],
+)
+def test_hdr_video_is_tone_mapped(transfer, signal, nits, tmp_path):
+    with av.open(str(path := tmp_path / "phone.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", rate=10)
+        stream.height, stream.width, stream.pix_fmt = 32, 32, "yuv420p10le"
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
+        frame = av.VideoFrame.from_ndarray(
+            np.full((32, 32, 3), signal * 65535, np.uint16), format="rgb48le"
+        )
+        frame.color_trc, frame.color_primaries = transfer, 9
+        container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    light = nits / 203 if nits < 100 else 0.75
+    assert np.mean(pictures(path, "video")[0]) == pytest.approx(255 * light ** (1 / 2.4), abs=3)
+
+
+def write_scan(path, level, peak):
+    Image.fromarray(np.pad(np.uint16([[peak]]), (0, 15), constant_values=level)).save(path)
+    return path
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_has_one_scale_for_deep_images_unless_it_is_older(version, vit, tmp_path, caplog):
+    scans = [write_scan(tmp_path / f"{level}.png", level, 4000) for level in range(200, 4000, 600)]
+    learner = Learner(encoder=vit, options={"reader_version": version})
+    learner.learn(scans, np.arange(200.0, 4000, 600)).save(tmp_path / "model")
+    twins = [write_scan(tmp_path / f"peak{peak}.png", 800, peak) for peak in (1023, 1024, 4096)]
+    scores = [each.score for each in Learner.load(tmp_path / "model").predict(twins)]
+    assert (scores[0] == pytest.approx(scores[1])) == (version == 2)
+    assert ("peak4096.png: it has levels above the model's white" in caplog.text) == (version == 2)
+
+
+def test_deep_colour_and_white_is_zero_are_shown_as_meant(tmp_path):
+    encoder = av.VideoCodecContext.create("png", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 2, 2, "rgb48be"
+    levels = np.full((2, 2, 3), [4095, 1365, 0], np.uint16)
+    (packet,) = [
+        *encoder.encode(av.VideoFrame.from_ndarray(levels, format="rgb48be")),
+        *encoder.encode(None),
+    ]
+    (tmp_path / "colour.png").write_bytes(bytes(packet))
+    assert pictures(tmp_path / "colour.png")[0].getpixel((0, 0)) == (255, 85, 0)
+    Image.fromarray(np.uint16([[0, 65535]])).save(tmp_path / "xray.tif", tiffinfo={262: 0})
+    assert np.asarray(pictures(tmp_path / "xray.tif")[0])[0, :, 0].tolist() == [255, 0]

@@ -35,6 +35,25 @@ def test_a_cached_encoder_needs_no_connection_and_a_missing_one_is_explained(
     assert not attempts
 
 
+def test_a_model_asks_for_the_revision_that_it_was_taught_with(tiny_encoder, tmp_path, monkeypatch):
+    repository, lesson = tmp_path / "models--example--moving", coloured_images(["red", "blue"])
+    (repository / "refs").mkdir(parents=True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+    def publish(seed):
+        shutil.copytree(tiny_encoder("vit", seed), repository / "snapshots" / (str(seed) * 40))
+        (repository / "refs" / "main").write_text(str(seed) * 40)
+
+    publish(0)
+    learner = Learner(encoder="example/moving").learn(lesson)
+    learner.save(tmp_path / "model")
+    publish(1)
+    opened = Learner.load(tmp_path / "model")
+    assert opened.predict(lesson[0]) == learner.predict(lesson[0])
+    assert opened.info()["options"]["revision"] == "0" * 40
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

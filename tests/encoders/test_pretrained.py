@@ -29,16 +29,17 @@ def pooled(model, pixels):
 
 
 LIBRARY_FEATURES = {
-    **dict.fromkeys(["vit", "dinov2", "dinov2_with_registers"], class_token),
-    **dict.fromkeys(["clip", "clip_vision_model"], pooled),
+    **dict.fromkeys(["vit", "dinov2", "dinov2_with_registers", "dinov3_vit"], class_token),
+    **dict.fromkeys(["clip", "clip_vision_model", "siglip", "siglip_vision_model"], pooled),
     **dict.fromkeys(["resnet", "regnet", "convnext", "convnextv2"], pooled),
 }
 TIMM = ["timm:test_resnet", "timm:test_vit", "timm:test_efficientnet", "timm:test_convnext"]
+TIMM_TRANSFORMERS = ["timm:vit_small_patch16_dinov3", "timm:test_vit2", "timm:test_vit3"]
 DEPTHS = ["frozen", "adapters", "last", "all"]
 
 
 def features_and_pixels(folder, *frames):
-    backbone = load_backbone(str(folder))
+    backbone = load_backbone(str(folder))[0]
     pixels = torch.randn(2, *frames, 3, backbone.pixels.size, backbone.pixels.size)
     return stage_outputs(backbone.stages, pixels)[-1], pixels
 
@@ -50,7 +51,7 @@ def test_features_equal_those_of_transformers(family, tiny_encoder):
     torch.testing.assert_close(features, LIBRARY_FEATURES[family](model, pixels))
 
 
-@pytest.mark.parametrize("family", TIMM)
+@pytest.mark.parametrize("family", [*TIMM, *TIMM_TRANSFORMERS])
 def test_features_equal_those_of_timm(family, tiny_encoder):
     features, pixels = features_and_pixels(tiny_encoder(family))
     model = timm.create_model(f"local-dir:{tiny_encoder(family)}", pretrained=True, num_classes=0)
@@ -63,19 +64,58 @@ def test_xclips_frames_average_to_its_own_video_features(tiny_encoder):
     torch.testing.assert_close(frames.mean(1), expected.pooler_output)
 
 
+def test_videomaes_moments_average_to_its_own_tokens_clip_by_clip(tiny_encoder):
+    moments, pixels = features_and_pixels(tiny_encoder("videomae"), 4)
+    model = AutoModel.from_pretrained(tiny_encoder("videomae"))
+    expected = [model(clip).last_hidden_state.mean(1) for clip in pixels.split(2, dim=1)]
+    torch.testing.assert_close(moments, torch.stack(expected, dim=1))
+
+
+@pytest.mark.parametrize("family", ["siglip", "dinov3_vit", *TIMM_TRANSFORMERS])
+def test_the_last_block_is_one_real_block(family, tiny_encoder):
+    plan = plan_encoder(str(tiny_encoder(family)), "image", None, EncoderOptions(depth="last"))
+    encoder = Encoder(plan)
+    assert len(plan.blocks) >= 6
+    assert encoder.split == len(plan.blocks)
+    assert 0 < len(encoder.vector()) < sum(each.numel() for each in encoder.parameters()) / 2
+
+
+def test_a_model_of_the_first_edition_keeps_its_transformer_in_one_block(tiny_encoder):
+    name = str(tiny_encoder(TIMM_TRANSFORMERS[0]))
+    plans = [
+        plan_encoder(name, "image", None, EncoderOptions(depth="last", descriptor_version=version))
+        for version in (1, 2)
+    ]
+    assert [len(plan.blocks) for plan in plans] == [1, 6]
+    assert Encoder(plans[0]).fingerprint == Encoder(plans[1]).fingerprint
+
+
+@pytest.mark.parametrize("family", ["siglip", "dinov3_vit", TIMM_TRANSFORMERS[0], "videomae"])
+def test_keep_takes_the_newer_families_and_prompts_refuse_them(family, tiny_encoder):
+    inputs, labels = coloured_images(["red", "blue"])
+    inputs = [np.stack([each] * 2) for each in inputs] if family == "videomae" else inputs
+    learner = Learner(encoder=tiny_encoder(family)).learn(inputs, labels)
+    assert [each.label for each in learner.predict(inputs)] == [*labels]
+    with pytest.raises(EverlearnError, match="prompt methods need"):
+        Learner(method="l2p", encoder=tiny_encoder(family)).learn(inputs, labels)
+
+
 @pytest.mark.parametrize("depth", DEPTHS)
 @pytest.mark.parametrize(
     ("family", "kind"),
     [
-        *((family, "image") for family in ("dinov2", "clip", "resnet", *TIMM[:2])),
-        *((family, "video") for family in ("dinov2", "resnet", "xclip")),
+        *(
+            (family, "image")
+            for family in ("dinov2", "clip", "siglip", "dinov3_vit", "resnet", *TIMM[:2])
+        ),
+        *((family, "video") for family in ("dinov2", "resnet", "xclip", "videomae")),
     ],
 )
 def test_each_family_trains_at_each_depth_and_reopens(family, kind, depth, tiny_encoder, tmp_path):
     inputs = coloured_images(["red", "blue"], each=2)[0]
     if kind == "video":
         inputs = [grey_frames([start, 100, 200]) for start in (0, 50, 150, 250)]
-    options = {"depth": depth, "epochs": 1, "size": 32, "frames": 2}
+    options = {"depth": depth, "epochs": 1, "size": 16 if family == "videomae" else 32, "frames": 2}
     learner = Learner("score", "magr", encoder=tiny_encoder(family), options=options)
     learner.learn(inputs, [1, 2, 3, 4]).learn(inputs, [2, 3, 4, 5]).save(tmp_path)
     assert answers(Learner.load(tmp_path), inputs) == answers(learner, inputs)

@@ -1,8 +1,10 @@
 import errno
 import json
 import os
+import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from synthetic import answers, files_of, scored_features, write_feature_table
@@ -101,3 +103,20 @@ def test_a_second_writer_waits_and_both_lessons_are_kept(model, tmp_path):
     process.communicate()
     names = [lesson["name"] for lesson in Learner.load(model).info()["lessons"]]
     assert names[2:] == ["first", "second"]
+
+
+def test_on_windows_saving_waits_for_a_reader_to_let_go_of_the_manifest(tmp_path, monkeypatch):
+    learner = Learner().learn(scored_features(20))
+    learner.save(tmp_path / "model")
+    replace, refusals = Path.replace, [PermissionError(errno.EACCES, "Access is denied")] * 3
+
+    def as_on_windows(path, target):
+        if target.name == "manifest.json" and refusals:
+            raise refusals.pop()
+        return replace(path, target)
+
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    learner.learn(scored_features(20, seed=1)).save(tmp_path / "model")
+    assert not refusals
+    assert len(Learner.load(tmp_path / "model").info()["lessons"]) == 2

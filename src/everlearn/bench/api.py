@@ -84,7 +84,7 @@ def benchmark(
     if with_difficulty:
         _require_difficulties(listing)
     variants = make_variants(specs, listing.task, scenario, options, protocol)
-    data = collect(listing, progress)
+    data = collect(listing, progress, options)
     encoder_name = lasting_name(encoder_name) if encoder_name else DEFAULT_ENCODERS[data.kind]
     experiment = Experiment(data, scenario, encoder_name, variants, seeds)
     if check or out is None:

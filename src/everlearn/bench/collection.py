@@ -2,16 +2,18 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from everlearn.data.checks import inspect, read_each, screened
+from everlearn.data.checks import read_each, screened
 from everlearn.data.content import read_numbers, read_pictures
 from everlearn.data.folders import frame_files
+from everlearn.data.inspection import inspect
+from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Entry, Problem, Request, Sample, Source
 from everlearn.data.sources import open_source
 from everlearn.errors import BadSampleError, UnusableDataError, counted, reason
@@ -51,17 +53,21 @@ class Collection:
     inputs_digest: str
     digest: str
     """Of the inputs and of all that is said about them."""
+    reading: Mapping[str, Any]
+    """The options that its inputs are read with."""
 
 
 def list_own_data(train: Any, test: Any, request: Request) -> Listing:
     source = open_source(train, None, request)
     assert source.task is not None
-    request = replace(request, task=source.task, columns=source.columns)
+    request = replace(request, task=source.task, columns=source.columns, split="test")
     held_out = [] if test is None else list(open_source(test, None, request).entries)
     return Listing(source.origin, source.task, list(source.entries), held_out)
 
 
-def collect(listing: Listing, progress: Progress) -> Collection:
+def collect(
+    listing: Listing, progress: Progress, options: Mapping[str, Any] | None = None
+) -> Collection:
     if not listing.train:
         raise UnusableDataError(f"{listing.origin} has no training samples.")
     entries = [*listing.train, *listing.test]
@@ -70,8 +76,12 @@ def collect(listing: Listing, progress: Progress) -> Collection:
     samples = tuple(
         replace(s, fold_digest=int(d, 16)) for s, d in zip(samples, digests, strict=True)
     )
-    _, kind, width, shape = inspect(Source(listing.origin, listing.task, samples, None))
-    count = len(listing.train)
+    count, given = (
+        len(listing.train),
+        ReadingOptions.pick(options or {}).model_dump(exclude_unset=True),
+    )
+    training = Source(listing.origin, listing.task, samples[:count], None)
+    _, kind, width, shape, defaults = inspect(training, given)
     taught = set(digests[:count])
     if repeats := [s for s, d in zip(samples[count:], digests[count:], strict=True) if d in taught]:
         logger.warning(
@@ -97,16 +107,19 @@ def collect(listing: Listing, progress: Progress) -> Collection:
         domains,
         inputs_digest,
         digest_of([inputs_digest, said, count, list(classes), list(domains)]),
+        defaults | given,
     )
 
 
 def decode_all(data: Collection, progress: Progress) -> None:
     """Finds the inputs that exist but cannot be used, without loading an encoder."""
 
+    reading = ReadingOptions.pick(data.reading)
+
     def decode(sample: Sample) -> None:
         if data.input_width is None:
-            list(read_pictures(sample, data.kind, frames=2, side=224))
-        elif (width := read_numbers(sample, data.kind).shape[-1]) != data.input_width:
+            list(read_pictures(sample, data.kind, 2, 224, reading))
+        elif (width := read_numbers(sample, data.kind, reading).shape[-1]) != data.input_width:
             raise BadSampleError(f"it has {width} features, but most have {data.input_width}")
 
     read_all(data.origin, data.samples, decode, progress)
@@ -133,8 +146,10 @@ def _digest(sample: Sample) -> str:
         parts = [hashlib.sha256(content.tobytes()).hexdigest(), str(content.shape)]
     elif isinstance(content, tuple):
         parts = list(map(_file_digest, content))
+    elif content.is_dir():
+        parts = list(map(_file_digest, [*frame_files(content), *sorted(content.glob("*.json"))]))
     else:
-        parts = list(map(_file_digest, frame_files(content) if content.is_dir() else [content]))
+        parts = [_file_digest(content)]
     return digest_of([parts, sample.start, sample.end])
 
 

@@ -156,7 +156,7 @@ class Experiment:
             method=variant.method,
             encoder=self.encoder,
             seed=seed,
-            options=variant.options,
+            options={**self.data.reading, **variant.options},
             kind=self.data.kind,
             input_width=self.data.input_width,
             input_shape=self.data.input_shape,

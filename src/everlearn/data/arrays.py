@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from everlearn.data import limits
-from everlearn.data.images import to_rgb
+from everlearn.data.images import pixels_of
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.values import COPIED, DETAILS, RecordParser, copied_cells, infer_task
 from everlearn.errors import BadSampleError, EverlearnError, reason
@@ -66,7 +66,7 @@ def input_entry(
 def _as_array(item: Any) -> NDArray[Any]:
     try:
         if isinstance(item, Image.Image):
-            return np.asarray(to_rgb(ImageOps.exif_transpose(item)))
+            return pixels_of(ImageOps.exif_transpose(item))
         return np.asarray(item.detach().cpu() if hasattr(item, "detach") else item)
     except (ValueError, TypeError, OSError) as error:
         raise BadSampleError(f"it is no usable input: {reason(error)}") from error

@@ -1,19 +1,16 @@
 """Reading every input of a source, and reporting all that is wrong with it at once."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import TypeVar
 
-from everlearn.data.content import kind_of, read_numbers, shape_of
+from everlearn.data.notes import taking_notes
 from everlearn.data.sample import Entry, Problem, Sample, Source
 from everlearn.errors import BadSampleError, UnusableDataError, counted
-from everlearn.runtime.options import InputKind
 from everlearn.runtime.workers import Workers
 
 logger = logging.getLogger(__name__)
@@ -21,7 +18,7 @@ logger = logging.getLogger(__name__)
 Content = TypeVar("Content")
 Outcome = tuple[Sample, Content] | Problem
 _PROBLEMS_LISTED = 50
-_SAMPLES_INSPECTED = 15
+_NOTES_LISTED = 10
 
 
 def read_each(
@@ -43,14 +40,20 @@ def screened(
 
     Once it is bound to be refused, the rest is only checked. With None, skipping is not on offer.
     """
-    problems, usable = [], 0
+    problems, usable, noted, firsts = [], 0, Counter[str](), dict[str, str]()
     for outcome in outcomes:
         if isinstance(outcome, Problem):
             problems.append(outcome)
         else:
             usable += 1
+            for remark in outcome[0].notes:
+                noted[remark] += 1
+                firsts.setdefault(remark, outcome[0].place)
         if skip_bad or not problems:
             yield outcome
+    for remark, count in noted.most_common(_NOTES_LISTED):
+        others = f" and {counted(count - 1, 'more input')}" * (count > 1)
+        logger.warning("%s%s: %s", firsts[remark], others, remark)
     if problems:
         _report(source, problems, skip_bad if usable else None)
     elif not usable:
@@ -73,38 +76,12 @@ def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) 
     )
 
 
-def inspect(source: Source) -> tuple[Source, InputKind, int | None, tuple[int, ...]]:
-    """The kind and width of most of the first inputs, with a source that still yields them.
-
-    Last comes the shape of the largest of those images, or of a step of those sequences.
-    """
-    entries, taken, votes = iter(source.entries), [], Counter[tuple[InputKind, int | None]]()
-    shapes: dict[tuple[InputKind, int | None], tuple[int, ...]] = {}
-    for entry in entries:
-        taken.append(entry)
-        if not isinstance(outcome := _attempt(entry, _measured), Problem):
-            sort, shape = outcome[1]
-            votes[sort] += 1
-            shapes[sort] = max(shapes.get(sort, shape), shape, key=math.prod)
-        if votes.total() == _SAMPLES_INSPECTED:
-            break
-    source = replace(source, entries=chain(taken, entries))
-    if not votes:
-        list(screened(source, read_each(source, _measured), None))  # which refuses it
-    sort = votes.most_common(1)[0][0]
-    return source, *sort, shapes[sort]
-
-
-def _measured(sample: Sample) -> tuple[tuple[InputKind, int | None], tuple[int, ...]]:
-    kind = kind_of(sample)
-    width = None if kind in ("image", "video") else read_numbers(sample, kind).shape[-1]
-    return (kind, width), shape_of(sample, kind)
-
-
 def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content]:
     if isinstance(entry, Problem):
         return entry
     try:
-        return entry, read(entry)
+        with taking_notes() as notes:
+            content = read(entry)
+        return replace(entry, notes=tuple(dict.fromkeys(notes))) if notes else entry, content
     except BadSampleError as error:
         return Problem(entry.name, entry.place, str(error), entry.copied)

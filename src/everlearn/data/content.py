@@ -1,9 +1,9 @@
 """What a sample holds: its kind, and its pictures or numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,23 @@ from PIL import Image
 
 from everlearn.data import limits
 from everlearn.data.folders import frame_files
-from everlearn.data.images import IMAGE_SUFFIXES, image_from_array, is_animated, read_image
+from everlearn.data.images import (
+    IMAGE_SUFFIXES,
+    DeepPixels,
+    image_from_array,
+    is_animated,
+    peak_of,
+    read_image,
+)
+from everlearn.data.options import ReadingOptions
+from everlearn.data.recordings.files import is_recording, read_recording
 from everlearn.data.sample import Content, Sample
+from everlearn.data.sequences import (
+    bridge_gaps,
+    doubt_the_axes,
+    with_time_first,
+    with_zeros_as_meant,
+)
 from everlearn.data.values import LARGEST_NUMBER
 from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, spread_positions
 from everlearn.errors import BadSampleError, reason
@@ -27,72 +42,101 @@ KIND_NAMES = {
 _PICTURES = ("image", "video")
 
 
-def kind_of(sample: Sample) -> InputKind:
-    return _kind(_opened(sample))
+class Measures(NamedTuple):
+    """What one input tells a new model."""
+
+    kind: InputKind
+    width: int | None = None
+    shape: tuple[int, ...] = ()
+    """Of an image, where it is small, or of one step of a sequence."""
+    peak: float | None = None
+    channels: Sequence[str] = ()
+    rate: float | None = None
+    frame_step: float | None = None
+    unit: str | None = None
 
 
-def shape_of(sample: Sample, kind: InputKind) -> tuple[int, ...]:
-    """Of an image, where it is small, or of one step of a sequence. Other kinds have none."""
+def measure(sample: Sample, reading: ReadingOptions) -> Measures:
+    content = _opened(sample, reading)
+    kind = _kind(content, reading)
+    if kind == "video":
+        frames = frame_files(content) if isinstance(content, Path) and content.is_dir() else []
+        return Measures(kind, peak=peak_of(frames[0]) if frames else None)
+    assert not isinstance(content, tuple)
     if kind == "image":
-        return next(read_pictures(sample, kind, 1, side=64)).size
-    return np.shape(_opened(sample))[1:] if kind == "sequence" else ()  # type: ignore[arg-type]
+        return Measures(
+            kind, None, next(read_pictures(sample, kind, 1, 64, reading)).size, peak_of(content)
+        )
+    if isinstance(content, Path):
+        recording = read_recording(content, reading)
+        steps, names = recording.steps(reading, sample.start, sample.end)
+        return Measures(
+            kind, len(names), steps.shape[1:], None, names, *recording.pace, recording.unit
+        )
+    shape = with_time_first(content, reading.time_axis).shape[1:] if kind == "sequence" else ()
+    return Measures(kind, read_numbers(sample, kind, reading).shape[-1], shape)
 
 
-def read_pictures(sample: Sample, kind: InputKind, frames: int, side: int) -> Iterator[Image.Image]:
+def read_pictures(
+    sample: Sample, kind: InputKind, frames: int, side: int, reading: ReadingOptions
+) -> Iterator[Image.Image]:
     """An image, or `frames` evenly spaced frames of a video, to be shown `side` pixels wide."""
-    content = _opened(sample, kind)
+    content = _opened(sample, reading, kind)
+    if isinstance(content, Path) and content.is_dir():
+        if not (files := frame_files(content)):
+            raise BadSampleError("it is a folder with no frames in it")
+        content = tuple(files[_cut(sample, len(files))])
     if isinstance(content, tuple):
-        yield from (_read_frame(content[i], side) for i in spread_positions(len(content), frames))
+        yield from (
+            _read_frame(content[i], side, reading) for i in spread_positions(len(content), frames)
+        )
+    elif isinstance(content, Path) and kind == "image":
+        yield read_image(content, side, reading)
+    elif isinstance(content, Path):
+        yield from read_frames(
+            content, frames, sample.start, sample.end, side, reading.reader_version
+        )
     elif kind == "image":
-        yield read_image(content, side) if isinstance(content, Path) else image_from_array(content)
-    elif isinstance(content, np.ndarray):
+        doubt_the_axes(content, is_image=True)
+        yield image_from_array(content, reading)
+    else:
         if content.shape[0] == 3 and min(content.shape[1:]) > 4:  # torch's (c, t, h, w)
             content = content.swapaxes(0, 1)
         clip = content[_cut(sample, len(content))]
-        yield from (image_from_array(clip[i]) for i in spread_positions(len(clip), frames))
-    elif content.is_dir():
-        files = frame_files(content)
-        if not files:
-            raise BadSampleError("it is a folder with no frames in it")
-        files = files[_cut(sample, len(files))]
-        yield from (_read_frame(files[i], side) for i in spread_positions(len(files), frames))
-    else:
-        yield from read_frames(content, frames, sample.start, sample.end)
+        yield from (image_from_array(clip[i], reading) for i in spread_positions(len(clip), frames))
 
 
-def read_numbers(sample: Sample, kind: InputKind) -> NDArray[np.float64]:
+def read_numbers(sample: Sample, kind: InputKind, reading: ReadingOptions) -> NDArray[np.float64]:
     """Features of shape (d,), or a sequence of shape (t, d) with any further axes flattened.
 
     A gap in a feature stays NaN. One in a sequence is bridged.
     """
-    content = np.asarray(_opened(sample, kind))
-    limits.ARRAY_NUMBERS.check(content.size)
+    content = _opened(sample, reading, kind)
+    if isinstance(content, Path):
+        numbers = read_recording(content, reading).steps(reading, sample.start, sample.end)[0]
+        return numbers.reshape(len(numbers), -1)
+    numbers = np.asarray(content)
+    limits.ARRAY_NUMBERS.check(numbers.size)
     if kind == "sequence":
-        content = content.reshape(len(content), -1)[_cut(sample, len(content))]
-    limits.FEATURES.check(content.shape[-1])
-    content = content.astype(np.float64)
-    if kind == "sequence":
-        _bridge_gaps(content)
-    if np.isinf(content).any():
+        numbers = with_time_first(numbers, reading.time_axis)
+        numbers = numbers[_cut(sample, len(numbers))]
+    limits.FEATURES.check(numbers[0].size if kind == "sequence" else numbers.size)
+    numbers = numbers.astype(np.float64)
+    if np.isinf(numbers).any():
         raise BadSampleError("it holds an infinite value")
-    if np.isnan(content).all():
+    if np.isnan(numbers).all():
         raise BadSampleError("all its values are missing")
-    if np.nanmax(np.abs(content)) > LARGEST_NUMBER:
+    if np.nanmax(np.abs(numbers)) > LARGEST_NUMBER:
         raise BadSampleError(f"it holds a value beyond the limit of {LARGEST_NUMBER:g}")
-    return content
+    if kind == "sequence":
+        if reading.time_axis is None:
+            doubt_the_axes(numbers, is_image=False)
+        numbers = with_zeros_as_meant(numbers, reading)
+        bridge_gaps(numbers, np.arange(len(numbers)))
+    return numbers
 
 
-def _bridge_gaps(steps: NDArray[np.float64]) -> None:
-    """A dropped joint moves in a straight line, and stands still before and after it is seen."""
-    gaps = np.isnan(steps)
-    for channel in np.flatnonzero(gaps.any(0)):
-        missing, known = np.flatnonzero(gaps[:, channel]), np.flatnonzero(~gaps[:, channel])
-        if not len(known):
-            raise BadSampleError(f"channel {channel} is missing at every step")
-        steps[missing, channel] = np.interp(missing, known, steps[known, channel])
-
-
-def _opened(sample: Sample, kind: InputKind | None = None) -> Content:
+def _opened(sample: Sample, reading: ReadingOptions, kind: InputKind | None = None) -> Content:
     content = sample.content
     if isinstance(content, Path):
         content = _opened_file(content)
@@ -105,7 +149,7 @@ def _opened(sample: Sample, kind: InputKind | None = None) -> Content:
         limits.IMAGE_PIXELS.check(math.prod(content.shape[-3:]) // 4)
     elif isinstance(content, Path) and content.suffix.lower() == ".gif" and kind in _PICTURES:
         return content
-    if kind and (found := _kind(content)) != kind:
+    if kind and (found := _kind(content, reading)) != kind:
         raise BadSampleError(f"it is {KIND_NAMES[found]}, but the model takes {KIND_NAMES[kind]}")
     return content
 
@@ -125,11 +169,14 @@ def _opened_file(path: Path) -> Path | NDArray[Any]:
     return path
 
 
-def _kind(content: Content) -> InputKind:
+def _kind(content: Content, reading: ReadingOptions) -> InputKind:
     if isinstance(content, tuple):
         return "video"
     if isinstance(content, np.ndarray):
-        return _array_kind(content)
+        is_named = reading.time_axis is not None and content.ndim > 1
+        return "sequence" if is_named else _array_kind(content)
+    if is_recording(content):
+        return "sequence"
     suffix = content.suffix.lower()
     if content.is_dir():
         return "video"
@@ -139,10 +186,12 @@ def _kind(content: Content) -> InputKind:
         return "video"
     if suffix in IMAGE_SUFFIXES:
         return "image"
-    raise BadSampleError("its extension is not that of an image, a video or a .npy array")
+    raise BadSampleError("its extension is not that of an image, a video, a recording or an array")
 
 
 def _array_kind(array: NDArray[Any]) -> InputKind:
+    if isinstance(array, DeepPixels):
+        return "image"
     if array.ndim == 1:
         return "features"
     if array.ndim == 4:
@@ -159,8 +208,8 @@ def _cut(sample: Sample, length: int) -> slice:
     return slice(first, stop)
 
 
-def _read_frame(path: Path, side: int) -> Image.Image:
+def _read_frame(path: Path, side: int, reading: ReadingOptions) -> Image.Image:
     try:
-        return read_image(path, side)
+        return read_image(path, side, reading)
     except BadSampleError as error:
         raise BadSampleError(f"frame {path.name}: {error}") from error

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,8 @@ class Sample:
     """What the user calls it, to correct or withdraw it by."""
     copied: tuple[str, ...] = ()
     """Its cells in the columns that the request asked for."""
+    notes: tuple[str, ...] = ()
+    """What its reader remarked."""
     digest: int = 0
     """Of the decoded input and its target, once they have been read."""
     input_digest: int = 0
@@ -71,6 +73,8 @@ class Request:
 
     with_targets: bool = True
     with_difficulty: bool = False
+    split: Literal["train", "test"] = "train"
+    """Which part of an export to take."""
     task: TaskName | None = None
     kind: InputKind | None = None
     columns: tuple[str, ...] = ()

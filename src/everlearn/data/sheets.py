@@ -1,20 +1,26 @@
 """The rows of a CSV, TSV or Excel file, and which of them is the header."""
 
 import csv
+import json
+import logging
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 from everlearn.data import limits
 from everlearn.data.values import as_text, is_number
-from everlearn.errors import EverlearnError, reason
+from everlearn.errors import EverlearnError, listed, reason
 
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx"})
+logger = logging.getLogger(__name__)
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".jsonl"})
 _ROWS_SEARCHED_FOR_HEADER = 30
 _LONGEST_LINE = 2**22
 _END_MARK = "end"
@@ -29,6 +35,8 @@ class Sheet:
     header: list[str]
     rows: Rows
     count: int
+    titles: Sequence[str] = ()
+    """The header as it was written."""
 
 
 def column_name(cell: object) -> str:
@@ -39,11 +47,20 @@ def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> S
     """`expected` holds column names that mark the header out from any title above it."""
     limits.TABLE_BYTES.check(path.stat().st_size, path)
     readings: list[Rows]
-    if path.suffix.lower() == ".xlsx":
-        readings = [partial(_filled, sheet) for sheet in _worksheets(path)]
+    sheets: dict[str, list[Row]] = {}
+    if path.suffix.lower() == ".jsonl":
+        readings = [partial(_records, path, encoding)]
+    elif path.suffix.lower() == ".xlsx":
+        sheets = _worksheets(path)
+        readings = [partial(_filled, sheet) for sheet in sheets.values()]
     else:
-        readings = [partial(_delimited_rows, path, encoding, mark) for mark in ",;\t|"]
+        readings = [partial(delimited_rows, path, encoding, mark) for mark in ",;\t|"]
     rows = max(readings, key=lambda reading: _find_header(reading, expected)[0])
+    if len(sheets) > 1:
+        logger.warning(
+            '%s has the sheets %s. Only "%s" is read; save any other as a file of its own',
+            *(path, listed([f'"{name}"' for name in sheets]), [*sheets][readings.index(rows)]),
+        )
     _, position, header = _find_header(rows, expected)
     count = sum(1 for _ in islice(rows(), position + 1, position + 2 + limits.ROWS.most))
     if not header:
@@ -52,7 +69,8 @@ def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> S
     while not as_text(header[-1]):
         header.pop()
     limits.FEATURES.check(len(header), path)
-    return Sheet([*map(column_name, header)], lambda: islice(rows(), position + 1, None), count)
+    names, titles = [*map(column_name, header)], [*map(as_text, header)]
+    return Sheet(names, lambda: islice(rows(), position + 1, None), count, titles)
 
 
 def _find_header(
@@ -77,7 +95,7 @@ def _filled(rows: Iterable[Row]) -> Iterator[tuple[int, Row]]:
     return ((number, row) for number, row in enumerate(rows, 1) if any(map(as_text, row)))
 
 
-def _delimited_rows(path: Path, encoding: str | None, delimiter: str) -> Iterator[tuple[int, Row]]:
+def delimited_rows(path: Path, encoding: str | None, delimiter: str) -> Iterator[tuple[int, Row]]:
     # An open quote silently swallows the rest of a file, and then swallows this mark as well.
     lines = chain(_lines(path, encoding), ["\n", _END_MARK])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -92,6 +110,20 @@ def _delimited_rows(path: Path, encoding: str | None, delimiter: str) -> Iterato
         ) from error
     if following != [_END_MARK]:
         raise EverlearnError(f"{path}, row {number + 1}: a quote is opened and never closed.")
+
+
+def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, Row]]:
+    """From JSON Lines. The first object's keys are the header."""
+    keys: list[str] = []
+    for number, line in enumerate(_lines(path, encoding), 1):
+        try:
+            record = {**json.loads(line)} if line.strip() else {}
+        except (ValueError, TypeError, RecursionError) as error:
+            raise EverlearnError(f"{path}, row {number}: it is not a JSON object.") from error
+        if record and not keys:
+            yield 0, (keys := [*record])
+        if record:
+            yield number, [record.get(key) for key in keys]
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[str]:
@@ -112,24 +144,41 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
 
 
-def _worksheets(path: Path) -> list[list[Row]]:
+def _worksheets(path: Path) -> dict[str, list[Row]]:
+    """The visible ones that hold something, by name."""
     import openpyxl
 
-    sheets: list[list[Row]] = []
+    sheets: dict[str, list[Row]] = {}
     cells = 0
     try:
         with path.open("rb") as file:
             unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
             limits.HELD_BYTES.check(unpacked, path)
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state != "visible":
+                    continue
                 # Some programs write a wrong extent, which would cut rows off silently.
                 sheet.reset_dimensions()
-                sheets.append([])
-                for row in sheet.iter_rows(values_only=True):
+                sheets[sheet.title] = []
+                for row in sheet.iter_rows():
                     limits.WORKBOOK_CELLS.check(cells := cells + max(len(row), 8), path)
-                    sheets[-1].append(row)
+                    sheets[sheet.title].append([*map(_as_typed, row)])
     except EverlearnError:
         raise
     except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through
         raise EverlearnError(f"{path} is not a readable workbook: {reason(error)}.") from error
-    return sheets or [[]]
+    return {name: rows for name, rows in sheets.items() if any(_filled(rows))} or {"": []}
+
+
+def _as_typed(cell: Any) -> object:
+    """Excel takes a typed 1:23 for hours and minutes, but shows it as typed, unless past 23:59."""
+    value = cell.value
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value.replace(tzinfo=None)) - datetime.min
+    if not isinstance(value, timedelta):
+        return value
+    minutes, seconds = divmod(value.total_seconds(), 60)
+    shown = f"{int(minutes) // 60}:{int(minutes) % 60:02}"
+    if not seconds and (value.days or "s" not in cell.number_format.casefold()):
+        return shown
+    return f"{shown}:{seconds:06.3f}".removesuffix(".000")

@@ -1,5 +1,6 @@
 """Choosing the reader for whatever the user passed."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
@@ -11,12 +12,15 @@ from PIL import Image
 
 from everlearn.data.arrays import open_arrays, open_npz
 from everlearn.data.datasets import open_dataset, task_of_targets
-from everlearn.data.folders import open_folder
+from everlearn.data.folders import INPUT_SUFFIXES, LABEL_FILES, by_folders, walk
+from everlearn.data.recordings.files import RECORDING_SUFFIXES
 from everlearn.data.sample import Request, Source
 from everlearn.data.sheets import TABLE_SUFFIXES, column_name
-from everlearn.data.tables import open_dataframe, open_table
+from everlearn.data.tables import lists_inputs, open_dataframe, open_table, sheet_of_file
 from everlearn.data.values import RecordParser
-from everlearn.errors import EverlearnError
+from everlearn.errors import EverlearnError, counted
+
+logger = logging.getLogger(__name__)
 
 
 def open_source(data: Any, targets: Any, request: Request) -> Source:
@@ -52,8 +56,10 @@ def _is_dataframe(data: Any) -> bool:
 
 def _open_path(path: Path, request: Request) -> Source:
     if path.is_dir():
-        return open_folder(path, request)
+        return _open_folder(path, request)
     is_table, is_npz = path.suffix.lower() in TABLE_SUFFIXES, path.suffix.lower() == ".npz"
+    if is_table and request.kind == "sequence" and not request.with_targets and path.is_file():
+        is_table = path.suffix.lower() in (".xlsx", ".jsonl") or lists_inputs(path, request)
     if not (is_table or is_npz or request.with_targets):
         parser = RecordParser(None, request.with_difficulty)
         return Source(str(path), None, [parser.entry(str(path), str(path), path, {})], 1)
@@ -65,6 +71,48 @@ def _open_path(path: Path, request: Request) -> Source:
         f"{path} gives no scores or labels. Pass a folder of classes, a table "
         "(.csv, .tsv, .xlsx) or an .npz file."
     )
+
+
+def _open_folder(root: Path, request: Request) -> Source:
+    found = walk(root, request)
+    tables = {
+        path.parent: path for path, _ in found if path.name in LABEL_FILES and request.with_targets
+    }
+    if labelled := [path for path in tables.values() if _gives_targets(path, request)]:
+        return _joined([open_table(path, request) for path in labelled])
+    inputs = [
+        each for each in found if each.path.suffix.lower() in INPUT_SUFFIXES or each.path.is_dir()
+    ]
+    # Beside pictures or arrays, a CSV file is somebody's notes.
+    inputs = inputs or [
+        each
+        for each in found
+        if each.path.suffix.lower() in RECORDING_SUFFIXES
+        and (each.folders or not lists_inputs(each.path, request))
+    ]
+    if not inputs:
+        raise EverlearnError(
+            f"{root} is empty: it holds no images, videos, recordings or .npy files."
+        )
+    if ignored := sorted({*found}.difference(inputs)):
+        logger.warning(
+            "ignored %s, such as %s", counted(len(ignored), "other file"), ignored[0].path
+        )
+    return by_folders(root, inputs, request)
+
+
+def _gives_targets(table: Path, request: Request) -> bool:
+    """A Hugging Face folder of classes may have metadata with captions alone."""
+    header = sheet_of_file(table, request).header
+    named = (
+        "label",
+        "score",
+        request.target_column,
+        request.usual_target_column,
+        *request.score_columns,
+    )
+    has_target = any(column_name(name) in header for name in named if name)
+    return table.name == LABEL_FILES[0] or (has_target and "file_name" in header)
 
 
 def _open_with_targets(data: Any, targets: Any, request: Request) -> Source:

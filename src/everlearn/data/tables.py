@@ -1,11 +1,10 @@
 """Tables and DataFrames, with a path or a set of features in each row."""
 
 import logging
-import os
 import re
-import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 
 from everlearn.data import limits
 from everlearn.data.columns import NEVER_FEATURES, feature_columns, is_numeric, top_cells
+from everlearn.data.exports import FILE_COLUMNS, Ticked, file_columns, located, with_paths
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.sheets import Row, Sheet, column_name, read_sheet
 from everlearn.data.values import (
@@ -36,7 +36,7 @@ _TOTAL = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|avg|median|overall"
     r"|summe|gesamt|mittelwert|moyenne|totale|totaal|media|promedio"
 )
-_MOST_TOTALS = 4
+_MOST_TOTALS, _MOST_NUMBERS_IN_A_LIST = 4, 8
 
 
 def open_table(path: Path, request: Request) -> Source:
@@ -55,7 +55,7 @@ def sheet_of_file(path: Path, request: Request) -> Sheet:
         for name in (*chosen, *usual, *request.ignored_columns, *request.score_columns)
         if name
     }
-    expected = {"path", "score", "label", *DETAILS, *named, *request.columns}
+    expected = {"path", "score", "label", *DETAILS, *FILE_COLUMNS, *named, *request.columns}
     return read_sheet(path, expected, request.encoding)
 
 
@@ -63,7 +63,30 @@ def sheet_of_frame(frame: Any) -> Sheet:
     limits.FEATURES.check(len(frame.columns), "the DataFrame")
     cells = frame.astype(object).where(frame.notna(), None)
     rows: list[tuple[int, Row]] = list(enumerate(cells.itertuples(index=False, name=None)))
-    return Sheet([column_name(name) for name in frame.columns], rows.__iter__, len(rows))
+    return Sheet(
+        [column_name(name) for name in frame.columns],
+        rows.__iter__,
+        len(rows),
+        [*map(as_text, frame.columns)],
+    )
+
+
+def lists_inputs(path: Path, request: Request) -> bool:
+    """Tells a table of recordings from a recording. The latter's reader names any fault."""
+    with suppress(EverlearnError):
+        sheet = sheet_of_file(path, request)
+        named = {
+            "path",
+            *map(column_name, filter(None, (request.path_column, request.usual_path_column))),
+        }
+        return bool(
+            named.intersection(sheet.header)
+            or (
+                file_columns(sheet)
+                and sum(map(is_numeric, top_cells(sheet).values())) <= _MOST_NUMBERS_IN_A_LIST
+            )
+        )
+    return False
 
 
 def column_place(origin: str, sheet: Sheet, name: str) -> int:
@@ -86,7 +109,7 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
     ids, original = id_place(origin, sheet, request), sheet
-    sheet = with_standard_names(origin, sheet, request)
+    sheet = with_paths(origin, with_standard_names(origin, sheet, request), folder, request)
     is_dated = "subject" in sheet.header and column_name(request.date_column) in filter(
         None, original.header
     )
@@ -182,18 +205,7 @@ def _without_totals(origin: str, sheet: Sheet) -> Sheet:
         logger.warning(
             '%s, row %s: it is headed "%s", so it is left out as a total', origin, number, min(each)
         )
-    return Sheet(sheet.header, lambda: islice(sheet.rows(), count), count)
-
-
-def _located(folder: Path, name: str) -> Path:
-    """A Mac spells an accent in a file's name as two characters, and a keyboard as one."""
-    name = name.replace("\\", "/")
-    if name.isascii():
-        return folder / name
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    return next(
-        filter(os.path.exists, (folder / spelling for spelling in spellings)), folder / name
-    )
+    return replace(sheet, rows=lambda: islice(sheet.rows(), count), count=count)
 
 
 def _entries(
@@ -223,6 +235,8 @@ def _entries(
         try:
             if any(map(as_text, row[len(sheet.header) :])):
                 raise BadSampleError("it has more cells than the header; is a comma unquoted?")
+            if isinstance(ticked := values.get("label"), Ticked) and parser.task:
+                raise ticked.refusal()
             if features:
                 numbers = [
                     number_or_gap(name, values[name], parser.decimal_comma) for name in features
@@ -230,7 +244,7 @@ def _entries(
                 details = {key: values[key] for key in {*NEVER_FEATURES, "id", COPIED} & {*values}}
                 yield parser.entry(name, place, np.array(numbers), details)
             elif name:
-                yield parser.entry(name, f"{place} ({name})", _located(folder, name), values)
+                yield parser.entry(name, f"{place} ({name})", located(folder, name), values)
             else:
                 raise BadSampleError("the path is empty")
         except BadSampleError as error:

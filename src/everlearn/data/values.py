@@ -99,6 +99,14 @@ def parse_number(what: str, value: object, decimal_comma: bool = False) -> float
     return float(plain)
 
 
+def as_seconds(text: str) -> float | None:
+    """From a time such as 1:23.5, or None."""
+    parts = reversed(text.split(":"))
+    return (
+        sum(float(part) * 60**i for i, part in enumerate(parts)) if _CLOCK.fullmatch(text) else None
+    )
+
+
 def number_or_gap(what: str, value: object, decimal_comma: bool) -> float:
     try:
         return parse_number(what, value, decimal_comma)
@@ -185,8 +193,8 @@ class RecordParser:
         text = as_text(values.get(what))
         if not text:
             return None
-        if _CLOCK.fullmatch(text):
-            return sum(float(part) * 60**i for i, part in enumerate(reversed(text.split(":"))))
+        if (seconds := as_seconds(text)) is not None:
+            return seconds
         with suppress(BadSampleError):
             if (time := parse_number(what, values[what], self.decimal_comma)) >= 0:
                 return time

@@ -1,20 +1,24 @@
-"""Evenly spaced frames of a video file, upright. Only those frames are converted."""
+"""Frames of a video file, evenly spaced in time. Only those frames are converted."""
 
+import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 from PIL import Image
 
 from everlearn.data import limits
+from everlearn.data.display import as_shown, turned
+from everlearn.data.notes import note
 from everlearn.errors import BadSampleError, reason
 
 VIDEO_SUFFIXES = frozenset(
@@ -29,6 +33,8 @@ _OPEN_OPTIONS = {
 _DECODER_OPTIONS = {"max_pixels": str(limits.FRAME_PIXELS.most)}
 _SECONDS_SHORT_TOLERATED = 0.5
 _FRAMES_WORTH_A_SEEK = 60
+_EVEN_ENOUGH = 0.2  # stamps are rounded, often to milliseconds
+_HOURS = ". A spreadsheet takes 1:23 for hours and minutes, so write seconds, as in 83"
 
 
 class _Index(NamedTuple):
@@ -37,6 +43,10 @@ class _Index(NamedTuple):
     keys: list[int]
     """The numbers of the frames that a seek can reach."""
     tick: Fraction
+    shown: int
+    """The first frame that can be decoded. A stream may be cut between key frames."""
+    is_timed: bool
+    """Whether a decoded frame's own stamp says which it is. AVI has only the order of decoding."""
 
 
 def spread_positions(available: int, wanted: int) -> list[int]:
@@ -45,22 +55,42 @@ def spread_positions(available: int, wanted: int) -> list[int]:
 
 
 def read_frames(
-    path: Path, count: int, start: float | None, end: float | None
+    path: Path, count: int, start: float | None, end: float | None, side: int, version: int
 ) -> Iterator[Image.Image]:
+    """`version` is the model's `reader_version`."""
     try:
         status = path.stat()
-        stamps, keys, tick = _index(path.absolute(), (status.st_mtime_ns, status.st_size))
-        first = bisect_left(stamps, stamps[0] + round((start or 0) / tick))
-        stop = len(stamps) if end is None else bisect_left(stamps, stamps[0] + round(end / tick))
-        if first >= stop:
-            length = float((stamps[-1] - stamps[0]) * tick)
-            raise BadSampleError(f"no frame lies between start and end; it lasts {length:.1f} s")
-        wanted = [first + position for position in spread_positions(stop - first, count)]
-        for run in _runs(wanted, keys):
-            with closing(_numbered_frames(path, stamps, run[0])) as frames:
-                yield from _pick(frames, run)
+        index = _index(path.absolute(), (status.st_mtime_ns, status.st_size))
+        index = index if version > 1 else index._replace(shown=0, is_timed=False)
+        show = partial(as_shown, side=side) if version > 1 else turned
+        for run in _runs(_wanted(index, count, start or 0, end, version > 1), index.keys):
+            with closing(_numbered_frames(path, index, run[0])) as frames:
+                yield from map(show, _pick(frames, run))
     except (av.FFmpegError, OSError) as error:
         raise BadSampleError(f"it is not a readable video: {reason(error)}") from error
+
+
+def _wanted(index: _Index, count: int, start: float, end: float | None, by_time: bool) -> list[int]:
+    """The numbers of the frames that a player shows in the middle of equal spans of the clip."""
+    stamps, gaps = index.stamps, np.diff(index.stamps[index.shown :] or [0])
+    usual = float(np.median(gaps)) if len(gaps) else 0.0
+    seconds = float(stamps[-1] + usual - stamps[0]) * index.tick
+    begins = max(stamps[0] + round(start / index.tick), stamps[index.shown])
+    ends = math.inf if end is None else stamps[0] + round(end / index.tick)
+    first, stop = bisect_left(stamps, begins), bisect_left(stamps, ends)
+    is_even = not by_time or bool((np.abs(gaps - usual) <= _EVEN_ENOUGH * usual).all())
+    ends = min(ends, stamps[-1] + usual)
+    if first >= stop if is_even else begins >= ends:
+        raise BadSampleError(
+            f"no frame lies between start and end; it lasts {seconds:.1f} "
+            f"s{_HOURS * (start > 0 and start % 60 == 0)}"
+        )
+    if end and end > seconds + 1:
+        note(f"its end lies beyond that of the video{_HOURS * (end % 60 == 0)}")
+    if is_even:
+        return [first + position for position in spread_positions(stop - first, count)]
+    moments = (begins + (span + 0.5) * (ends - begins) / count for span in range(count))
+    return [bisect_right(stamps, moment) - 1 for moment in moments]
 
 
 def _runs(wanted: list[int], keys: list[int]) -> Iterator[list[int]]:
@@ -101,19 +131,29 @@ def _index(path: Path, version: object) -> _Index:
     with _open(path) as container:
         stream = _main_stream(container)
         limits.FRAMES.check(stream.frames)
-        stamps, keys = _timestamps(container, stream)
+        stamps, keys, starts_whole = _timestamps(container, stream)
         is_indexed = "mpeg" not in container.format.name
-        return _Index(stamps, keys if is_indexed else [], stream.time_base or Fraction(1))
+        shown, tick = 0 if starts_whole or not keys else keys[0], stream.time_base or Fraction(1)
+        return _Index(
+            stamps, keys if is_indexed else [], tick, shown, container.format.name != "avi"
+        )
 
 
-def _timestamps(container: InputContainer, stream: VideoStream) -> tuple[list[int], list[int]]:
-    """One per frame, and the key frames' numbers. From the packets: containers misreport counts."""
-    stamps, keys, reached = [], [], 0.0
+def _timestamps(
+    container: InputContainer, stream: VideoStream
+) -> tuple[list[int], list[int], bool]:
+    """One per frame, the key frames' numbers, and whether it starts with one.
+
+    They come from the packets, as containers misreport counts.
+    """
+    stamps, keys, reached, starts_whole = [], [], 0.0, None
     for packet in container.demux():
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is None or packet.time_base is None:
             continue
         reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index and starts_whole is None:
+            starts_whole = packet.is_keyframe
         if packet.stream.index == stream.index and not packet.is_discard:
             if packet.is_corrupt:
                 raise BadSampleError("the video is damaged or cut off")
@@ -127,42 +167,52 @@ def _timestamps(container: InputContainer, stream: VideoStream) -> tuple[list[in
     if not stamps:
         raise BadSampleError("it has no frames")
     stamps.sort()
-    return stamps, sorted(bisect_left(stamps, key) for key in keys)
+    return stamps, sorted(bisect_left(stamps, key) for key in keys), bool(starts_whole)
 
 
 def _numbered_frames(
-    path: Path, stamps: list[int], earliest: int
+    path: Path, index: _Index, earliest: int
 ) -> Generator[tuple[int, av.VideoFrame], None, None]:
     """From frame number `earliest` or some frame before it."""
+    stamps = index.stamps
+
+    def numbered(
+        frames: Iterable[av.VideoFrame], number: int
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        for frame in frames:
+            if index.is_timed and frame.pts is not None:
+                number = max(number, bisect_right(stamps, frame.pts) - 1)
+            yield number, frame
+            number += 1
+
     if earliest >= _FRAMES_WORTH_A_SEEK:
         with _open(path) as container:
             stream = _main_stream(container)
             # The first packet may name the encoder, whose quirks the decoder has to know.
-            next(container.demux(stream)).decode()
+            with suppress(av.InvalidDataError):  # it may follow a key frame that was cut off
+                next(container.demux(stream)).decode()
             container.seek(stamps[earliest], stream=stream)
             frames = container.decode(stream)
             landed = next(frames, None)
             # In formats with no index, such as a camcorder's MPEG-TS, a seek can overshoot.
             if landed and landed.pts is not None and landed.pts <= stamps[earliest]:
-                yield from enumerate(chain([landed], frames), bisect_left(stamps, landed.pts))
+                yield from numbered(chain([landed], frames), bisect_left(stamps, landed.pts))
                 return
     with _open(path) as container:
-        yield from enumerate(container.decode(_main_stream(container)))
+        yield from numbered(container.decode(_main_stream(container)), index.shown)
 
 
-def _pick(frames: Iterator[tuple[int, av.VideoFrame]], wanted: list[int]) -> Iterator[Image.Image]:
+def _pick(
+    frames: Iterator[tuple[int, av.VideoFrame]], wanted: list[int]
+) -> Iterator[av.VideoFrame]:
     done, frame = 0, None
     for position, frame in frames:
         while wanted[done] <= position:
-            yield _upright(frame)
+            yield frame
             done += 1
             if done == len(wanted):
                 return
     if frame is None:
         raise BadSampleError("none of its frames can be decoded")
     # Some codecs have packets that show nothing, which leaves the count a little short.
-    yield from [_upright(frame)] * (len(wanted) - done)
-
-
-def _upright(frame: av.VideoFrame) -> Image.Image:
-    return frame.to_image().rotate(frame.rotation, expand=True)
+    yield from [frame] * (len(wanted) - done)

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from everlearn.data.content import KIND_NAMES
+from everlearn.data.options import ReadingOptions
 from everlearn.encoders.backbone import (
     IMAGENET_DEVIATION,
     IMAGENET_MEAN,
@@ -99,7 +100,7 @@ def plan_encoder(
     )
     if module is not None:
         return _own_for_numbers(module, kind, input_width, options)
-    reader = NumberReader(kind, input_width)
+    reader = NumberReader(kind, input_width, _reading(options))
     if options.descriptors:
         return (_describing_sequences if kind == "sequence" else _describing_rows)(reader, options)
     neck = small_network(reader.width, options.width)
@@ -142,7 +143,7 @@ def _own_for_numbers(
     steps = (options.frames or _OWN_STEPS) if kind == "sequence" else None
     options = _with_defaults(options, frames=steps)
     own = own_backbone(module, (steps, input_width) if steps else (input_width,), _OWN_PIXELS)
-    reader = NumberReader(kind, input_width, steps, takes_gaps=False)
+    reader = NumberReader(kind, input_width, _reading(options), steps, takes_gaps=False)
     return EncoderPlan(reader, own.stages, [], own.blocks, [own.width], options)
 
 
@@ -150,7 +151,8 @@ def _for_pixels(
     name: str, kind: InputKind, options: EncoderOptions, module: nn.Module | None, side: float
 ) -> EncoderPlan:
     if module is None:
-        backbone = load_backbone(name)
+        backbone, revision = load_backbone(name, options.revision, options.descriptor_version)
+        options = options.model_copy(update={"revision": revision})
         options = _as_tuned(name, options, backbone.fixed_options)
         if options.descriptors and options.descriptor_version > 1 and 2 * side <= TINY_SIZE:
             options = _with_defaults(options, size=min(TINY_SIZE, backbone.pixels.size))
@@ -199,6 +201,10 @@ def _as_tuned(name: str, options: EncoderOptions, fixed: dict[str, Any]) -> Enco
                 f'option {key}={value}: "{name}" was tuned with {key}={fixed[key]}.'
             )
     return options.model_copy(update=fixed)
+
+
+def _reading(options: EncoderOptions) -> ReadingOptions:
+    return ReadingOptions.pick(options.model_dump())
 
 
 def _mismatch(name: str, kind: InputKind) -> EverlearnError:
@@ -254,6 +260,7 @@ def _pixel_reader(
     height, width = backbone.canvas or ((256, 256) if options.centre_crop else (224, 224))
     return PixelReader(
         kind,
+        _reading(options),
         replace(backbone.pixels, size=size),
         canvas=(round(height * size / 224), round(width * size / 224)),
         keep_aspect=options.centre_crop,

@@ -4,12 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from everlearn.runtime.options import Options
+from everlearn.data.options import ReadingOptions
 
 Depth = Literal["frozen", "adapters", "last", "all"]
 
 
-class EncoderOptions(Options):
+class EncoderOptions(ReadingOptions):
+    revision: str | None = None
+    """The encoder's commit on the Hugging Face hub. Default: the latest, which is then recorded."""
     depth: Depth | None = None
     """What trains. Default: adapters for labels, the last blocks for scores."""
     descriptors: bool = False

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,103 +13,146 @@ from everlearn.encoders import tuned
 from everlearn.encoders.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Pixels
 from everlearn.encoders.convnet import CONVNET_TYPES, timm_convnet, transformers_convnet
 from everlearn.encoders.i3d import i3d
-from everlearn.encoders.video import xclip
-from everlearn.encoders.vit import VIT_TYPES, timm_vit, transformers_vit
+from everlearn.encoders.video import videomae, xclip
+from everlearn.encoders.vit import VIT_TYPES, dinov3, siglip, timm_vit, transformers_vit
 from everlearn.errors import EverlearnError, reason
 from everlearn.runtime.randomness import PrivateDraws
 
 _LARGEST_DEFAULT_SIZE = 224
+_WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_OWN_CUTS = {
+    "xclip": xclip,
+    "videomae": videomae,
+    "siglip": siglip,
+    "siglip_vision_model": siglip,
+    "dinov3_vit": dinov3,
+}
 _LOADING = threading.Lock()
 """While it loads, transformers alters settings of the whole process, and so does `_quietly`."""
 
 
-def load_backbone(name: str) -> Backbone:
-    """Libraries draw weights that they then overwrite, and must not move our seeded stream."""
+def load_backbone(
+    name: str, revision: str | None = None, version: int = 2
+) -> tuple[Backbone, str | None]:
+    """Also gives its commit on the hub, if it came from there.
+
+    `version` is the model's `descriptor_version`.
+    """
+    # Libraries draw weights that they then overwrite, and must not move our seeded stream.
     with _LOADING, PrivateDraws(0):
-        return _load(name)
+        return _load(name, revision, version)
 
 
-def _load(name: str) -> Backbone:
+def _load(name: str, revision: str | None, version: int) -> tuple[Backbone, str | None]:
     if name.startswith("i3d:"):
-        return i3d(Path(name.removeprefix("i3d:")))
+        return i3d(Path(name.removeprefix("i3d:"))), None
     try:
         if (folder := Path(name)).is_absolute() and (folder / tuned.DESCRIPTION).is_file():
             tuning = tuned.read_tuning(folder)
-            return tuned.with_tuned_weights(_load(tuning.base), folder, tuning)
-        if "/" not in name and not Path(name).is_dir():
-            return _from_timm(name)
-        place = name if Path(name).is_absolute() else _downloaded_copy(name) or name
-        if "architecture" in _settings(place, "config.json"):
-            return _from_timm(f"{'local-dir' if Path(place).is_dir() else 'hf-hub'}:{place}")
-        return _from_transformers(place)
+            base = _load(tuning.base, tuning.revision, version)[0]
+            return tuned.with_tuned_weights(base, folder, tuning), None
+        if folder.is_absolute():
+            revision = None
+        elif repository := name if "/" in name else _repository_of(name):
+            folder = _snapshot(repository, revision)
+            revision = folder.name
+        else:
+            return _from_timm(name, version), None
+        if "architecture" in _settings(folder, "config.json"):
+            return _from_timm(f"local-dir:{folder}", version), revision
+        return _from_transformers(folder, name), revision
     except EverlearnError:
         raise
     except Exception as error:  # the hub, its HTTP client and both libraries have their own
+        pinned = f" --revision {revision}" if revision else ""
         raise EverlearnError(
             f'encoder "{name}" cannot be loaded: {reason(error)}. Check the name and the '
-            "connection. To work offline, run `hf download NAME --local-dir FOLDER` elsewhere, "
-            "and pass that folder as --encoder."
+            f"connection. To work offline, run `hf download NAME{pinned} --local-dir FOLDER` "
+            "elsewhere, and pass that folder as --encoder."
         ) from error
 
 
-def _downloaded_copy(name: str) -> str | None:
-    """With one, the hub is not even asked, so a model never waits for a connection."""
-    from huggingface_hub import try_to_load_from_cache
+def _repository_of(timm_name: str) -> str | None:
+    import timm
 
-    config = try_to_load_from_cache(name, "config.json")
-    if not isinstance(config, str):
-        return None
-    files = {path.name for path in Path(config).parent.iterdir()}
-    has_settings = "preprocessor_config.json" in files or name.startswith("timm/")
-    has_weights = files & {"model.safetensors", "pytorch_model.bin"}
-    return str(Path(config).parent) if has_settings and has_weights else None
+    return getattr(timm.get_pretrained_cfg(timm_name), "hf_hub_id", None)
 
 
-def _settings(name: str, file: str) -> dict[str, Any]:
-    from huggingface_hub import hf_hub_download
+def _snapshot(repository: str, revision: str | None) -> Path:
+    """The cache's folder for one commit. With a whole copy there, the hub is not even asked."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
 
-    if Path(name).is_absolute():
-        return json.loads((Path(name) / file).read_bytes())
-    return json.loads(Path(hf_hub_download(name, file)).read_bytes())
+    def fetched(file: str, commit: str | None) -> Path:
+        cached = try_to_load_from_cache(repository, file, revision=commit)
+        return Path(
+            cached
+            if isinstance(cached, str)
+            else hf_hub_download(repository, file, revision=commit)
+        )
+
+    folder = fetched("config.json", revision).parent
+    if "architecture" not in _settings(folder, "config.json"):
+        fetched("preprocessor_config.json", folder.name)
+    for file in sorted(_WEIGHTS, key=lambda file: not (folder / file).exists()):
+        with suppress(EntryNotFoundError):
+            if fetched(file, folder.name).suffix == ".json":
+                for shard in {*_settings(folder, file)["weight_map"].values()}:
+                    fetched(shard, folder.name)
+            return folder
+    raise FileNotFoundError(f"none of {', '.join(_WEIGHTS)} could be fetched")
 
 
-def _from_timm(name: str) -> Backbone:
+def _settings(folder: Path, file: str) -> dict[str, Any]:
+    return json.loads((folder / file).read_bytes())
+
+
+def _from_timm(name: str, version: int) -> Backbone:
     import timm
 
     model = timm.create_model(name, pretrained=True, num_classes=0).eval()
     config = model.pretrained_cfg
     pixels = Pixels(config["input_size"][-1], config["mean"], config["std"])
-    if type(model) is timm.models.VisionTransformer and model.global_pool == "token":
+    flexible = Pixels(_default_size(pixels.size), pixels.mean, pixels.deviation)
+    is_plain = type(model) is timm.models.VisionTransformer
+    is_rotary = type(model) is timm.models.Eva and not getattr(model, "rope_mixed", False)
+    # The first edition took a transformer for one block, unless it was plain with a class token.
+    if (is_plain or is_rotary) if version > 1 else is_plain and model.global_pool == "token":
         model = timm.create_model(name, pretrained=True, num_classes=0, dynamic_img_size=True)
-        return timm_vit(model, Pixels(_default_size(pixels.size), pixels.mean, pixels.deviation))
+        return timm_vit(model, flexible)
     return timm_convnet(model, pixels)
 
 
-def _from_transformers(name: str) -> Backbone:
+def _from_transformers(folder: Path, name: str) -> Backbone:
     import transformers
 
-    family = _settings(name, "config.json").get("model_type")
-    if family not in (supported := VIT_TYPES | CONVNET_TYPES | {"xclip"}):
+    family = _settings(folder, "config.json").get("model_type")
+    if family not in (supported := VIT_TYPES | CONVNET_TYPES | {*_OWN_CUTS}):
         raise EverlearnError(
             f'encoder "{name}" is of type "{family}". The supported types are '
             f"{', '.join(sorted(supported))}, and the networks of timm."
         )
     with _quietly(transformers.logging):
         model, report = transformers.AutoModel.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            str(folder), dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
     # The library would fill gaps with random numbers. Its pooler is not used here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise EverlearnError(f'encoder "{name}" lacks some of its weights, such as {missing[0]}.')
     size = getattr(getattr(model.config, "vision_config", model.config), "image_size", None)
-    processor = _settings(name, "preprocessor_config.json")
+    processor = _settings(folder, "preprocessor_config.json")
     pixels = Pixels(
         _default_size(size),
         processor.get("image_mean", IMAGENET_MEAN),
         processor.get("image_std", IMAGENET_DEVIATION),
     )
-    if family == "xclip":
-        return xclip(model, pixels)
+    if family in _OWN_CUTS:
+        return _OWN_CUTS[family](model, pixels)
     return (transformers_vit if family in VIT_TYPES else transformers_convnet)(model, pixels)
 
 

@@ -27,7 +27,8 @@ class Prompting:
         ending = encoder.backbone[-1] if encoder.backbone else None
         if not isinstance(ending, ClassToken) or encoder.trainable():
             raise EverlearnError(
-                "prompt methods need images and a vision transformer with depth=frozen."
+                "prompt methods need images and a vision transformer with depth=frozen, of the "
+                "kind of ViT, DINOv2 or CLIP."
             )
         self._encoder, self.block_count = encoder, len(encoder.blocks)
         ending.shortcut.remove()  # L2P reads its prompts' tokens

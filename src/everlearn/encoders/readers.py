@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from everlearn.data.content import read_numbers, read_pictures
+from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Sample
 from everlearn.data.videos import spread_positions
 from everlearn.encoders.backbone import Pixels
@@ -28,6 +29,7 @@ _WIDEST_CROP_ASPECT = 4 / 3
 class NumberReader:
     kind: InputKind
     input_width: int
+    reading: ReadingOptions
     steps: int | None = None
     """A sequence is resampled to this many, instead of being reduced to statistics."""
     takes_gaps: bool = True
@@ -41,7 +43,7 @@ class NumberReader:
         return self.input_width * (STATISTICS_PER_CHANNEL if self.kind == "sequence" else 1)
 
     def read(self, sample: Sample) -> Tensor:
-        numbers = read_numbers(sample, self.kind)
+        numbers = read_numbers(sample, self.kind, self.reading)
         if numbers.shape[-1] != self.input_width:
             per_step = " per step" if self.kind == "sequence" else ""
             raise BadSampleError(
@@ -69,6 +71,7 @@ class NumberReader:
 @dataclass(frozen=True)
 class PixelReader:
     kind: InputKind
+    reading: ReadingOptions
     pixels: Pixels
     canvas: tuple[int, int]
     keep_aspect: bool
@@ -97,7 +100,9 @@ class PixelReader:
 
     def pictures(self, sample: Sample) -> Tensor:
         """(3, height, width), or `decoded_frames` of them."""
-        pictures = read_pictures(sample, self.kind, self.decoded_frames, max(self.canvas))
+        pictures = read_pictures(
+            sample, self.kind, self.decoded_frames, max(self.canvas), self.reading
+        )
         arrays = [np.asarray(self._resized(picture)) for picture in pictures]
         stack = torch.from_numpy(np.stack(arrays)).permute(0, 3, 1, 2)
         return stack[0] if self.kind == "image" else stack

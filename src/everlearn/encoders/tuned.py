@@ -21,6 +21,7 @@ class Tuning(BaseModel):
     format: Literal[1] = 1
     base: str
     base_fingerprint: str | None
+    revision: str | None = None
     reading: dict[str, Any]
     """The options that its pictures were read with, by which they are known again."""
     outcome: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Video from an image network run on each frame, and from X-CLIP, which sees frames together."""
+"""Video from an image network run on each frame, and from networks that see frames together."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from everlearn.encoders.backbone import Backbone, Block, Call, EveryFrame, Pixels
-from everlearn.encoders.vit import ClassToken, transformer
+from everlearn.encoders.vit import ClassToken, layers_of, transformer
 
 
 def frame_by_frame(backbone: Backbone) -> Backbone:
@@ -54,4 +54,39 @@ def xclip(model: Any, pixels: Pixels) -> Backbone:
         width=width,
         frame_multiple=clip_length,
         defaults={"frames": max(16 // clip_length, 1) * clip_length},
+    )
+
+
+class _TubeletMeans(nn.Module):
+    """From (videos, clips, tokens, width) to a row for each moment, which spans a few frames."""
+
+    def __init__(self, moments_per_clip: int) -> None:
+        super().__init__()
+        self.moments_per_clip = moments_per_clip
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens.unflatten(2, (self.moments_per_clip, -1)).mean(3).flatten(1, 2)
+
+
+def videomae(model: Any, pixels: Pixels) -> Backbone:
+    config = model.config
+    per_clip = frame_by_frame(
+        transformer(
+            Call(model.embeddings, bool_masked_pos=None),
+            [(Call(layer), layer.attention) for layer in layers_of(model)],
+            model.layernorm or nn.Identity(),
+            config.hidden_size,
+            replace(pixels, size=config.image_size),
+        )
+    )
+    first, *others = per_clip.stages
+    return replace(
+        per_clip,
+        stages=[
+            nn.Sequential(nn.Unflatten(1, (-1, config.num_frames)), first),
+            *others,
+            _TubeletMeans(config.num_frames // config.tubelet_size),
+        ],
+        frame_multiple=config.num_frames,
+        defaults={"frames": config.num_frames},
     )

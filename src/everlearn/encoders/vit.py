@@ -1,5 +1,6 @@
-"""Vision transformers from transformers and timm. The feature is the final class token."""
+"""Vision transformers from transformers and timm. The feature is each one's own summary."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,17 +32,73 @@ class _TimmEmbedding(nn.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        model.blocks, model.norm, model.fc_norm = nn.Identity(), nn.Identity(), nn.Identity()
+        model.blocks, model.norm, model.fc_norm = nn.Sequential(), nn.Identity(), nn.Identity()
+        model.attn_pool = None
         self.model = model
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.model.forward_features(pixels)
 
 
+class _TimmPool(nn.Module):
+    """A timm model's own way of pooling its tokens, with only the parts that this needs."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self._pool = type(model).pool
+        for name in ("attn_pool", "global_pool", "num_prefix_tokens", "pool_include_prefix"):
+            setattr(self, name, getattr(model, name, None))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self._pool(self, tokens)
+
+
+class _Rotary(nn.Module):
+    """A layer with rotary position embeddings (RoPE), which follow from the number of patches."""
+
+    def __init__(self, layer: nn.Module, rope: Any, prefix_tokens: int) -> None:
+        super().__init__()
+        self.layer, self.rope, self._prefix_tokens = layer, rope, prefix_tokens
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        side = math.isqrt(tokens.shape[1] - self._prefix_tokens)
+        if hasattr(self.rope, "get_embed"):  # timm's
+            return self.layer(tokens, rope=self.rope.get_embed(shape=(side, side)))
+        blank = tokens.new_empty(1, 1, *[side * self.rope.config.patch_size] * 2).float()
+        return self.layer(tokens, position_embeddings=self.rope(blank))
+
+
+def siglip(model: Any, pixels: Pixels) -> Backbone:
+    """It has no class token, and pools by attention."""
+    model = getattr(model, "vision_model", model)
+    return transformer(
+        Call(model.embeddings, interpolate_pos_encoding=True),
+        [(Call(layer, attention_mask=None), layer.self_attn) for layer in model.encoder.layers],
+        nn.Sequential(model.post_layernorm, model.head),
+        model.config.hidden_size,
+        pixels,
+    )
+
+
+def dinov3(model: Any, pixels: Pixels) -> Backbone:
+    layers, prefix = layers_of(model), 1 + model.config.num_register_tokens
+    return transformer(
+        Call(model.embeddings),
+        [(_Rotary(layer, model.rotary_emb, prefix), layer.attention) for layer in layers],
+        # Wrapped, so that prompts are refused: they would be counted as patches.
+        nn.Sequential(ClassToken(model.norm, layers[-1])),
+        model.config.hidden_size,
+        pixels,
+    )
+
+
+def layers_of(model: nn.Module) -> Any:
+    return next(module for module in model.modules() if isinstance(module, nn.ModuleList))
+
+
 def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
     model = getattr(model, "vision_model", model)
-    width = model.config.hidden_size
-    layers: Any = next(module for module in model.modules() if isinstance(module, nn.ModuleList))
+    width, layers = model.config.hidden_size, layers_of(model)
     if model.config.model_type == "clip_vision_model":
         embed = Call(model.embeddings, interpolate_pos_encoding=True)
         return transformer(
@@ -63,8 +120,13 @@ def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
 
 
 def timm_vit(model: Any, pixels: Pixels) -> Backbone:
-    layers = [(block, block.attn) for block in model.blocks]
-    ending = ClassToken(nn.Sequential(model.norm, model.fc_norm), model.blocks[-1])
+    rope, prefix = getattr(model, "rope", None), model.num_prefix_tokens
+    layers = [(_Rotary(each, rope, prefix) if rope else each, each.attn) for each in model.blocks]
+    ending: nn.Module
+    if model.global_pool == "token" and not hasattr(model, "rope"):
+        ending = ClassToken(nn.Sequential(model.norm, model.fc_norm), model.blocks[-1])
+    else:
+        ending = nn.Sequential(model.norm, _TimmPool(model), model.fc_norm)
     return transformer(_TimmEmbedding(model), layers, ending, model.num_features, pixels)
 
 

@@ -87,6 +87,12 @@ def _removals(
     elif reader.kind == "features":
         found = removals.of_a_row(read, names)
     else:
-        steps = torch.from_numpy(read_numbers(sample, reader.kind))
-        found = removals.of_a_sequence(steps, model.encoder.options.coordinates or 0, names)
+        steps = torch.from_numpy(read_numbers(sample, reader.kind, reader.reading))
+        size, channels = model.encoder.options.coordinates or 0, reader.reading.channels
+        if channels and not names:
+            names = [
+                name.rpartition("_")[0] or name if size else name
+                for name in channels.split(",")[:: size or 1]
+            ]
+        found = removals.of_a_sequence(steps, size, names)
     return ((reason, reader.summarised(each[None])[0]) for reason, each in found)

@@ -32,7 +32,7 @@ _SHARED = {
     "fingerprint": "encoder's weights",
     "preprocessing": "preprocessing",
 }
-_FREE_OPTIONS = ("forget_room", "bfloat16")
+_FREE_OPTIONS = ("forget_room", "bfloat16", "revision")
 
 
 def merge(model: Model, others: Sequence[Model], repeat: bool) -> None:

@@ -9,11 +9,11 @@ from PIL import Image, ImageOps
 
 from everlearn.data.content import KIND_NAMES, read_pictures
 from everlearn.data.sample import Sample, Source
+from everlearn.encoders.readers import Reader
 from everlearn.errors import EverlearnError, counted
 from everlearn.model.model import Model
 from everlearn.report import labels, scores, several_scores, timelines, wording
 from everlearn.report.page import Page, Picture, Section
-from everlearn.runtime.options import InputKind
 from everlearn.runtime.progress import Progress
 
 _MISTAKES_SHOWN, _THUMBNAIL_SIDE = 10, 144
@@ -60,8 +60,8 @@ def _tested(
     heading, mistakes = task.mistakes(samples, predictions)
     worst = dict(list(mistakes.items())[:_MISTAKES_SHOWN])
     if thumbnails:
-        heading, kind = ("picture", *heading), model.record.kind
-        worst = {i: (_thumbnail(entries[rows[i]], kind), *cells) for i, cells in worst.items()}
+        heading, reader = ("picture", *heading), model.encoder.reader
+        worst = {i: (_thumbnail(entries[rows[i]], reader), *cells) for i, cells in worst.items()}
     return [*sections, _mistakes(heading, worst), *people]
 
 
@@ -72,12 +72,13 @@ def _mistakes(heading: Sequence[str], worst: Mapping[int, Sequence[object]]) -> 
     return Section("The worst mistakes", advice, table=[heading, *worst.values()])
 
 
-def _thumbnail(sample: Any, kind: InputKind) -> Picture:
+def _thumbnail(sample: Any, reader: Reader) -> Picture:
     """A video shows three of its frames."""
     assert isinstance(sample, Sample)
     side, jpeg = _THUMBNAIL_SIDE, io.BytesIO()
     frames = [
-        ImageOps.pad(f, (side, side), color="white") for f in read_pictures(sample, kind, 3, side)
+        ImageOps.pad(f, (side, side), color="white")
+        for f in read_pictures(sample, reader.kind, 3, side, reader.reading)
     ]
     strip = Image.new("RGB", (side * len(frames), side))
     for number, frame in enumerate(frames):

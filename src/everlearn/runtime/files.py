@@ -1,12 +1,18 @@
 """Writing a result whole or not at all, and never over something that the user needs."""
 
 import os
-from collections.abc import Iterator
+import platform
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
 from everlearn.errors import EverlearnError, reason
+
+Result = TypeVar("Result")
+_TRIES_ON_WINDOWS = 200
 
 
 @contextmanager
@@ -32,3 +38,12 @@ def checked_output(name: str | os.PathLike[str], *suffixes: str) -> Path:
     if path.is_dir():
         raise EverlearnError(f"{path} cannot be written: it is a folder.")
     return path
+
+
+def patiently(attempt: Callable[[], Result]) -> Result:
+    """Windows will not replace a file that a reader holds, nor open one that is being replaced."""
+    for _ in range(_TRIES_ON_WINDOWS * (platform.system() == "Windows")):
+        with suppress(PermissionError):
+            return attempt()
+        time.sleep(0.05)
+    return attempt()

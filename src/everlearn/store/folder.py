@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.runtime.files import patiently
 from everlearn.store.lock import LOCK, locked
 from everlearn.store.manifest import MANIFEST, SPARE, Manifest, State, read_manifest
 from everlearn.store.records import LessonRecord, Snapshot
@@ -131,7 +132,7 @@ def _replace(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
+    patiently(lambda: partial.replace(path))
     # So that a power cut cannot keep a later rename and lose this one. Windows has no such call.
     with suppress(OSError):
         directory = os.open(path.parent, os.O_RDONLY)

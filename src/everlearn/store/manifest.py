@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.runtime.files import patiently
 from everlearn.store.migrations import FORMAT, migrate_record
 from everlearn.store.records import ModelRecord, Snapshot, revision
 
@@ -53,7 +54,7 @@ def read_manifest(folder: Path) -> Manifest:
             raise EverlearnError(f"{path} is missing.{way_back}")
         raise EverlearnError(f"{folder} is not an everlearn model: it has no {MANIFEST}.")
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(patiently(path.read_bytes))
         if content["format"] > FORMAT:
             raise EverlearnError(
                 f"{folder} was saved by a newer everlearn (format {content['format']}; this one "

@@ -26,6 +26,17 @@ def migrate_tensors(tensors: dict[str, Any], saved_format: int) -> dict[str, Any
 def _record_to_format_2(record: dict[str, Any]) -> dict[str, Any]:
     """Options that format 1 lacked get the values that it behaved by."""
     options: dict[str, Any] = {"descriptor_version": 1, "coordinates": 0, "motion_frames": 0}
+    unset = (
+        "revision",
+        "white",
+        "time_axis",
+        "least_confidence",
+        "channels",
+        "rate",
+        "frame_step",
+        "unit",
+    )
+    options |= {"reader_version": 1, "zeros": "real", **dict.fromkeys(unset)}
     if "difficulty" in record["options"]:
         options["scale"] = None
     if record["method"] == "keep":

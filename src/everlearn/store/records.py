@@ -158,7 +158,11 @@ class Snapshot:
         return revision(self.record, self.checksum)
 
     def with_encoder(self, name: str) -> "Snapshot":
-        return Snapshot(self.record.model_copy(update={"encoder": name}), self.tensors)
+        """A revision belongs to the name that it was recorded with."""
+        options = self.record.options | ({} if name == self.record.encoder else {"revision": None})
+        return Snapshot(
+            self.record.model_copy(update={"encoder": name, "options": options}), self.tensors
+        )
 
     def after_undoing(self, later: ModelRecord) -> "Snapshot":
         """Another model may have merged the undone lesson meanwhile."""

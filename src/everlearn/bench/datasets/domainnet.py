@@ -14,7 +14,7 @@ def read(root: Path, parts: Sequence[str]) -> Listing:
     domains = choose(parts, _DOMAINS, _DOMAINS)
     names: dict[int, str] = {}
     has_lists = search(root, f"{domains[0]}_train.txt")
-    if not has_lists and (moved := search(root, "train")):
+    if not has_lists and (moved := _split_folder(root, "train", domains[0])):
         train, test = (_from_folders(moved.with_name(split), domains) for split in SPLITS)
         return Listing(str(root), "label", train, test, domains=domains)
     train, test = (
@@ -25,10 +25,16 @@ def read(root: Path, parts: Sequence[str]) -> Listing:
     return Listing(str(root), "label", train, test, list(dict.fromkeys(classes)), domains)
 
 
+def _split_folder(root: Path, split: str, domain: str) -> Path | None:
+    """One of DomainNet's classes is called "train" too, but it holds no domains."""
+    found = search(root, split)
+    return found if found and (found / domain).is_dir() else None
+
+
 def _from_list(root: Path, domain: str, split: str, names: dict[int, str]) -> Iterator[Entry]:
     path = find(root, f"{domain}_{split}.txt")
     # ICON's program moves the images to train/domain and test/domain.
-    folder = find(search(root, split) or root, domain)
+    folder = find(_split_folder(root, split, domain) or root, domain)
     with reading(path):
         lines = path.read_text("utf-8-sig").splitlines()
     for number, line in enumerate(lines, 1):

@@ -1,0 +1,123 @@
+"""Tables as labelling tools export them, and any other with a column of file names."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from everlearn.data.columns import is_numeric, top_cells
+from everlearn.data.folders import INPUT_SUFFIXES
+from everlearn.data.recordings.files import RECORDING_SUFFIXES
+from everlearn.data.sample import Request
+from everlearn.data.sheets import Row, Sheet
+from everlearn.data.values import as_text
+from everlearn.errors import BadSampleError, EverlearnError, listed
+
+logger = logging.getLogger(__name__)
+
+FILE_COLUMNS = ("file_name", "filename")
+"""Those of Hugging Face and of Roboflow."""
+_FILE = re.compile(
+    rf".+({'|'.join(map(re.escape, INPUT_SUFFIXES | RECORDING_SUFFIXES))})(\?.*)?", re.IGNORECASE
+)
+_PLAINLY_FEATURES = 8
+
+
+def file_columns(sheet: Sheet) -> list[str]:
+    return [
+        name
+        for name, cells in top_cells(sheet).items()
+        if name
+        and name not in ("label", "subject", "domain")
+        and 2 * sum(bool(_FILE.fullmatch(cell)) for cell in cells) > len(cells)
+    ]
+
+
+def with_paths(origin: str, sheet: Sheet, folder: Path, request: Request) -> Sheet:
+    """Names a column of files `path`, and an export's own column of classes `label`."""
+    is_studio = {"annotation_id", "annotator"} <= {*sheet.header}
+    if is_studio and not {"label", "score"} & {*sheet.header}:
+        sheet = _renamed(sheet, "choice", "label")
+    if "path" in sheet.header or request.kind == "features" or not (columns := file_columns(sheet)):
+        return sheet
+    top, name = top_cells(sheet), columns[0]
+    if len(columns) > 1:
+        raise EverlearnError(
+            f"{origin} has several columns of file names: {listed(columns)}. Name the one with the "
+            "inputs with --path-column, or leave them out with --ignore-column."
+        )
+    if not any(map(os.path.exists, (located(folder, cell) for cell in top[name][:20]))):
+        advice = (
+            f'{origin}: "{name}" holds file names, such as {top[name][0]}, that are not found '
+            "beside the table. Put the files there, or leave the column out with --ignore-column"
+        )
+        if is_studio or request.kind or sum(map(is_numeric, top.values())) <= _PLAINLY_FEATURES:
+            raise EverlearnError(f"{advice}.")
+        logger.warning("%s", advice)
+        return sheet
+    if name not in FILE_COLUMNS and not is_studio and request.kind is None:
+        logger.warning(
+            '%s: the files named in "%s" are the inputs. To learn from its numbers instead, leave '
+            "that column out with --ignore-column",
+            *(origin, name),
+        )
+    is_roboflow = sheet.header[0] == "filename" and not {"label", "score"} & {*sheet.header}
+    ticks = {cell for column, cells in top.items() if column != name for cell in cells}
+    sheet = _renamed(sheet, name, "path")
+    return _with_ticked_labels(sheet) if is_roboflow and ticks and ticks <= {"0", "1"} else sheet
+
+
+def located(folder: Path, name: str) -> Path:
+    """The file that a table means. A Mac spells an accent as two characters, a keyboard as one."""
+    name = name.replace("\\", "/")
+    if name.isascii() and not name.startswith("/data/"):
+        return folder / name
+    names = (
+        unicodedata.normalize(form, each)
+        for each in (name, *_served_as(name))
+        for form in ("NFC", "NFD")
+    )
+    return next(filter(os.path.exists, (folder / each for each in (name, *names))), folder / name)
+
+
+class Ticked(tuple[str, ...]):
+    """The classes that are ticked in a row, where there is not just one."""
+
+    def refusal(self) -> BadSampleError:
+        return BadSampleError(
+            f"it has several classes, {listed(self)}, and a model gives one label"
+        )
+
+
+def _served_as(name: str) -> Iterator[str]:
+    """Label Studio writes its own address for a file, and puts a code before an upload's name."""
+    if name.startswith("/data/"):
+        parts = PurePosixPath(unquote(name.rpartition("?d=")[2]).lstrip("/")).parts or ("",)
+        yield from ("/".join(parts[first:]) for first in range(len(parts)))
+        for each in (parts[-1], parts[-1].partition("-")[2] or parts[-1]):
+            yield from (each, f"images/{each}")
+
+
+def _renamed(sheet: Sheet, old: str, new: str) -> Sheet:
+    return replace(sheet, header=[new if name == old else name for name in sheet.header])
+
+
+def _with_ticked_labels(sheet: Sheet) -> Sheet:
+    """Roboflow has a column of ones and zeros for each class."""
+
+    def label(row: Row) -> object:
+        pairs = zip(sheet.titles[1:], row[1:], strict=False)
+        ticked = Ticked(
+            name for name, cell in pairs if as_text(cell) == "1" and name != "Unlabeled"
+        )
+        return ticked if len(ticked) > 1 else "".join(ticked)
+
+    return Sheet(
+        ["path", "label"],
+        lambda: ((n, (row[0], label(row))) for n, row in sheet.rows()),
+        sheet.count,
+    )

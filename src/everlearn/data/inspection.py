@@ -1,0 +1,61 @@
+"""What the first few inputs say about a new model: their kind, their width and how to read them."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice, tee
+from statistics import median_low
+from typing import Any, NamedTuple
+
+from everlearn.data.checks import read_each, screened
+from everlearn.data.content import Measures, measure
+from everlearn.data.images import white_for
+from everlearn.data.options import ReadingOptions
+from everlearn.data.sample import Problem, Source
+from everlearn.runtime.options import InputKind
+
+_SAMPLES_INSPECTED = 15
+
+
+class Findings(NamedTuple):
+    source: Source
+    """It still yields the inputs that were looked at."""
+    kind: InputKind
+    width: int | None
+    shape: tuple[int, ...]
+    """Of the largest of those images, or of a step of those sequences."""
+    defaults: dict[str, Any]
+    """The reading options that they settle."""
+
+
+def inspect(source: Source, options: Mapping[str, Any]) -> Findings:
+    """Goes by most of the first inputs, so that an odd one is the one that gets named."""
+    (ahead, entries), read = (
+        tee(source.entries),
+        partial(measure, reading=ReadingOptions.pick(options)),
+    )
+    outcomes = read_each(replace(source, entries=ahead), read)
+    first = [
+        *islice((each[1] for each in outcomes if not isinstance(each, Problem)), _SAMPLES_INSPECTED)
+    ]
+    source = replace(source, entries=entries)
+    if not first:
+        list(screened(source, read_each(source, read), None))  # which refuses it
+
+    def sort(each: Measures) -> object:
+        return each.kind, each.width, frozenset(each.channels)
+
+    commonest = Counter(map(sort, first)).most_common(1)[0][0]
+    alike = [each for each in first if sort(each) == commonest]
+    found: dict[str, Any] = {"channels": ",".join(alike[0].channels)}
+    for key in ("rate", "frame_step", "unit"):
+        if values := [*filter(None, (getattr(each, key) for each in alike))]:
+            found[key] = values[0] if key == "unit" else float(f"{median_low(values):.3g}")
+    if peaks := [each.peak for each in alike if each.peak is not None]:
+        found["white"] = white_for(max(peaks))
+    shape = max((each.shape for each in alike), key=math.prod)
+    return Findings(
+        source, alike[0].kind, alike[0].width, shape, {k: v for k, v in found.items() if v}
+    )
