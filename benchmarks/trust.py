@@ -140,6 +140,42 @@ def digits(data: Path) -> None:
 
 
 @trial
+def review(data: Path) -> None:
+    """From 25 random labels to 200, chosen 25 at a time among 800 training pictures."""
+
+    def curve(pool: Rows, test: Rows, options: dict[str, Any], by_review: bool) -> list[float]:
+        learner, left, accuracies = Learner(options=options), [*pool["x"]], []
+        labels = dict(zip(pool["x"], pool["label"], strict=True))
+        for _ in counts:
+            if by_review and accuracies:
+                left = [row["input"] for row in learner.predict_rows(left, review=True)]
+            chosen, left = left[:25], left[25:]
+            learner.learn(chosen, [labels[path] for path in chosen])
+            accuracies.append(learner.evaluate(test)["accuracy"])
+        return accuracies
+
+    counts = np.arange(25, 201, 25)
+    for name, options in (("pacs", {}), ("digits", {"size": 56})):
+        train, test = rows_of(data / name / "train"), rows_of(data / name / "test")
+        orders = (np.random.default_rng(seed).permutation(len(train["x"])) for seed in range(5))
+        pools = [some(train, order[:800]) for order in orders]
+        chance, chosen = (
+            np.array([curve(pool, test, options, by) for pool in pools]) for by in (False, True)
+        )
+        for column, count in enumerate(counts):
+            show(
+                f"{name}, {count} labels",
+                {"random": spread(chance[:, column]), "review": spread(chosen[:, column])},
+            )
+        for column in (3, -1):
+            needed = [
+                int(counts[own >= goal][0]) if own.max() >= goal else "more"
+                for own, goal in zip(chosen, chance[:, column], strict=True)
+            ]
+            show(name, {f"labels that match {counts[column]} random ones, by seed": needed})
+
+
+@trial
 def resnet_on_leaves(data: Path) -> None:
     options = {"depth": "all", "epochs": 6, "batch_size": 16, "smallest_crop": 0.9, "flip": True}
     options |= {"learning_rate": 1e-3, "pretrained_rate": 2e-4}

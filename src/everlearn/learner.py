@@ -249,15 +249,19 @@ class Learner:
         inputs: Any,
         with_columns: str | Sequence[str] = (),
         *,
+        review: bool = False,
         skip_bad: bool = False,
         path_column: str | None = None,
         encoding: str | None = None,
     ) -> list[dict[str, Any]]:
-        """The predictions as the command writes them, with any clips' times and these columns."""
+        """The predictions as the command writes them, with any clips' times and these columns.
+
+        With `review`, the inputs that are most worth labelling come first.
+        """
         names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)
         request = replace(self._request(False, path_column, None, encoding), copied_columns=names)
         source = open_source(inputs, None, request)
-        return rows.predicted(self._taught()[0], source, names, skip_bad, self._progress)
+        return rows.predicted(self._taught()[0], source, names, skip_bad, review, self._progress)
 
     def explain(
         self,

@@ -75,12 +75,15 @@ def test_info_follows_learn_and_undo(everlearn, model, table):
             (row["name"], row["n"]) for row in everlearn("info", model, "--json").json()["lessons"]
         ]
 
-    before = files_of(model)
+    def held():
+        return everlearn("info", model, "--json").json(), files_of(model).keys()
+
+    before = held()
     everlearn("learn", model, table)
     assert lessons() == [("week 1", 10), ("lesson-2", 10)]
     assert "20 scored features" in everlearn("info", model).out
     assert 'Took back "lesson-2"' in everlearn("undo", model).out
-    assert files_of(model) == before
+    assert held() == before  # a file of weights is named by its hash
     assert "no earlier model" in everlearn("undo", model, status=2).err
 
 

@@ -1,26 +1,27 @@
-"""The demo runs on real data, so its figures double as quality floors."""
+"""With a tiny random encoder. tests/test_quality.py holds the methods' floors."""
 
 import re
+from pathlib import Path
+
+import pytest
+
+from everlearn import Learner
+from everlearn.encoders.names import DEFAULT_ENCODERS
 
 
-def last_row(text, name):
-    """After the last lesson: finetune, the paper's and keep on the first lesson, then on all."""
-    row = [line for line in text.splitlines() if line.strip().startswith(name)][-1]
-    figures = [int(cell) for cell in re.findall(r"\d+", row)[-6:]]
-    return figures[:3], figures[3:]
-
-
-def test_icon_and_keep_hold_the_digits_that_fine_tuning_forgets(everlearn, tmp_path):
-    text = everlearn("demo", "label", "--output", tmp_path / "demo.html").out
-    (plain_first, icon_first, keep_first), (plain, icon, keep) = last_row(text, "digits")
-    assert min(icon_first, keep_first) >= 75 > 40 >= plain_first
-    assert icon >= max(80, plain + 20)
-    assert keep >= 95
+@pytest.mark.parametrize(("task", "kind"), [("label", "image"), ("score", "video")])
+def test_the_demo_shows_forgetting_and_leaves_a_model_to_try(
+    task, kind, everlearn, tmp_path, monkeypatch, shallow_vit
+):
+    monkeypatch.setitem(DEFAULT_ENCODERS, kind, str(shallow_vit))
+    (tmp_path / "demo").mkdir()
+    text = everlearn("demo", task, "--output", tmp_path / "demo.html").out
+    last = [line for line in text.splitlines() if line.startswith("  ") and " serve " not in line][
+        -1
+    ]
+    plain, _, keep = map(float, re.findall(r"[\d.]+", last)[-6:-3])
+    assert keep > plain + 20 if task == "label" else keep < 0.7 * plain
     assert (tmp_path / "demo.html").read_text().count("<figure>") == 2
-
-
-def test_magr_and_keep_hold_the_grades_that_fine_tuning_forgets(everlearn, tmp_path):
-    text = everlearn("demo", "score", "--output", tmp_path / "demo.html").out
-    (plain_first, *guarded_first), (plain, *guarded) = last_row(text, "scores")
-    assert max(guarded_first) < 0.7 * plain_first
-    assert max(guarded) < 0.75 * plain
+    model = Path(text.rpartition(" serve ")[2].strip())
+    assert (model.parent.name, Learner.load(model).info()["kind"]) == ("demo-2", kind)
+    assert len(Learner.load(model).predict(f"{model}-to-try")) >= 15

@@ -76,7 +76,7 @@ def test_moving_the_origin_gives_the_polynomials_about_the_new_one():
     )
     old, new = torch.tensor([[0.5, -1.0], [2.0, 3.0]], dtype=torch.float64)
     group = group_of(expansion(torch.tensor(inputs) - old).numpy())
-    (moved,) = expansion.moved(Pool(1, [group], old, None, None), new)
+    (moved,) = expansion.moved(Pool((0,), 0, [group], old, None, None), new)
     wanted = PolynomialFeatures(6, include_bias=False).fit_transform(inputs - new.numpy())
     assert sorted(moved.means[0]) == pytest.approx(sorted(wanted.mean(0)))
     assert sorted(moved.within_squares) == pytest.approx(sorted(50 * wanted.var(0)))
@@ -85,5 +85,7 @@ def test_moving_the_origin_gives_the_polynomials_about_the_new_one():
 @pytest.mark.parametrize("subjects", [10, 100, 500])
 def test_subjects_are_counted_from_their_slots(subjects):
     slots = torch.tensor(np.random.default_rng(0).integers(250, size=subjects))
-    pool = Pool(1, [group_of(np.zeros((999, 1)))], None, slots.bincount(minlength=250) > 0, None)
+    pool = Pool(
+        (0,), 0, [group_of(np.zeros((999, 1)))], None, slots.bincount(minlength=250) > 0, None
+    )
     assert count_subjects([pool]) == pytest.approx(subjects, rel=0.12)

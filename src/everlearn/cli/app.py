@@ -17,6 +17,7 @@ from everlearn.cli import (
     inspecting,
     predicting,
     publishing,
+    serving,
     teaching,
     tuning,
 )
@@ -32,6 +33,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    serving.serve,
     teaching.learn,
     predicting.predict,
     predicting.evaluate,

@@ -24,6 +24,9 @@ def predict(
             "--with", metavar="COLUMN", help="Copy this column of the table. Repeat it for several."
         ),
     ] = None,
+    review: Annotated[
+        bool, Option("--review", help="Put the inputs that are most worth labelling first.")
+    ] = False,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",
     skip_bad: arguments.SkipBad = False,
@@ -40,6 +43,7 @@ def predict(
         predictions = learner.predict_rows(
             inputs,
             with_columns or (),
+            review=review,
             skip_bad=skip_bad,
             path_column=path_column,
             encoding=encoding,

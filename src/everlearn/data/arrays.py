@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from everlearn.data import limits
+from everlearn.data.confinement import confined
 from everlearn.data.images import pixels_of
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.values import COPIED, DETAILS, RecordParser, copied_cells, infer_task
@@ -55,7 +56,7 @@ def input_entry(
 ) -> Entry:
     """From one input given in Python: a path, an image, an array or a tensor."""
     if isinstance(item, str | os.PathLike):
-        return parser.entry(str(item), str(item), Path(item), values)
+        return parser.entry(str(item), str(item), confined(Path(item)), values)
     name, place = str(index), f"{origin}, item {index}"
     try:
         return parser.entry(name, place, _as_array(item), values)

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from everlearn.data.columns import is_numeric, top_cells
+from everlearn.data.confinement import confined
 from everlearn.data.folders import INPUT_SUFFIXES
 from everlearn.data.recordings.files import RECORDING_SUFFIXES
 from everlearn.data.sample import Request
@@ -75,13 +76,14 @@ def located(folder: Path, name: str) -> Path:
     """The file that a table means. A Mac spells an accent as two characters, a keyboard as one."""
     name = name.replace("\\", "/")
     if name.isascii() and not name.startswith("/data/"):
-        return folder / name
+        return confined(folder / name)
     names = (
         unicodedata.normalize(form, each)
         for each in (name, *_served_as(name))
         for form in ("NFC", "NFD")
     )
-    return next(filter(os.path.exists, (folder / each for each in (name, *names))), folder / name)
+    paths = (confined(folder / each) for each in (name, *names))
+    return next(filter(os.path.exists, paths), confined(folder / name))
 
 
 class Ticked(tuple[str, ...]):

@@ -1,11 +1,11 @@
 """What the first few inputs say about a new model: their kind, their width and how to read them."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice, tee
+from itertools import islice
 from statistics import median_low
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from everlearn.data.checks import read_each, screened
 from everlearn.data.content import Measures, measure
 from everlearn.data.images import white_for
 from everlearn.data.options import ReadingOptions
-from everlearn.data.sample import Problem, Source
+from everlearn.data.sample import Entry, Problem, Source
 from everlearn.runtime.options import InputKind
 
 _SAMPLES_INSPECTED = 15
@@ -32,10 +32,8 @@ class Findings(NamedTuple):
 
 def inspect(source: Source, options: Mapping[str, Any]) -> Findings:
     """Goes by most of the first inputs, so that an odd one is the one that gets named."""
-    (ahead, entries), read = (
-        tee(source.entries),
-        partial(measure, reading=ReadingOptions.pick(options)),
-    )
+    read = partial(measure, reading=ReadingOptions.pick(options))
+    ahead, entries = _looking_ahead(iter(source.entries))
     outcomes = read_each(replace(source, entries=ahead), read)
     first = [
         *islice((each[1] for each in outcomes if not isinstance(each, Problem)), _SAMPLES_INSPECTED)
@@ -59,3 +57,20 @@ def inspect(source: Source, options: Mapping[str, Any]) -> Findings:
     return Findings(
         source, alike[0].kind, alike[0].width, shape, {k: v for k, v in found.items() if v}
     )
+
+
+def _looking_ahead(entries: Iterator[Entry]) -> tuple[Iterator[Entry], Iterator[Entry]]:
+    """Like `itertools.tee`, which would hold on to dozens of inputs after they have been read."""
+    seen = deque[Entry]()
+
+    def ahead() -> Iterator[Entry]:
+        for entry in entries:
+            seen.append(entry)
+            yield entry
+
+    def again() -> Iterator[Entry]:
+        while seen:
+            yield seen.popleft()
+        yield from entries
+
+    return ahead(), again()

@@ -10,7 +10,7 @@ Depth = Literal["frozen", "adapters", "last", "all"]
 
 
 class EncoderOptions(ReadingOptions):
-    revision: str | None = None
+    revision: str | None = Field(None, pattern=r"^\w[\w.-]*$")
     """The encoder's commit on the Hugging Face hub. Default: the latest, which is then recorded."""
     depth: Depth | None = None
     """What trains. Default: adapters for labels, the last blocks for scores."""

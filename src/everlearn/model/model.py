@@ -212,12 +212,13 @@ class Model:
     ) -> list[tuple[Sample | None, Prediction]]:
         """In input order. A skipped input has no sample and a blank prediction."""
         task = self.task
-        return [
-            (None, task.blank(outcome.name))
-            if isinstance(outcome, Problem)
-            else (outcome[0], task.prediction(outcome[0], *outcome[1]))
-            for outcome in self.outputs(source, skip_bad, progress)
-        ]
+        return [self.prediction(each, task) for each in self.outputs(source, skip_bad, progress)]
+
+    @staticmethod
+    def prediction(outcome: Outcome[Answer], task: Task) -> tuple[Sample | None, Prediction]:
+        if isinstance(outcome, Problem):
+            return None, task.blank(outcome.name)
+        return outcome[0], task.prediction(outcome[0], *outcome[1])
 
     def outputs(
         self, source: Source, skip_bad: bool, progress: Progress

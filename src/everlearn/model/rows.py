@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
-from everlearn.data.sample import Entry, Source
+from everlearn.data.sample import Entry, Problem, Source
 from everlearn.errors import EverlearnError
 from everlearn.model.model import Model
 from everlearn.predictions import columns_of
@@ -14,7 +15,12 @@ _TIMES = ("start", "end")
 
 
 def predicted(
-    model: Model, source: Source, copied: Sequence[str], skip_bad: bool, progress: Progress
+    model: Model,
+    source: Source,
+    copied: Sequence[str],
+    skip_bad: bool,
+    for_review: bool,
+    progress: Progress,
 ) -> list[dict[str, Any]]:
     """A copied column whose name an answer has, such as `score`, becomes `given_score`."""
     cells: list[tuple[str, ...]] = []
@@ -28,7 +34,13 @@ def predicted(
             cells.append(entry.copied)
             yield entry
 
-    results = model.predict(replace(source, entries=entries()), skip_bad, progress)
+    task, results, doubts = model.task, [], {}
+    for place, outcome in enumerate(
+        model.outputs(replace(source, entries=entries()), skip_bad, progress)
+    ):
+        results.append(model.prediction(outcome, task))
+        if for_review and not isinstance(outcome, Problem):
+            doubts[place] = task.doubt(*outcome[1]), outcome[1][1]
     are_clips = any(sample and (sample.start, sample.end) != (None, None) for sample, _ in results)
     times = [name for name in _TIMES if are_clips and name not in copied]
     rows = []
@@ -41,4 +53,17 @@ def predicted(
         rows.append(
             row | {f"given_{name}" if name in row else name: cell for name, cell in further}
         )
-    return rows
+    return [rows[place] for place in _review_order(doubts, len(rows))] if for_review else rows
+
+
+def _review_order(doubts: dict[int, tuple[float, float]], count: int) -> list[int]:
+    """From the doubt and the novelty of each usable row.
+
+    The most doubtful take turns with the most unfamiliar, since a model can be sure about an input
+    of a class that it has never seen.
+    """
+    doubtful, novel = (sorted(doubts, key=lambda row: -doubts[row][i]) for i in (0, 1))
+    turns = zip_longest(doubtful, [row for row in novel if doubts[row][1] > 1])
+    return [
+        *dict.fromkeys([*(row for turn in turns for row in turn if row is not None), *range(count)])
+    ]

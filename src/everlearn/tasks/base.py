@@ -162,6 +162,10 @@ class Task(BaseModel, ABC):
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]: ...
 
     @abstractmethod
+    def doubt(self, output: Tensor, novelty: float) -> float:
+        """Higher where the true target would teach more. Only its order means anything."""
+
+    @abstractmethod
     def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
         """What to follow as an input is altered: the score, or the chance of this label."""
 

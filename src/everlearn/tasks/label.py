@@ -90,6 +90,10 @@ class LabelTask(Task):
         label = self.classes[int(output.argmax())]
         return LabelPrediction(sample.name, label, float(output.max()), novelty > 1)
 
+    def doubt(self, output: Tensor, novelty: float) -> float:
+        """By how little the likeliest class leads the next."""
+        return float(output.topk(2).values.diff()) if len(output) > 1 else novelty
+
     def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
         return lambda _, other: float(other[output.argmax()])
 

@@ -162,6 +162,10 @@ class ScoreTask(Task):
         )
         return ScorePrediction(sample.name, score, low, high, novelty > 1)
 
+    def doubt(self, output: Tensor, novelty: float) -> float:
+        """Intervals widen with it."""
+        return novelty
+
     def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
         return lambda sample, other: float(other) * (sample.difficulty or 1.0)
 

@@ -102,6 +102,10 @@ class ScoresTask(Task):
         scores = {name: task.prediction(sample, own, novelty) for (name, task), own in pairs}
         return ScoresPrediction(sample.name, scores, novelty > 1)
 
+    def doubt(self, output: Tensor, novelty: float) -> float:
+        """Intervals widen with it."""
+        return novelty
+
     def answer_for(self, output: Tensor) -> Callable[[Sample, Tensor], float]:
         return lambda sample, other: float(other[0]) * (sample.difficulty or 1.0)
 

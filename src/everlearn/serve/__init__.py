@@ -1,0 +1,1 @@
+"""One model behind an HTTP interface and a page."""

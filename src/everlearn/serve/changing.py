@@ -1,0 +1,134 @@
+"""The requests that teach or edit the model. Each gives the model in words, as it then is."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from everlearn.errors import EverlearnError
+from everlearn.learner import Learner
+from everlearn.methods.validation import refuse_contradictions
+from everlearn.serve.asking import in_words
+from everlearn.serve.contents import lesson_in
+from everlearn.serve.desk import AtDesk, Desk
+from everlearn.serve.forms import (
+    Correcting,
+    Forgetting,
+    Lesson,
+    Merging,
+    Renaming,
+    described,
+    json_of,
+)
+from everlearn.serve.jobs import Job, Status
+from everlearn.serve.served import Change
+from everlearn.store import folder as store
+from everlearn.store.manifest import MANIFEST, read_manifest
+
+router = APIRouter(prefix="/api")
+_OF_A_NEW_MODEL = {"separate", "scale"}
+
+
+@router.post("/lessons", status_code=202, openapi_extra=described(Lesson))
+async def teach(request: Request, desk: AtDesk) -> Status:
+    """Starts a lesson, from a table with its files, an .npz file, or files named `class/file`."""
+    job, upload, form = await desk.received(desk.changes, request, Lesson)
+    served, options = desk.served, form.model_dump(include=_OF_A_NEW_MODEL, exclude_none=True)
+
+    def learn(learner: Learner) -> None:
+        if store.holds_model(served.folder):
+            refuse_contradictions(
+                read_manifest(served.folder).current.model, form.task, None, options
+            )
+        settings = form.model_dump(exclude={"table", "check", "task", *_OF_A_NEW_MODEL})
+        learner.learn(lesson_in(upload, form.table, form.path_column), **settings)
+
+    def work() -> dict[str, Any]:
+        make = partial(served.draft, job.status.id) if form.check else served.change
+        return in_words(make(learn, task=form.task, options=options))
+
+    desk.changes.start(job, work, "checked" if form.check else "done")
+    return desk.keep(job)
+
+
+@router.get("/jobs/{key}")
+async def status(key: str, desk: AtDesk) -> Status:
+    """How far a lesson or a review is, with its warnings, and in the end its result or error."""
+    return desk.job(key).status
+
+
+@router.delete("/jobs/{key}")
+async def cancel(key: str, desk: AtDesk) -> Status:
+    """Stops a job, or drops a checked lesson. One that is being saved is past stopping."""
+    (job := desk.job(key)).cancel()
+    if job.status.state == "checked":
+        desk.served.discard(key)
+        job.status.state = "cancelled"
+    return job.status
+
+
+@router.post("/jobs/{key}/commit")
+async def commit(key: str, desk: AtDesk) -> Response:
+    """Saves a lesson that was checked."""
+    job = desk.job(key)
+    answer = await desk.answer(desk.changes, lambda: in_words(desk.served.commit(key)))
+    job.status.state = "done"
+    return answer
+
+
+@router.post("/undo")
+async def undo(desk: AtDesk) -> Response:
+    """Goes back to before the last lesson."""
+
+    def work() -> dict[str, Any]:
+        store.undo(desk.served.folder)
+        return in_words(desk.served.taught())
+
+    return await desk.answer(desk.changes, work)
+
+
+@router.post("/forget", openapi_extra=described(Forgetting))
+async def forget(request: Request, desk: AtDesk) -> Response:
+    """Withdraws a lesson, subjects, samples or a class, for good."""
+    fields = await json_of(request, Forgetting)
+    return await _edit(desk, lambda learner: learner.forget(**fields.model_dump()))
+
+
+@router.post("/correct", openapi_extra=described(Correcting))
+async def correct(request: Request, desk: AtDesk) -> Response:
+    """Changes the scores or labels of samples by their ids."""
+    fields = await json_of(request, Correcting)
+    return await _edit(
+        desk, lambda it: it.correct(fields.targets, lesson=fields.lesson, site=fields.site)
+    )
+
+
+@router.post("/rename", openapi_extra=described(Renaming))
+async def rename(request: Request, desk: AtDesk) -> Response:
+    """Renames a class, or joins it to another."""
+    fields = await json_of(request, Renaming)
+    return await _edit(desk, lambda learner: learner.rename(fields.old, fields.new))
+
+
+@router.post("/merge", openapi_extra=described(Merging))
+async def merge(request: Request, desk: AtDesk) -> Response:
+    """Takes on the lessons of another site's model, from the files of its folder."""
+    job, upload, form = await desk.received(desk.changes, request, Merging)
+
+    def take_on(learner: Learner) -> None:
+        if not (folders := [path.parent for path in upload.files if path.name == MANIFEST]):
+            raise EverlearnError(f"the upload is no everlearn model: it has no {MANIFEST}.")
+        # With this model's encoder, never with one that the upload names.
+        encoder = learner.info()["encoder"]
+        others = [Learner.load(folder, encoder=encoder, device="cpu") for folder in folders]
+        learner.merge(*others, repeat=form.repeat)
+
+    return await _edit(desk, take_on, job)
+
+
+async def _edit(desk: Desk, change: Change, job: Job | None = None) -> Response:
+    def work() -> dict[str, Any]:
+        desk.served.taught()
+        return in_words(desk.served.change(change))
+
+    return await desk.answer(desk.changes, work, job)

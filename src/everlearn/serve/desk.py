@@ -1,0 +1,92 @@
+"""Where requests wait their turn, and jobs are looked up."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+
+from everlearn.serve.forms import Form, form_of
+from everlearn.serve.jobs import Job, Queue, Status
+from everlearn.serve.served import Served
+from everlearn.serve.uploads import Upload
+
+Own = TypeVar("Own", bound=Form)
+_JOBS_KEPT, _SECONDS_KEPT, _LONGEST_HEADER = 32, 3600, 6000
+
+
+class Desk:
+    def __init__(self, served: Served) -> None:
+        self.served = served
+        # Apart, so that neither a lesson nor an explanation holds up a prediction.
+        self.predictions = Queue("predictions", threads=2, places=64)
+        self.changes = Queue("lessons and edits", threads=1, places=4)
+        self.chores = Queue("explanations, reviews and reports", threads=1, places=8)
+        self._jobs: dict[str, Job] = {}
+
+    async def received(
+        self, queue: Queue, request: Request, kind: type[Own]
+    ) -> tuple[Job, Upload, Own]:
+        """A full queue refuses a request before its files are stored."""
+        job = queue.admit()
+        try:
+            job.upload = Upload()
+            await job.upload.receive(request)
+            return job, job.upload, form_of(job.upload, kind)
+        except BaseException:
+            job.end()
+            raise
+
+    async def result(self, queue: Queue, work: Callable[[], Any], job: Job | None = None) -> Status:
+        job = job or queue.admit()
+        # Were the caller's going to cancel the job, nothing would delete its upload.
+        await asyncio.shield(asyncio.wrap_future(queue.start(job, work)))
+        if job.status.error:
+            raise HTTPException(500 if job.is_fault else 400, job.status.error)
+        return job.status
+
+    async def answer(
+        self, queue: Queue, work: Callable[[], Any], job: Job | None = None
+    ) -> Response:
+        status = await self.result(queue, work, job)
+        warnings = status.warnings[:20]
+        while len(json.dumps(warnings)) > _LONGEST_HEADER:
+            warnings = [each[: len(each) * 2 // 3] + "…" for each in warnings]
+        return JSONResponse(status.result, headers={"Everlearn-Warnings": json.dumps(warnings)})
+
+    def keep(self, job: Job) -> Status:
+        """For a while only, as its warnings and results name files."""
+        self._jobs[job.status.id] = job
+        ended = [key for key, each in self._jobs.items() if each.future and each.future.done()]
+        for key in ended[:-_JOBS_KEPT]:
+            self._drop(key)
+        assert job.future
+        loop = asyncio.get_running_loop()
+        later = partial(loop.call_later, _SECONDS_KEPT, self._drop, job.status.id)
+        job.future.add_done_callback(lambda _: loop.call_soon_threadsafe(later))
+        return job.status
+
+    def job(self, key: str) -> Job:
+        if key not in self._jobs:
+            raise HTTPException(404, "there is no such job. It may have ended long ago.")
+        return self._jobs[key]
+
+    def close(self) -> None:
+        for job in self._jobs.values():
+            job.cancel()
+        for queue in (self.predictions, self.changes, self.chores):
+            queue.close()
+
+    def _drop(self, key: str) -> None:
+        self._jobs.pop(key, None)
+        self.served.discard(key)
+
+
+async def _desk_of(request: Request) -> Desk:
+    return request.app.state.desk
+
+
+AtDesk = Annotated[Desk, Depends(_desk_of)]

@@ -1,0 +1,112 @@
+"""What each request may say. None can name an encoder, an output or any other path."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
+
+from fastapi import HTTPException, Request
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from everlearn.errors import EverlearnError
+from everlearn.serve.uploads import Upload
+
+_MOST_JSON_BYTES = 10_000_000
+
+
+class Fields(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Form(Fields):
+    """Multipart, beside `files`."""
+
+
+class Inputs(Form):
+    table: str | None = None
+    """Which of the files lists the inputs, where several could."""
+    skip_bad: bool = False
+    path_column: str | None = None
+    encoding: str | None = None
+
+
+class Lesson(Inputs):
+    check: bool = False
+    """Learn it, but wait for a commit before it is saved."""
+    task: Literal["score", "label"] | None = None
+    separate: Literal["lesson", "subject", "sample"] | None = None
+    """What a new model stores separately, and so what can be withdrawn later."""
+    scale: str | None = None
+    """The range of a new model's scores, such as 0..4."""
+    name: str | None = None
+    site: str | None = None
+    repeat: bool = False
+    target_column: list[str] | None = None
+    subject_column: str | None = None
+    id_column: str | None = None
+    ignore_columns: list[str] = []
+
+
+class Merging(Form):
+    repeat: bool = False
+
+
+class Forgetting(Fields):
+    lesson: str | None = None
+    subject: str | list[str] | None = None
+    id: str | list[str] | None = None
+    label: str | None = None
+    site: str | None = None
+
+
+class Correcting(Fields):
+    targets: dict[str, str | float]
+    """The right score or label for each id."""
+    lesson: str | None = None
+    site: str | None = None
+
+
+class Renaming(Fields):
+    old: str
+    new: str
+
+
+Own = TypeVar("Own", bound=Fields)
+
+
+def described(kind: type[Fields]) -> dict[str, Any]:
+    """For OpenAPI. Bodies are read by hand, so that their limits hold before they are stored."""
+    schema, media = kind.model_json_schema(), "application/json"
+    if issubclass(kind, Form):
+        files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+        schema |= {"properties": {"files": files, **schema["properties"]}, "required": ["files"]}
+        media = "multipart/form-data"
+    return {"requestBody": {"required": True, "content": {media: {"schema": schema}}}}
+
+
+def form_of(upload: Upload, kind: type[Own]) -> Own:
+    several = ("target_column", "ignore_columns")
+    fields = {key: given if key in several else given[-1] for key, given in upload.fields.items()}
+    with _explained():
+        return kind.model_validate(fields)
+
+
+async def json_of(request: Request, kind: type[Own]) -> Own:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MOST_JSON_BYTES:
+            raise HTTPException(
+                413, f"the request is past the limit of {_MOST_JSON_BYTES:,} bytes."
+            )
+    with _explained():
+        return kind.model_validate_json(body)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = f'the field "{first["loc"][0]}"' if first["loc"] else "the request"
+        raise EverlearnError(f"{where} is refused: {first['msg'].lower()}.") from error

@@ -1,0 +1,130 @@
+"""Work that takes turns, reports its progress and warnings, and can be cancelled."""
+
+import logging
+import secrets
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from contextvars import ContextVar
+from typing import Any, Literal
+
+from fastapi import HTTPException
+from pydantic import BaseModel
+
+from everlearn.data.confinement import confined_to
+from everlearn.errors import EverlearnError, reason
+from everlearn.runtime.workers import assigned
+from everlearn.serve.uploads import Upload
+
+_running = ContextVar["Job | None"]("running", default=None)
+_FAULT = "everlearn met a fault of its own, and the model is as it was. The terminal says more."
+
+
+class Status(BaseModel):
+    id: str
+    state: Literal["waiting", "running", "checked", "done", "failed", "cancelled"] = "waiting"
+    """A lesson that is "checked" is learnt, but saved only once it is committed."""
+    activity: str | None = None
+    done: int = 0
+    total: int | None = None
+    warnings: list[str] = []
+    error: str | None = None
+    result: Any = None
+
+
+class _CancelledError(BaseException):
+    """Not an Exception, which a reader would take for a bad file."""
+
+
+class Job:
+    """It has a place in its queue from before its upload arrives until `end`."""
+
+    def __init__(self, leave: Callable[[], None]) -> None:
+        self.status, self.is_fault = Status(id=secrets.token_urlsafe(12)), False
+        self.upload: Upload | None = None
+        self.future: Future[None] | None = None
+        self._leave, self._is_cancelled = leave, False
+
+    def run(self, work: Callable[[], Any], then: Literal["done", "checked"]) -> None:
+        status, bounds = (
+            self.status,
+            confined_to(self.upload.root) if self.upload else nullcontext(),
+        )
+        state: Literal["done", "checked", "failed", "cancelled"] = "failed"
+        try:
+            with assigned(_running, self), bounds:
+                status.state = "running"
+                report_progress("Starting", 0, None)
+                status.result, state = self.as_sent(work()), then
+        except _CancelledError:
+            state = "cancelled"
+        except EverlearnError as error:
+            status.error = self.as_sent(str(error))
+        except OSError as error:
+            status.error = f"a file cannot be used: {reason(error)}."
+        except Exception as error:
+            status.error, self.is_fault = _FAULT, True
+            # Its message is left out, as it may name a file.
+            print(*traceback.format_tb(error.__traceback__), type(error).__name__, file=sys.stderr)
+        finally:
+            self.end()
+            status.state = state
+
+    def cancel(self) -> None:
+        """A running job stops when it next reports its progress."""
+        self._is_cancelled = True
+        if self.future and self.future.cancel():
+            self.end()
+            self.status.state = "cancelled"
+
+    def end(self) -> None:
+        if self.upload:
+            self.upload.delete()
+        self.upload = None
+        self._leave()
+
+    def as_sent(self, content: Any) -> Any:
+        return self.upload.as_sent(content) if self.upload else content
+
+    def note_progress(self, activity: str, done: int, total: int | None) -> None:
+        if self._is_cancelled:
+            raise _CancelledError
+        self.status.activity, self.status.done, self.status.total = activity, done, total
+
+
+class Queue:
+    def __init__(self, what: str, threads: int, places: int) -> None:
+        self._what, self._places = what, places
+        self._free, self._pool = threading.Semaphore(places), ThreadPoolExecutor(threads)
+
+    def admit(self) -> Job:
+        if not self._free.acquire(blocking=False):
+            message = f"the queue is full, with {self._places} {self._what}. Try again shortly."
+            raise HTTPException(503, message, {"Retry-After": "5"})
+        return Job(self._free.release)
+
+    def start(
+        self, job: Job, work: Callable[[], Any], then: Literal["done", "checked"] = "done"
+    ) -> Future[None]:
+        job.future = self._pool.submit(job.run, work, then)
+        return job.future
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+
+class Warnings(logging.Handler):
+    """Gives each warning to the job that drew it, and never to a log: it may name a file."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if job := _running.get():
+            job.status.warnings.append(job.as_sent(record.getMessage()))
+
+
+def report_progress(activity: str, done: int, total: int | None) -> None:
+    """For every served learner, since one learner works for many jobs."""
+    if job := _running.get():
+        job.note_progress(activity, done, total)

@@ -1,0 +1,109 @@
+"""The model that answers. It is never changed: a changed copy takes its place once it is saved."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from everlearn.errors import EverlearnError
+from everlearn.learner import Learner
+from everlearn.serve.jobs import report_progress
+from everlearn.store import folder as store
+from everlearn.store.manifest import MANIFEST
+
+Stamp = tuple[int, int, int] | None
+"""Of the manifest, which every save replaces. None while there is no model."""
+Change = Callable[[Learner], object]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A changed copy that is not saved yet."""
+
+    name: str
+    learner: Learner
+    base: Stamp
+
+
+class Served:
+    def __init__(self, folder: Path, encoder: str | None, device: str) -> None:
+        self.folder, self.encoder, self._device = folder, encoder, device
+        self._held: tuple[Stamp, Learner | None] = None, None
+        self._swapping = threading.Lock()
+        self._draft: Draft | None = None
+
+    def warm_up(self) -> None:
+        """Does the slow imports now, and refuses a model or a device that cannot be used."""
+        if self.current() is None:
+            self._copy({})
+            import_module("transformers.modeling_utils")
+
+    def current(self) -> Learner | None:
+        """What is on disk now, whoever saved it."""
+        if self._held[0] != self._stamp():
+            with self._swapping:
+                if self._held[0] != (stamp := self._stamp()):
+                    self._held, self._draft = (stamp, stamp and self._loaded()), None
+        return self._held[1]
+
+    def taught(self) -> Learner:
+        if (learner := self.current()) is None:
+            raise EverlearnError("the model has had no lesson yet. Teach it first.")
+        return learner
+
+    def change(self, change: Change, **if_new: Any) -> Learner:
+        with store.exclusive(self.folder):
+            change(learner := self._copy(if_new))
+            self._adopt(learner)
+        return learner
+
+    def draft(self, name: str, change: Change, **if_new: Any) -> Learner:
+        """Only the latest is kept: once any is committed, the others would be out of date."""
+        self.current()
+        self._draft, base = None, self._stamp()
+        change(learner := self._copy(if_new))
+        report_progress("Checked", 0, None)
+        self._draft = Draft(name, learner, base)
+        return learner
+
+    def commit(self, name: str) -> Learner:
+        with store.exclusive(self.folder):
+            draft = self._draft
+            if not (draft and draft.name == name and draft.base == self._stamp()):
+                raise EverlearnError(
+                    "this lesson is no longer waiting: the model has changed, or another lesson "
+                    "was checked. Check it again."
+                )
+            self._adopt(draft.learner)
+        return draft.learner
+
+    def discard(self, name: str) -> None:
+        if (draft := self._draft) and draft.name == name:
+            self._draft = None
+
+    def _adopt(self, learner: Learner) -> None:
+        report_progress("Saving", 0, None)  # the last chance to cancel
+        with self._swapping:
+            learner.save(self.folder)
+            self._held, self._draft = (self._stamp(), learner), None
+
+    def _copy(self, if_new: dict[str, Any]) -> Learner:
+        if store.holds_model(self.folder):
+            return self._loaded()
+        return Learner(
+            encoder=self.encoder, device=self._device, progress=report_progress, **if_new
+        )
+
+    def _loaded(self) -> Learner:
+        return Learner.load(
+            self.folder, encoder=self.encoder, device=self._device, progress=report_progress
+        )
+
+    def _stamp(self) -> Stamp:
+        with suppress(FileNotFoundError):
+            status = (self.folder / MANIFEST).stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
