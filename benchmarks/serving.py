@@ -77,7 +77,8 @@ def teach(client: httpx.Client, pictures: Sequence[Path]) -> None:
     client.post(f"/api/jobs/{job['id']}/commit").raise_for_status()
 
 
-def seconds(work: Callable[..., object], *arguments: Any) -> float:
+def seconds(work: Callable[..., object], *arguments: Any, pause: float = 0.1) -> float:
+    time.sleep(pause)  # until the other process is idle
     started = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - started
@@ -99,11 +100,12 @@ def speed(rig: Rig, _: float) -> None:
                 teach(client, rig.fresh(more))
             before, ratios = sum(row["n"] for row in client.get("/api/model").json()["lessons"]), []
             for pictures in (rig.fresh(8) for _ in range(5)):
-                ratios.append(seconds(teach, client, pictures) / seconds(learner.predict, pictures))
+                taught = seconds(teach, client, pictures, pause=2)
+                ratios.append(taught / seconds(learner.predict, pictures, pause=2))
             print(f"5 lessons of 8 after {before} pictures: ratios", *(f"{r:.2f}" for r in ratios))
     rig.model = rig.model.with_name("new")
     with rig.served() as (client, _):
-        ratio = seconds(teach, client, pictures) / seconds(learner.predict, pictures)
+        ratio = seconds(teach, client, pictures) / seconds(learner.predict, pictures, pause=2)
         print(f"a new model's first lesson of 8: ratio {ratio:.2f}")
 
 

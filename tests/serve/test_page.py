@@ -202,6 +202,8 @@ def test_a_review_becomes_the_next_lesson(colours, opened, tmp_path):
     first.get_by_label("The right label").fill("blue")
     page.locator(".card").last.get_by_label("Confirmed").check()
     press(page, "Make 2 examples the next lesson")
+    page.get_by_label("Person or object for many").fill("p9")
+    press(page, "Fill in the empty cards")
     check_and_teach(page)
     assert ("blue" in info(tmp_path)["classes"], info(tmp_path)["lessons"][-1]["n"]) == (True, 2)
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -34,11 +35,15 @@ class Served:
         self._held: tuple[Stamp, Learner | None] = None, None
         self._swapping = threading.Lock()
         self._draft: Draft | None = None
+        self._loader = ThreadPoolExecutor(1)
+        self._spare: tuple[Stamp, Future[Learner]] | None = None
+        """The copy for the next change, loaded ahead, as that takes as long as a small lesson."""
 
     def warm_up(self) -> None:
         """Does the slow imports now, and refuses a model or a device that cannot be used."""
         if self.current() is None:
             self._copy({})
+            import_module("transformers.models.auto.modeling_auto")
             import_module("transformers.modeling_utils")
 
     def current(self) -> Learner | None:
@@ -46,7 +51,7 @@ class Served:
         if self._held[0] != self._stamp():
             with self._swapping:
                 if self._held[0] != (stamp := self._stamp()):
-                    self._held, self._draft = (stamp, stamp and self._loaded()), None
+                    self._hold(stamp, stamp and self._loaded())
         return self._held[1]
 
     def taught(self) -> Learner:
@@ -88,9 +93,19 @@ class Served:
         report_progress("Saving", 0, None)  # the last chance to cancel
         with self._swapping:
             learner.save(self.folder)
-            self._held, self._draft = (self._stamp(), learner), None
+            self._hold(self._stamp(), learner)
+
+    def _hold(self, stamp: Stamp, learner: Learner | None) -> None:
+        if self._spare:
+            self._spare[1].cancel()
+        self._held, self._draft = (stamp, learner), None
+        self._spare = stamp and (stamp, self._loader.submit(self._loaded))
 
     def _copy(self, if_new: dict[str, Any]) -> Learner:
+        with self._swapping:
+            spare, self._spare = self._spare, None
+        if spare and spare[0] == self._stamp():
+            return spare[1].result()
         if store.holds_model(self.folder):
             return self._loaded()
         return Learner(

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from torch import Tensor
 
 from everlearn.methods.keep.draws import Spread
 from everlearn.methods.keep.ridge import Solver
+from everlearn.methods.keep.search import lowest
 from everlearn.methods.statistics.groups import Group
 
 _MOST_LOGITS_IN_A_FOLD = 250_000
@@ -167,7 +167,5 @@ def _most_probable(
         value = setting @ setting / 2 - draws.weights @ log_chances[rows, draws.classes]
         return float(value) / total, (gradient + setting).numpy() / total
 
-    bounds = [(-10, 10)] * len(start)
-    options = {"maxfun": trials, "gtol": 1e-7, "ftol": 0}
-    best = minimize(surprise, start, jac=True, bounds=bounds, options=options)
-    return best.x, best.fun * total
+    best, least = lowest(surprise, start, [(-10, 10)] * len(start), trials, 1e-7)
+    return best, least * total

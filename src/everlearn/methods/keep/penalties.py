@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from torch import Tensor
 
 from everlearn.methods.keep.ridge import Design, Solver
+from everlearn.methods.keep.search import lowest
 
 # The range of a penalty, in units of a standardised feature's own sum of squares.
 _WEAKEST, STRONGEST = 1e-7, 1e7
@@ -82,14 +82,13 @@ def minimise_held_out_error(
         return float(value), (slopes / (error.clamp(min=0) + floor) + precision @ moves).numpy()
 
     bounds = torch.stack([_WEAKEST / start, STRONGEST / start], dim=1).log().tolist()
-    options = {"maxfun": _MOST_TRIALS, "gtol": 1e-4, "ftol": 0}
     first = np.zeros(parts)
     # High powers help only once nearly free, and no slope leads there from a strong penalty.
     if _SAMPLES_TO_FREE_A_FEATURE * sum(design.parts) < design.count:
         first = min(first, (_NEARLY_FREE / start).log().numpy(), key=lambda at: surprise(at)[0])
-    best = minimize(surprise, first, jac=True, bounds=bounds, options=options)
-    moves = torch.from_numpy(best.x)
-    return start * moves.exp(), float((best.fun - moves @ precision @ moves / 2).exp())
+    best, least = lowest(surprise, first, bounds, _MOST_TRIALS, 1e-4)
+    moves = torch.from_numpy(best)
+    return start * moves.exp(), float((least - moves @ precision @ moves / 2).exp())
 
 
 def held_out_error(

@@ -1,10 +1,11 @@
 // An input as a card: its thumbnail, its name and the model's answer.
 
 import { known } from "./api.js";
-import { el, meter } from "./dom.js";
+import { el, meter, percent } from "./dom.js";
 
 export const isVideo = (file) => file?.type.startsWith("video/");
-export const figure = (number) => Number(number.toPrecision(Math.abs(number) < 100 ? 3 : 6)).toLocaleString();
+export const figure = (number) =>
+  number.toLocaleString(undefined, Math.abs(number) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 
 export function card({ file, path, start, end }, ...content) {
   const name = el("p.file", { title: path }, path.split("/").at(-1));
@@ -68,7 +69,9 @@ function label({ label, confidence }) {
 function score(value, low, high, [lowest, highest] = [low, high]) {
   const share = (end) => Math.min(Math.max((end - lowest) / (highest - lowest || 1), 0), 1);
   const interval = `9 times in 10 between ${figure(low)} and ${figure(high)}`;
-  return [el("p.answer", figure(value)), meter(share(low), share(high)), el("p.hint", interval)];
+  const band = meter(share(low), share(high), ".band");
+  band.append(el("b", { style: { left: percent(share(value)) } }));
+  return [el("p.answer", figure(value)), band, el("p.hint", interval)];
 }
 
 /** Where a label or a score is typed. Labels that the model knows are suggested. */

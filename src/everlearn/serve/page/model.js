@@ -2,7 +2,7 @@
 
 import { form, grain, known, refresh, request } from "./api.js";
 import { figure, targetInput } from "./cards.js";
-import { button, confirmed, el, field, fill, save, screen, table } from "./dom.js";
+import { button, confirmed, counted, el, field, fill, save, screen, table } from "./dom.js";
 import { Outcome, warningList } from "./outcome.js";
 
 const FOR_GOOD = "This cannot be undone.";
@@ -33,8 +33,12 @@ export function modelScreen() {
     const forget = ({ name, site }) =>
       button("Forget", () => edit("forget", { json: { lesson: name, site } }, `Forget “${name}”?`, FOR_GOOD, "Forget it"), ".small.danger");
     const undo = () => edit("undo", {}, "Undo the last lesson?", "To have it back, you would teach it again.", "Undo it");
-    const shown = rows.map((row, place) => [...row, canForget && forget(model.lessons[place])]);
-    return panel("Lessons", table([[...heading, ""], ...shown]), can_undo && el("div", button("Undo the last lesson", undo)));
+    const item = (lesson, place) => {
+      const facts = `${lesson.date.slice(0, 10)}, ${counted(lesson.n, "example")}; ${rows[place].at(-1)}`;
+      const site = heading.includes("site") && ` (${lesson.site})`;
+      return el("li", el("div", el("strong", lesson.name), site, el("p.hint", facts)), canForget && forget(lesson));
+    };
+    return panel("Lessons", el("ul.lessons", model.lessons.map(item)), can_undo && el("div", button("Undo the last lesson", undo)));
   }
 
   function edits({ model }) {

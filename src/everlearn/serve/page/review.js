@@ -12,7 +12,7 @@ const PAGE = 20;
 export function reviewScreen(teach) {
   const [list, next, more] = [el("ul.cards"), button("", handOver, ".primary"), button("", showMore)];
   const zone = dropZone("Drop many files that have no labels or scores yet.", sort);
-  const controls = el("fieldset.stack", zone, el("div.row", next), list, el("div.row", more));
+  const controls = el("fieldset.stack", zone, list, el("div.row", more), el("div.row.actions", next));
   const outcome = new Outcome(controls);
   let [waiting, shown] = [[], []];
   const chosen = () => shown.filter(({ right, target }) => right.checked && target.value.trim());

@@ -8,7 +8,7 @@ import { Outcome, warningList } from "./outcome.js";
 
 export function teachScreen() {
   const [holder, name] = [el("div"), el("input", { placeholder: "Optional", oninput: changed })];
-  const actions = el("div.row", field("Name of the lesson", name), el("button.primary", "Check this lesson"), button("Start over", () => use(null)));
+  const actions = el("div.row.actions", field("Name of the lesson", name), el("button.primary", "Check this lesson"), button("Start over", () => use(null)));
   const zone = dropZone("Drop pictures, clips, folders, or a spreadsheet with its files.", add);
   const controls = el("fieldset.stack", zone, holder, actions);
   const outcome = new Outcome(controls);
