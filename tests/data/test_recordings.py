@@ -68,6 +68,13 @@ def test_separators_decimal_marks_and_line_endings_change_nothing(
     assert steps_of(path) == flat(movement())
 
 
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_separator_at_the_end_of_each_row_changes_nothing(name, tmp_path):
+    text = (path := WRITERS[name](tmp_path / name, movement())).read_text()
+    path.write_text(text.replace("\n", "\t\n" if "\t" in text else ",\n"))
+    assert steps_of(path) == flat(movement())
+
+
 @given(order=st.permutations(range(17)))
 def test_channels_are_matched_by_name(order, tmp_path_factory):
     first = write_plain((folder := tmp_path_factory.mktemp("order")) / "a.csv", movement())
@@ -160,6 +167,7 @@ def test_explain_names_a_recordings_joints(tmp_path):
         ("time,a\n0.1,1e300\n0.2,2\n", "beyond the limit"),
         ("time,a\n0.1,1\n0.2,2\n0.3,2,5\n", "row 4 has more cells"),
         ("scorer,net\n0,1\n", "DeepLabCut"),
+        ("net,net,net,net\na,a,b,b\nx,likelihood,x,likelihood\n1,1,2,1\n", "DeepLabCut"),
         ("PathFileType,4\n1,2\n", "TRC"),
         ("time_s,a\n0,1\n0.001,2\n0.002,2\n1e9,3\n", "30,000,000"),
     ],

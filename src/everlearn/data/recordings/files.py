@@ -44,6 +44,8 @@ def read_recording(path: Path, reading: ReadingOptions) -> Recording:
             )
             if start in _BY_FIRST_CELL and not is_titled:
                 return _BY_FIRST_CELL[start](head[place:], lines, least)
+        if any(row.count("likelihood") > 1 for _, row in head[:4]):  # its first column has moved
+            return headed.read_deeplabcut(head, lines, least)
         return read_plain(head, lines, least)
     except OSError as error:
         raise BadSampleError(f"it cannot be read: {reason(error)}") from error

@@ -16,6 +16,7 @@ from everlearn.data.values import parse_number
 from everlearn.errors import BadSampleError
 
 VICON_SECTIONS = ("trajectories", "model outputs", "joints", "segments", "devices")
+_DEEPLABCUT_AXES = ("x", "y", "z", "likelihood")
 _SEVERAL = "it has several individuals, and the one who is seen most is followed"
 
 
@@ -28,16 +29,17 @@ def read_deeplabcut(head: list[Line], rest: Iterator[Line], least: float) -> Rec
     levels = {first_cell(line): line[1][1:] for line in head[:4]}
     if not {"bodyparts", "coords"} <= {*levels}:
         raise BadSampleError(
-            "it starts as a DeepLabCut file, but lacks the rows bodyparts and coords"
+            "it looks like a DeepLabCut file, but has no rows that start with bodyparts and coords"
         )
-    titles = [
-        f"{part}_{axis}" for part, axis in zip(levels["bodyparts"], levels["coords"], strict=False)
-    ]
+    pairs = [*zip(levels["bodyparts"], levels["coords"], strict=False)]
+    every = ["frame", *(f"{part}_{axis}" for part, axis in pairs)]
+    used = [place for place, (_, axis) in enumerate(pairs) if axis.casefold() in _DEEPLABCUT_AXES]
     body = chain(head[3 + ("individuals" in levels) :], rest)
-    numbers = numbers_of(body, ["frame", *titles], range(len(titles) + 1))
-    owners = [*levels.get("individuals", ()), *[""] * len(titles)][: len(titles)]
-    is_sure = np.array([title.endswith("_likelihood") for title in titles])
-    sureness = np.nansum(numbers[:, 1:], 0) * is_sure
+    numbers = numbers_of(body, every, [0, *(place + 1 for place in used)])
+    individuals = [*levels.get("individuals", ()), *[""] * len(pairs)]
+    titles, owners = [every[place + 1] for place in used], [individuals[place] for place in used]
+    is_sure = np.array([title.casefold().endswith("_likelihood") for title in titles], bool)
+    sureness = np.nansum(numbers[:, 1:].clip(0, 1), 0) * is_sure
     # "single" holds the landmarks of the scene.
     chosen = _of_one(owners, sureness * [owner != "single" for owner in owners])
     return Recording(
