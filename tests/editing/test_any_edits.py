@@ -33,7 +33,8 @@ class Clinic:
         name, random = f"{self.site}-{self.taught}", self.random
         inputs = random.normal([0, 0, 2023], 1, (16, 3))
         scores = 50 + 8 * inputs[:, 0] + 4 * inputs[:, 0] * inputs[:, 1] + random.normal(size=16)
-        inputs[random.random(inputs.shape) < 0.04] = np.nan
+        gaps = random.random(inputs.shape) < 0.04
+        inputs[gaps & ~gaps.all(1, keepdims=True)] = np.nan  # a row of nothing but gaps is bad
         targets = (
             scores if self.task == "score" else [f"c{i}" for i in np.digitize(scores, [44, 50, 56])]
         )
