@@ -5,12 +5,13 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
+from scipy.stats import bootstrap, spearmanr
 from synthetic import labelled_features, scored_features, write_image_folder
 
-from everlearn import EverlearnError, Learner, benchmark
+from everlearn import EverlearnError, Learner, benchmark, extending
 from everlearn.bench.plan import studies
 from everlearn.methods.baselines.lwf import Lwf
+from everlearn.methods.registry import METHODS
 
 
 def scored(count, seed):
@@ -95,6 +96,77 @@ def test_a_run_equals_teaching_the_same_lessons_by_hand(tmp_path):
     confidences = [float(row["confidence"]) for row in answers if row["seed"] == "1"]
     assert confidences == pytest.approx([p.confidence for p in learner.predict(test["x"])], 1e-5)
     assert answers[0]["target"] == "'=a"
+
+
+def test_the_curve_is_pooled_and_ends_at_the_headline(grade, tmp_path):
+    headline = grade("finetune")["methods"]["finetune"]["rho_avg"]["mean"]
+    curve = [float(row["spearman"]) for row in table(tmp_path / "out/curves.csv")]
+    first = next(row for row in table(tmp_path / "out/matrices.csv") if row["after_lesson"] == "1")
+    assert (len(curve), curve[0], curve[-1]) == pytest.approx(
+        (4, float(first["spearman"]), headline)
+    )
+
+
+def test_incremental_accuracy_weighs_each_test_set_by_its_size(tmp_path):
+    settings = {
+        "seeds": 1,
+        "options": QUICK | {"first_classes": 3},
+        "out": tmp_path,
+        "report": False,
+    }
+    figures = benchmark(*LABELLED, scenario="class", methods="base-only", **settings)["methods"]
+    first, old, new = (float(row["accuracy"]) for row in table(tmp_path / "matrices.csv"))
+    assert old != new
+    wanted = (first + (3 * old + new) / 4) / 2
+    assert figures["base-only"]["incremental_accuracy"]["mean"] == pytest.approx(wanted)
+
+
+def test_gaps_are_bootstrapped_in_pairs_by_subject(grade, tmp_path):
+    test = SCORED[1] | {"score": SCORED[1]["score"].round(-1), "subject": np.arange(24) // 2}
+    results = grade("finetune,keep", (SCORED[0], test))
+    rows = table(tmp_path / "out/predictions.csv")
+    plain, keep = np.array([(row["score"], row["target"]) for row in rows], float).reshape(
+        2, 12, 2, 2
+    )
+
+    def lead(subjects):
+        return np.subtract(*(spearmanr(own[subjects].reshape(-1, 2))[0] for own in (keep, plain)))
+
+    interval = bootstrap(
+        [np.arange(12)], lead, n_resamples=1000, method="percentile", random_state=0
+    )
+    (gap,) = results["gaps"]
+    assert (gap["gap"], gap["by"], gap["n"]) == (pytest.approx(lead(np.arange(12))), "subject", 12)
+    low, high = interval.confidence_interval
+    assert (gap["low"], gap["high"]) == pytest.approx((low, high), abs=0.12 * (high - low))
+
+
+def test_the_table_is_written_for_papers(grade, tmp_path):
+    figure = grade("magr:memory_size=3", seeds=2)["methods"]["magr:memory_size=3"]["rho_avg"]
+    markdown, latex = (
+        (tmp_path / f"out/results.{kind}").read_text("utf-8") for kind in ("md", "tex")
+    )
+    assert rf"| magr:memory\_size=3 | {figure['mean']:.3f} ± {figure['std']:.3f} |" in markdown
+    assert rf"magr:memory\_size=3 & {figure['mean']:.3f} $\pm$ {figure['std']:.3f} &" in latex
+
+
+@pytest.mark.parametrize("in_a_file", [True, False])
+def test_a_run_is_redone_when_its_methods_code_changes(in_a_file, grade, tmp_path):
+    def runs_after(weight):
+        code = "@register('own', stores='nothing', score=ScoreTraining)\nclass Own(Method):\n"
+        code += f"    def loss(self, batch): return {weight} * super().loss(batch)"
+        (path := tmp_path / "own.py").write_text(code)
+        exec(
+            compile(code, path if in_a_file else "<cell>", "exec"),
+            vars(extending) | {"__name__": "own"},
+        )
+        grade("own")
+        return len([*(tmp_path / "out/runs").iterdir()])
+
+    try:
+        assert [*map(runs_after, (1, 1, 0))] == [1, 1, 2]
+    finally:
+        METHODS.pop("own", None)
 
 
 def test_test_targets_never_steer_training(grade, tmp_path):

@@ -46,3 +46,8 @@ def test_an_undefined_test_set_is_left_out():
     matrix = [[0.8, None, None], [0.7, None, 0.3], [0.5, None, 0.6]]
     metrics = score_metrics(matrix, [0.0, None, 0.1])
     assert (metrics["rho_aft"], metrics["rho_fwt"]) == pytest.approx((0.3, 0.2))
+
+
+def test_a_steady_negative_correlation_is_no_forgetting():
+    matrix = [[0.5, -0.3, None, None], *[[0.5, -0.3, -0.4, None]] * 2, [0.5, -0.3, -0.4, 0.1]]
+    assert score_metrics(matrix, [0.0] * 4)["rho_aft"] == 0

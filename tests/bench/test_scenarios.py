@@ -139,3 +139,28 @@ def test_a_scenario_that_needs_domains_says_so():
     data = collection(*[{"label": list("aabb")}] * 2)
     with pytest.raises(EverlearnError, match="item 0 has no domain"):
         stages_of(data, "versatile")
+
+
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        ({"first_classes": 5, "increment": 2}, [5, 2, 2, 1]),
+        ({"first_classes": 4, "groups": 3}, [4, 3, 3]),
+        ({"increment": 4}, [4, 4, 2]),
+    ],
+)
+def test_a_first_lesson_and_increments_of_chosen_sizes(options, sizes):
+    data = collection(grid([0], range(10)), grid([0], range(10)))
+    assert [len(cells(data, s.train)) for s in stages_of(data, "class", **options)] == sizes
+
+
+@pytest.mark.parametrize("scenario", ["class", "domain"])
+def test_on_request_the_seed_shuffles_the_order(scenario):
+    data = collection(grid(range(6), range(6)), grid(range(6), range(6)))
+
+    def order(seed, shuffle):
+        stages = stages_of(data, scenario, seed, shuffle=shuffle)
+        assert sorted(row for stage in stages for row in stage.train) == list(data.train)
+        return tuple(stage.name for stage in stages)
+
+    assert [len({order(seed % 3, s) for seed in range(6)}) for s in (False, True)] == [1, 3]

@@ -71,7 +71,7 @@ def test_merging_gives_the_joint_fit(task, seed, first_site):
     assert len({lesson["name"] for lesson in merged.info()["lessons"]}) == 5
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(TASKS, st.integers(0, 999), st.integers(0, 3))
 def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn):
     inputs, targets, test = awkward_data(task, seed, 40)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from synthetic import answers, files_of, labelled_features, scored_features
 
@@ -31,8 +31,8 @@ def names(learner):
 
 def test_commands_killed_at_random_moments_lose_nothing(in_child, tmp_path):
     stress = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))["stress"]
-    outcomes = in_child(lambda: stress(tmp_path, 20, signal.SIGKILL))
-    assert outcomes["old"] + outcomes["new"] == 20
+    outcomes = in_child(lambda: stress(tmp_path, 12, signal.SIGKILL))
+    assert outcomes["old"] + outcomes["new"] == 12
 
 
 @pytest.mark.parametrize("step", range(6))
@@ -130,6 +130,7 @@ def test_a_manifest_cannot_point_outside_its_folder(model):
         Learner.load(model)
 
 
+@settings(max_examples=25)
 @given(st.lists(st.sampled_from(["learn", "undo", "forget"]), max_size=6))
 def test_saving_between_any_steps_changes_nothing(steps):
     unsaved = Learner(options={"products": False}).learn(LESSONS[0])

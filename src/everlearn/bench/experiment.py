@@ -16,9 +16,10 @@ from everlearn.bench.results import RunFolder
 from everlearn.bench.run import RunRecord, run
 from everlearn.bench.scenarios import Stage, make_stages
 from everlearn.bench.shared_inputs import InputStore
-from everlearn.bench.versions import versions
+from everlearn.bench.versions import code_digest, versions
 from everlearn.data.sample import portable
 from everlearn.errors import EverlearnError, UnusableDataError, counted, reason
+from everlearn.methods.registry import find_method
 from everlearn.model.model import Model
 from everlearn.runtime.progress import Progress, silent, titled
 from everlearn.runtime.workers import Workers
@@ -174,7 +175,8 @@ class Experiment:
             sample.difficulty for sample in self.data.samples
         ]
         setting = [self.scenario, variant.scenario.model_dump(), sorted(variant.options.items())]
-        outcome = [setting, self.data.digest, difficulties, encoder_key, versions()["everlearn"]]
+        code = versions()["everlearn"], code_digest(find_method(variant.method).load())
+        outcome = [setting, self.data.digest, difficulties, encoder_key, code]
         return f"{variant.method}-seed{seed}-{digest_of(outcome)}"
 
 

@@ -23,8 +23,13 @@ def pooled_metrics(evaluated: Mapping[str, Any]) -> dict[str, Figure]:
 def score_metrics(matrix: Matrix, untrained: Sequence[Figure]) -> dict[str, Figure]:
     columns = list(zip(*matrix, strict=True))
     return {
-        # As the authors' code has it: over all rows, with the unmeasured ones as zero.
-        "rho_aft": _mean(_less(max(x or 0.0 for x in c), c[-1]) for c in columns[:-1]),
+        # As the authors' code has it, from before a set's own lesson too. That code also counts
+        # unmeasured cells as zero, so that a steady negative correlation would be forgetting.
+        "rho_aft": _mean(
+            _fall_from_peak([x for x in c if x is not None])
+            for c in columns[:-1]
+            if c[-1] is not None
+        ),
         "rho_aft_range": _over_earlier_sets(matrix, lambda since: max(since) - min(since)),
         "rho_aft_peak": _over_earlier_sets(matrix, _fall_from_peak),
         # An untrained model that gives one answer to everything knows nothing: zero.

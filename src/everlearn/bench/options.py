@@ -31,9 +31,18 @@ class GradeOptions(ScenarioOptions):
     """Test samples in each grade's test set, where there is a base lesson."""
 
 
-class GroupOptions(ScenarioOptions):
+class OrderOptions(ScenarioOptions):
+    shuffle: bool = False
+    """Let the seed order the classes and domains, which are otherwise sorted by name."""
+
+
+class GroupOptions(OrderOptions):
     groups: int | None = Field(None, ge=1)
     """Groups that the classes are cut into. Default: 5, or fewer to keep two classes in each."""
+    increment: int | None = Field(None, ge=1)
+    """Classes in each group, instead of `groups`. The last takes what is left."""
+    first_classes: int | None = Field(None, ge=1)
+    """Classes in the first group, where it differs from the others."""
 
 
 class IrregularOptions(ScenarioOptions):
@@ -44,7 +53,7 @@ class IrregularOptions(ScenarioOptions):
 SCENARIO_OPTIONS: dict[str, type[ScenarioOptions]] = {
     "grade": GradeOptions,
     "class": GroupOptions,
-    "domain": ScenarioOptions,
+    "domain": OrderOptions,
     "versatile": GroupOptions,
     "cross-domain": GroupOptions,
     "irregular": IrregularOptions,

@@ -11,18 +11,20 @@ import psutil
 from pydantic import ValidationError
 
 from everlearn.bench.collection import Collection
+from everlearn.bench.gaps import gaps
 from everlearn.bench.metrics import Figure
 from everlearn.bench.plan import Variant
 from everlearn.bench.run import FEATURE_COMPONENTS, RunRecord
 from everlearn.errors import EverlearnError, reason
-from everlearn.report.text import Cell, write_csv
+from everlearn.report import wording
+from everlearn.report.text import Cell, as_latex, as_markdown, write_csv
 from everlearn.runtime.files import atomic_output
 from everlearn.tasks.terms import TERMS
 
 _RUNS = "runs"
 _SUMMARIES = (
     *("results.json", "results.csv", "matrices.csv", "predictions.csv", "features.csv"),
-    *("settings.json", "report.html"),
+    *("curves.csv", "results.md", "results.tex", "settings.json", "report.html"),
 )
 
 Runs = Mapping[str, Sequence[str]]
@@ -73,7 +75,7 @@ class RunFolder:
             for record in map(self.load, runs[variant.name]):
                 for metric, figure in record.metrics.items():
                     figures.setdefault(metric, []).append(figure)
-                measured = {"metrics", "matrix", "untrained", "predictions", "features"}
+                measured = {"metrics", "matrix", "untrained", "curve", "predictions", "features"}
                 described.append(record.model_dump(exclude=measured))
             if figures:
                 methods[variant.name] = {name: _spread(each) for name, each in figures.items()}
@@ -83,7 +85,18 @@ class RunFolder:
                 "scenario": scenario,
                 "runs": described,
             }
-        results = {**heading, "methods": methods, "failures": list(failures)}
+        answers: dict[str, dict[int, Any]] = {name: {} for name in methods}
+        for name, record in self._records(runs):
+            answers[name][record.seed] = {row: each[0] for row, each in record.predictions.items()}
+        results = {
+            **heading,
+            "methods": methods,
+            "gaps": gaps(data, answers),
+            "failures": list(failures),
+        }
+        for name, written in (("results.md", as_markdown), ("results.tex", as_latex)):
+            with atomic_output(self._path / name) as path:
+                path.write_text(written(wording.comparison(results)), "utf-8")
         self._write_json("results.json", results)
         self._write_json(
             "settings.json",
@@ -91,6 +104,7 @@ class RunFolder:
         )
         self._write_csv("results.csv", _result_rows(methods))
         self._write_csv("matrices.csv", _matrix_rows(self._records(runs), data))
+        self._write_csv("curves.csv", _curve_rows(self._records(runs), data))
         self._write_csv("predictions.csv", _prediction_rows(self._records(runs), data))
         self._write_csv("features.csv", _feature_rows(self._records(runs)))
         return results
@@ -142,6 +156,16 @@ def _matrix_rows(
             for t, figure in enumerate(row):
                 if figure is not None:
                     yield name, record.seed, lesson, t + 1, record.lessons[t][0], figure
+
+
+def _curve_rows(
+    records: Iterable[tuple[str, RunRecord]], data: Collection
+) -> Iterator[Iterable[Cell]]:
+    yield "method", "seed", "after_lesson", TERMS[data.task].metric
+    for name, record in records:
+        for lesson, figure in enumerate(record.curve, 1):
+            if figure is not None:
+                yield name, record.seed, lesson, figure
 
 
 def _feature_rows(records: Iterable[tuple[str, RunRecord]]) -> Iterator[Iterable[Cell]]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,13 @@ from everlearn.runtime.progress import Progress, titled
 from everlearn.store.records import ModelRecord
 from everlearn.tasks.terms import TERMS
 
-_NEED_THE_WHOLE_MATRIX = ("rho_aft", "rho_aft_range", "rho_aft_peak", "forgetting")
+_NEED_THE_WHOLE_MATRIX = (
+    "rho_aft",
+    "rho_aft_range",
+    "rho_aft_peak",
+    "forgetting",
+    "incremental_accuracy",
+)
 FEATURE_COMPONENTS, _FEATURES_KEPT = 16, 200
 
 Feature = tuple[float | str, bool, list[float]]
@@ -40,6 +47,8 @@ class RunRecord(BaseModel):
     """Each one's name, and how many samples it taught and tested."""
     matrix: list[list[Figure]]
     untrained: list[Figure]
+    curve: list[Figure]
+    """After each lesson, on the test sets so far, pooled."""
     predictions: dict[int, tuple[bool | float | str, ...]]
     """By row, from the final model."""
     features: list[Feature] = []
@@ -69,6 +78,7 @@ def run(
     tester, count = _Tester(model, samples, inputs.fetch, progress), len(stages)
     # An untaught class cannot be named, so only scores are tested before their lesson.
     ahead, whole, matrix = not data.classes, variant.scenario.whole_matrix, []
+    curve: list[Figure] = []
     start_weights = model.encoder.vector().detach()
 
     with PeakMemory() as memory:
@@ -78,9 +88,12 @@ def run(
             model.teach(taught.subset(stage.train), stage.name, record.seed, report, started)
             first = 0 if whole or i == count - 1 else i
             matrix.append(tester.test(stages, range(first, min(i + 1 + ahead, count))))
+            curve.append(None if first else tester.pooled(stages[: i + 1]))
 
     metrics = pooled_metrics(tester.metrics(tester.predictions))
     metrics |= MATRIX_METRICS[data.task](matrix, untrained)
+    if data.classes:  # Rebuffi et al.'s (2017) average incremental accuracy
+        metrics["incremental_accuracy"] = fmean(each for each in curve if each is not None)
     if not whole:
         metrics |= {name: None for name in _NEED_THE_WHOLE_MATRIX if name in metrics}
     if variant.scenario.drift:
@@ -96,6 +109,7 @@ def run(
         lessons=[(stage.name, len(stage.train), len(stage.test)) for stage in stages],
         matrix=matrix,
         untrained=untrained,
+        curve=curve,
         predictions={row: astuple(p)[1:] for row, p in tester.predictions.items()},
         features=tester.features() if record.seed == 0 else [],
         options=model.record.options,
@@ -142,6 +156,11 @@ class _Tester:
             self.metrics(stage.test)[metric] if t in wanted and stage.test else None
             for t, stage in enumerate(stages)
         ]
+
+    def pooled(self, stages: Sequence[Stage]) -> Figure:
+        """Of stages that the last test covered."""
+        rows = sorted({row for stage in stages for row in stage.test})
+        return self.metrics(rows)[TERMS[self._model.record.task].metric] if rows else None
 
     def metrics(self, rows: Iterable[int]) -> dict[str, Any]:
         samples, predictions = [self._samples[r] for r in rows], [self.predictions[r] for r in rows]

@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 
 from everlearn.bench.collection import Collection
-from everlearn.bench.options import GradeOptions, GroupOptions, IrregularOptions, ScenarioOptions
+from everlearn.bench.options import (
+    GradeOptions,
+    GroupOptions,
+    IrregularOptions,
+    OrderOptions,
+    ScenarioOptions,
+)
 from everlearn.errors import EverlearnError, counted
 
 _BASE = "base"
@@ -35,6 +41,10 @@ def make_stages(
 ) -> list[Stage]:
     if options.folds:
         data = _with_fold_held_out(data, options.folds, seed)
+    if isinstance(options, OrderOptions) and options.shuffle:
+        draws = random.Random(f"order {seed}")
+        classes, domains = (draws.sample(each, len(each)) for each in (data.classes, data.domains))
+        data = replace(data, classes=classes, domains=domains)
     stages = [stage for stage in _SCENARIOS[scenario](data, options, seed) if stage.train]
     if not any(stage.test for stage in stages):
         raise EverlearnError(
@@ -102,7 +112,7 @@ def _with_orphans_adopted(stages: list[Stage]) -> list[Stage]:
 
 
 def _by_class(data: Collection, options: GroupOptions, seed: int) -> list[Stage]:
-    groups = _cut(data.classes, _group_count(data, options))
+    groups = _groups(data, options)
     return _stages_of(data, [(_named(group), data.domains, group) for group in groups])
 
 
@@ -112,15 +122,15 @@ def _by_domain(data: Collection, options: ScenarioOptions, seed: int) -> list[St
 
 
 def _versatile(data: Collection, options: GroupOptions, seed: int) -> list[Stage]:
-    pairs = list(product(_domains(data), _cut(data.classes, _group_count(data, options))))
+    pairs = list(product(_domains(data), _groups(data, options)))
     random.Random(seed).shuffle(pairs)
     return _paired(data, pairs)
 
 
 def _cross_domain(data: Collection, options: GroupOptions, seed: int) -> list[Stage]:
-    count = min(len(_domains(data)), _group_count(data, options))
-    domains = random.Random(seed).sample(data.domains, count)
-    return _paired(data, zip(domains, _cut(data.classes, count), strict=True))
+    groups = _groups(data, options, most=len(_domains(data)))
+    domains = random.Random(seed).sample(data.domains, len(groups))
+    return _paired(data, zip(domains, groups, strict=True))
 
 
 def _irregular(data: Collection, options: IrregularOptions, seed: int) -> list[Stage]:
@@ -194,17 +204,33 @@ def _domains(data: Collection) -> Sequence[str]:
     return data.domains
 
 
-def _group_count(data: Collection, options: GroupOptions) -> int:
-    count = len(data.classes)
-    if (options.groups or 0) > count:
-        raise EverlearnError(
-            f"option groups={options.groups}: {data.origin} has only {counted(count, 'class')}."
+def _groups(data: Collection, options: GroupOptions, most: int | None = None) -> list[list[str]]:
+    """The classes, in at most `most` groups."""
+    classes, first = [*data.classes], options.first_classes or 0
+    if options.groups and options.increment:
+        raise EverlearnError("set either the option groups or increment, not both.")
+    later = options.groups and max(options.groups - bool(first), 1)
+    if first + (later or 0) > len(classes):
+        given = " with ".join(
+            f"{key}={value}"
+            for key in ("groups", "first_classes")
+            if (value := getattr(options, key))
         )
-    return options.groups or min(5, max(count // 2, min(count, 2)))
-
-
-def _cut(classes: Sequence[str], count: int) -> list[list[str]]:
-    return [[classes[i] for i in part] for part in np.array_split(range(len(classes)), count)]
+        raise EverlearnError(
+            f"option {given}: {data.origin} has only {counted(len(classes), 'class')}."
+        )
+    groups, rest = [classes[:first]] * bool(first), classes[first:]
+    if step := options.increment:
+        groups += [rest[start : start + step] for start in range(0, len(rest), step)]
+    elif rest:
+        count = later or min(5, max(len(rest) // 2, min(len(rest), 2)))
+        count = max(min(count, (most or len(classes)) - len(groups)), 1)
+        groups += [[rest[i] for i in part] for part in np.array_split(range(len(rest)), count)]
+    if most and len(groups) > most:
+        raise EverlearnError(
+            f"{len(groups)} groups of classes need as many domains, but {data.origin} has {most}."
+        )
+    return groups
 
 
 def _named(group: Sequence[str]) -> str:

@@ -97,3 +97,6 @@ def _show_lessons(checked: Any) -> None:
 def _show_results(results: Any) -> None:
     show(wording.comparison_title(results))
     show_table(wording.comparison(results))
+    if gaps := wording.gaps(results):
+        show()
+        show_table(gaps)

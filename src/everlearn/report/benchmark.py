@@ -49,11 +49,16 @@ def _sections(runs: BenchmarkFiles) -> Iterator[Section]:
     if len(methods) > _MOST_PANELS:
         some = " Where not all methods fit, the table's first rows are shown."
     yield Section("Results", _GLOSSARIES[task] + some, table=wording.comparison(results))
+    yield Section(
+        "Gaps between methods",
+        "Where an interval includes zero, this test data cannot tell the two methods apart.",
+        table=wording.gaps(results),
+    )
     failures = [(row["method"], row["seed"], row["error"]) for row in results["failures"]]
     yield Section("Runs that failed", table=failures and [("method", "seed", "cause"), *failures])
     yield Section(
         "Learning and its cost",
-        plots=[*_curves(matrices, measure), *_costs(methods, metric, measure)],
+        plots=[*_curves(runs.curves(), measure), *_costs(methods, metric, measure)],
     )
     yield Section("Sweeps", plots=list(_sweeps(methods, metric, measure)))
     yield Section(
@@ -82,17 +87,9 @@ def _first(by_method: Mapping[str, Any], most: int = _MOST_PANELS) -> list[tuple
     return list(by_method.items())[:most]
 
 
-def _curves(matrices: Mapping[str, NDArray[Any]], measure: str) -> Iterator[Plot]:
-    series = {}
-    for name, matrix in _first(matrices, plots.MOST_SERIES):
-        # A row without earlier test sets, where the last has them, was not measured whole.
-        seen = {
-            i + 1: row[: i + 1][np.isfinite(matrix[-1, : i + 1])] for i, row in enumerate(matrix)
-        }
-        whole = {i: row.mean() for i, row in seen.items() if len(row) and np.isfinite(row).all()}
-        series[name] = list(whole), list(whole.values())
-    if series:
-        caption = "The mean over the test sets of the lessons so far."
+def _curves(curves: plots.Series, measure: str) -> Iterator[Plot]:
+    if series := dict(_first(curves, plots.MOST_SERIES)):
+        caption = "On the test sets of the lessons so far, pooled."
         yield Plot("Over the lessons", caption, plots.lines(series, ("lesson", measure)))
 
 

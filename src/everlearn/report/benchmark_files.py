@@ -39,6 +39,15 @@ class BenchmarkFiles:
                 matrices[method][place] = fmean(each)
         return matrices
 
+    def curves(self) -> dict[str, tuple[list[int], list[float]]]:
+        """Each method's lessons, and its mean figure after each. An older run folder has none."""
+        cells: Any = defaultdict(lambda: defaultdict(list))
+        for method, _, lesson, figure in self._rows("curves.csv") if "gaps" in self.results else ():
+            cells[method][int(lesson)].append(float(figure))
+        return {
+            name: (sorted(own), [fmean(own[i]) for i in sorted(own)]) for name, own in cells.items()
+        }
+
     def scores(self) -> dict[str, list[tuple[float, float]]]:
         """Each method's true and predicted scores, with the first seed."""
         pairs = defaultdict(list)

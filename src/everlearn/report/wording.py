@@ -41,7 +41,16 @@ _REMOVALS = {
     "sequence": "that part is held still",
     "features": "that column is set to its mean",
 }
-_FIGURES = ("rho_avg", "rho_aft", "rho_fwt", "rmse", "accuracy", "forgetting", "backward_transfer")
+_FIGURES = (
+    "rho_avg",
+    "rho_aft",
+    "rho_fwt",
+    "rmse",
+    "accuracy",
+    "incremental_accuracy",
+    "forgetting",
+    "backward_transfer",
+)
 
 
 def knowledge(info: dict[str, Any]) -> str:
@@ -211,3 +220,21 @@ def comparison(results: dict[str, Any]) -> list[Sequence[object]]:
     columns = [name for name in formats if any(name in row for row in methods.values())]
     rows = [[name, *(cell(row.get(c), c) for c in columns)] for name, row in methods.items()]
     return [["method", *(column.removesuffix("_bytes") for column in columns)], *rows]
+
+
+def gaps(results: dict[str, Any]) -> list[Sequence[object]]:
+    """Empty with one method, and for a run folder from before gaps were measured."""
+    if not (found := results.get("gaps")):
+        return []
+    figure = "pooled_accuracy" if TERMS[results["task"]].has_classes else "rho_avg"
+    heading = f"{figure} against {found[0]['against']}", "gap", "95% interval", "resampled"
+    rows = (
+        (
+            row["method"],
+            f"{row['gap']:+.3f}",
+            f"{row['low']:+.3f} to {row['high']:+.3f}",
+            counted(row["n"], row["by"]),
+        )
+        for row in found
+    )
+    return [heading, *rows]

@@ -1,0 +1,78 @@
+"""How sure the gap between two methods is: a paired bootstrap over the test subjects."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.bench.collection import Collection
+
+Numbers = NDArray[Any]
+Answers = Mapping[int, Mapping[int, float | str]]
+"""A method's score or label, by seed and then by row."""
+_DRAWS, _DRAWS_AT_ONCE = 2000, 100
+
+
+def gaps(data: Collection, answers: Mapping[str, Answers]) -> list[dict[str, Any]]:
+    """Each later method's lead over the first, with its 95% interval, in the mean over seeds.
+
+    The figure is `pooled_accuracy` or `rho_avg`. Only seeds with the same test rows are compared.
+    """
+    (first, base), *others = answers.items()
+    found = []
+    for name, own in others:
+        seeds = [seed for seed in own if seed in base and own[seed].keys() == base[seed].keys()]
+        if seeds and (gap := _gap(data, [(own[seed], base[seed]) for seed in seeds])):
+            found.append({"method": name, "against": first, **gap})
+    return found
+
+
+def _gap(
+    data: Collection, pairs: Sequence[tuple[Mapping[int, Any], Mapping[int, Any]]]
+) -> dict[str, Any] | None:
+    owners = {row: data.samples[row].subject or row for own, _ in pairs for row in sorted(own)}
+    places = {owner: place for place, owner in enumerate(dict.fromkeys(owners.values()))}
+    figure, runs = _accuracy if data.classes else _spearman, []
+    for own, base in pairs:
+        columns = ((places[owners[r]], data.samples[r].target, own[r], base[r]) for r in own)
+        runs.append([*map(np.array, zip(*columns, strict=True))])
+
+    def leads(counts: Numbers) -> Numbers:
+        """(draws,) from how often each subject was drawn, (draws, subjects)."""
+        with np.errstate(all="ignore"):  # a draw may have a single score
+            each = [
+                figure(true, own, counts[:, of]) - figure(true, base, counts[:, of])
+                for of, true, own, base in runs
+            ]
+        return np.mean(each, axis=0)
+
+    random, count = np.random.default_rng(0), len(places)
+    blocks = (
+        random.multinomial(count, np.full(count, 1 / count), _DRAWS_AT_ONCE)
+        for _ in range(_DRAWS // _DRAWS_AT_ONCE)
+    )
+    (lead,), drawn = leads(np.ones((1, count))), np.concatenate([*map(leads, blocks)])
+    if count < 2 or np.isnan(drawn).mean() > 0.5:
+        return None
+    low, high = np.nanquantile(drawn, [0.025, 0.975]).tolist()
+    by = "subject" if any(isinstance(owner, str) for owner in places) else "sample"
+    return {"gap": float(lead), "low": low, "high": high, "by": by, "n": count}
+
+
+def _accuracy(true: Numbers, said: Numbers, weights: Numbers) -> Numbers:
+    return weights @ (true == said) / weights.sum(1)
+
+
+def _spearman(true: Numbers, said: Numbers, weights: Numbers) -> Numbers:
+    """(draws,) as if each row were repeated by its weight, (draws, rows)."""
+    a, b = (_centred_ranks(values, weights) for values in (true, said))
+    return (weights * a * b).sum(1) / np.sqrt((weights * a * a).sum(1) * (weights * b * b).sum(1))
+
+
+def _centred_ranks(values: Numbers, weights: Numbers) -> Numbers:
+    order = values.argsort()
+    up_to = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
+    below = up_to[:, values[order].searchsorted(values, "left")]
+    through = up_to[:, values[order].searchsorted(values, "right")]
+    return (below + through - up_to[:, -1:]) / 2
