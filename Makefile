@@ -23,8 +23,7 @@ lint: install
 
 install: .venv/installed
 
-# Compiling every module of torch and its kin would take longer than installing them.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[dev]'
 	touch $@
