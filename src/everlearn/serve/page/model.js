@@ -93,8 +93,8 @@ function editor(title, hint, verb, submit, ...fields) {
   return el("form.panel", { onsubmit }, el("h2", title), el("p.hint", hint), el("div.row", fields, el("button", verb)));
 }
 
-function verdict({ model: { held_out: own }, verdict, knows }) {
-  const word = own?.verdict ?? "too little data to tell";
+function verdict({ model: { held_out: own, options }, verdict, knows }) {
+  const word = own?.verdict ?? (options.held_out ? "too little data to tell" : "not measured");
   const share = (value) => `${Math.round(100 * value)}%`;
   const figures = !own?.n
     ? []
