@@ -81,6 +81,7 @@ ERROR_MARGINS = [
     ("si:si_weight=5000", "finetune", 15),
     ("lwf", "finetune", 15),
 ]
+BASELINES_WITH_MARGINS = {name.partition(":")[0] for name, *_ in ERROR_MARGINS} - {"magr"}
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +120,13 @@ def test_colours_taught_two_at_a_time(method, measured, vit):
     assert measured(method, data, "class", encoder=vit)["accuracy"] >= 0.95
 
 
-@pytest.mark.parametrize(("method", "bounds"), LEAST_CORRELATION_AND_MOST_ERROR.items())
+@pytest.mark.parametrize(
+    ("method", "bounds"),
+    [
+        pytest.param(method, bounds, marks=[pytest.mark.slow] * (method in BASELINES_WITH_MARGINS))
+        for method, bounds in LEAST_CORRELATION_AND_MOST_ERROR.items()
+    ],
+)
 def test_diabetes_taught_one_grade_at_a_time(method, bounds, measured):
     least_correlation, most_error = bounds
     figures = measured(method, DIABETES, "grade", {"base": method == "base-only"})

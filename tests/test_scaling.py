@@ -51,6 +51,7 @@ def launch(*arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_two_processes_agree_with_one(shallow_vit, tmp_path):
     vit = shallow_vit
     options = {"epochs": 2, "bfloat16": "never"}
@@ -111,6 +112,7 @@ def killing_a_worker(client, during):
     return progress, dead
 
 
+@pytest.mark.slow
 def test_a_sharded_lesson_outlives_a_worker_and_names_bad_inputs(client, tmp_path):
     inputs, scores = scored_features(20_000)
     progress, dead = killing_a_worker(client, "Reading")
@@ -122,6 +124,7 @@ def test_a_sharded_lesson_outlives_a_worker_and_names_bad_inputs(client, tmp_pat
         sharded.learn([inputs[0], "gone.npy"], [1.0, 2.0], scheduler=client.scheduler.address)
 
 
+@pytest.mark.slow
 def test_a_benchmark_outlives_a_worker(client, tmp_path):
     def figures(out, **arguments):
         data = scored_features(60), scored_features(30, seed=1)
