@@ -4,7 +4,9 @@ import shutil
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
+from recordings import movement, write_plain
 from scipy.stats import bootstrap, spearmanr
 from synthetic import labelled_features, scored_features, write_image_folder
 
@@ -351,3 +353,26 @@ def test_someone_elses_results_are_not_overwritten(grade, tmp_path):
     with pytest.raises(EverlearnError, match="no benchmark wrote"):
         grade(out=tmp_path)
     assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_recordings_are_read_by_the_names_of_their_channels(tmp_path):
+    def error(folder, shuffled):
+        folder.mkdir()
+        paths = [write_plain(folder / f"{size}.csv", movement(size)) for size in range(1, 19)]
+        for path in paths[1::3] if shuffled else ():
+            pd.read_csv(path).iloc[:, ::-1].to_csv(path, index=False)
+        rows = {"x": paths, "score": np.arange(18.0), "subject": np.arange(18)}  # for equal folds
+        train, test = ({key: each[i::2] for key, each in rows.items()} for i in (0, 1))
+        found = benchmark(
+            train,
+            test,
+            scenario="grade",
+            methods="keep",
+            seeds=1,
+            options={"base": False},
+            out=folder / "out",
+            report=False,
+        )
+        return found["methods"]["keep"]["rmse"]["mean"]
+
+    assert error(tmp_path / "b", True) == pytest.approx(error(tmp_path / "a", False))

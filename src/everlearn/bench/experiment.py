@@ -152,12 +152,14 @@ class Experiment:
         return stages
 
     def _record(self, variant: Variant, seed: int) -> ModelRecord:
+        # A variant lists every option, with None for those that the data is to settle.
+        settled = {k: v for k, v in self.data.reading.items() if variant.options.get(k) is None}
         return ModelRecord(
             task=self.data.task,
             method=variant.method,
             encoder=self.encoder,
             seed=seed,
-            options={**self.data.reading, **variant.options},
+            options=variant.options | settled,
             kind=self.data.kind,
             input_width=self.data.input_width,
             input_shape=self.data.input_shape,
