@@ -42,11 +42,17 @@ class Prompted(GradientMethod[OptionsT, Classifier], ABC):
         features = self.prompted_features(batch.inputs, queries, learning=True)
         return self.head.loss(features, batch) + self.penalty(queries)
 
-    def extract_features(self, inputs: Tensor) -> Tensor:
-        return self.prompted_features(inputs, self.encoder(inputs), learning=False)
+    def features_given(self, tokens: Tensor, queries: Tensor) -> Tensor:
+        """What predictions are made from."""
+        return self.prompted_features(tokens, queries, learning=False)
 
+    def extract_features(self, inputs: Tensor) -> Tensor:
+        return self.features_given(inputs, self.encoder(inputs))
+
+    @torch.no_grad()
     def lesson_features(self, lesson: Lesson) -> Tensor:
-        return replace(lesson, encode=self.extract_features).features()
+        queries, batches = lesson.features(), lesson.in_order(self.encoder.batch_size, "Measuring")
+        return torch.cat([self.features_given(lesson.inputs(r), queries[r]) for r in batches])
 
 
 def uniform(*shape: int, reach: float = 1.0) -> nn.Parameter:

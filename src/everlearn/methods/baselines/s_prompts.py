@@ -47,10 +47,9 @@ class SPrompts(Prompted[SPromptsOptions]):
         self.node_lessons = appended(self.node_lessons, torch.full_like(head.taught, number))
         self.node_classes = appended(self.node_classes, head.taught)
 
-    def extract_features(self, inputs: Tensor) -> Tensor:
+    def features_given(self, tokens: Tensor, queries: Tensor) -> Tensor:
         """With the query, which also chooses the head."""
-        queries = self.encoder(inputs)
-        return torch.cat([self.prompted_features(inputs, queries, learning=False), queries], dim=1)
+        return torch.cat([super().features_given(tokens, queries), queries], dim=1)
 
     def predict_from_features(self, features: Tensor) -> Tensor:
         features, queries = features.chunk(2, dim=1)
