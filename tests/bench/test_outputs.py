@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from benching import SCORED, table
+from benching import LABELLED, QUICK, SCORED, table
+from scipy.stats import bootstrap
+
+from everlearn import benchmark
 
 
 def test_each_seeds_gap_is_given(grade):
@@ -30,6 +33,40 @@ def test_several_scenarios_are_averaged_by_seed(everlearn, files):
     assert mean["methods"]["finetune"]["stored_bytes"]["runs"] == figures[0]
     assert mean["methods"]["finetune"]["seconds"]["runs"] == pytest.approx(np.mean(times, 0))
     assert "| finetune |" in (files.out / "mean.md").read_text("utf-8")
+
+
+def test_the_gap_over_scenarios_resamples_each_test_sample_once_for_all(tmp_path):
+    scenarios, methods = ("class", "domain"), ("base-only", "keep")
+    settings = {"seeds": 2, "options": QUICK, "out": tmp_path, "report": False}
+    (gap,) = benchmark(*LABELLED, scenario=scenarios, methods=methods, **settings)["gaps"]
+    right = np.zeros((2, 2, 2, 32))
+    for place, scenario in enumerate(scenarios):
+        for row in table(tmp_path / scenario / "predictions.csv"):
+            cell = methods.index(row["method"]), int(row["seed"]), place, int(row["input"])
+            right[cell] = row["label"] == row["target"]
+    leads = right[1] - right[0]
+    assert leads[:, 0].mean() != leads[:, 1].mean()
+    assert gap["runs"] == pytest.approx(leads.mean((1, 2)))
+    interval = bootstrap([leads.mean((0, 1))], np.mean, method="percentile", random_state=0)
+    assert (gap["low"], gap["high"]) == pytest.approx(interval.confidence_interval, abs=0.02)
+
+
+def test_check_lists_the_lessons_of_every_scenario(everlearn, files):
+    command = [*files.bench, "--scenario", "class,versatile", "--methods", "ncm", "--check"]
+    checked = everlearn(*command, "--json").json()["scenarios"]
+    assert [len(each["lessons"]) for each in checked.values()] == [2, 4]
+    assert "The versatile scenario would have 3 runs" in everlearn(*command).out
+
+
+def test_a_new_report_removes_the_plots_of_the_one_that_it_replaces(grade, tmp_path):
+    grade("frozen", options={"grades": 1}, report=True)
+    plots = tmp_path / "out/plots"
+    assert [*plots.glob("*frozen*")]
+    (own := plots / "01-my-own.svg").touch()
+    grade("finetune", options={"grades": 1}, report=True)
+    assert not [*plots.glob("*frozen*")]
+    assert [*plots.glob("*finetune*")]
+    assert own.exists()
 
 
 def test_tensorboard_gets_each_steps_loss_once(grade, tmp_path):

@@ -86,6 +86,14 @@ def test_a_file_describes_a_run_and_flags_override_it(everlearn, tmp_path):
     assert not (tmp_path / "described/report.html").exists()
 
 
+def test_a_flag_gives_a_description_other_data(everlearn, files, tmp_path):
+    (tmp_path / "run.toml").write_text(DESCRIPTION.replace("train.npz", "absent.npz"))
+    flags = ["--train", tmp_path / "train.npz", "--methods", "base-only", "--check", "--json"]
+    lessons = everlearn("bench", tmp_path / "run.toml", *flags).json()["lessons"]
+    assert [lesson["train"] for lesson in lessons] == [16, 16]
+    assert "name the data to teach" in everlearn(*files.bench, *flags, status=2).err
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -13,7 +13,7 @@ from everlearn.bench.experiment import Experiment
 from everlearn.bench.options import SCENARIO_OPTIONS, SCENARIOS_OF
 from everlearn.bench.plan import MethodSpec, make_variants, method_specs
 from everlearn.bench.preset import find_preset
-from everlearn.bench.results import RunFolder, summarise_scenarios
+from everlearn.bench.results import RunFolder, Summary, summarise_scenarios
 from everlearn.bench.runner import Runner
 from everlearn.bench.search import Search
 from everlearn.bench.shared_inputs import InputStore
@@ -71,7 +71,8 @@ def benchmark(
     `preset` with the `root` of its data set. Runs that `out` already holds are not repeated.
     Each method first tries up to `trials` settings from `tune`, on folds of the training rows.
     Several scenarios each get a folder within `out`, and their mean is returned.
-    With `check`, nothing is trained or written: the data is read, and the lessons are returned.
+    With `check`, nothing is trained or written: the data is read, and the lessons are returned,
+    for several scenarios under `scenarios`.
     Runs are spread over `jobs` local processes, or the Dask cluster at `scheduler`.
     """
     progress, options = progress or silent, dict(options or {})
@@ -121,17 +122,18 @@ def benchmark(
     if check or out is None:
         checked = [experiment.check() for experiment in experiments]
         decode_all(data, progress)
-        return checked[0]
+        several = {"scenarios": {each["scenario"]: each for each in checked}} if checked[1:] else {}
+        return checked[0] | several
     choose_device(device)
     kept = Path(cache).absolute() if cache else None
     with cluster(jobs, scheduler) as workers, closing(InputStore(data, kept, progress)) as inputs:
         runner = Runner(inputs, kept, device, workers, progress)
         if len(experiments) == 1:
-            return _compared(experiments[0], search, runner, Path(out), outputs)
+            return _compared(experiments[0], search, runner, Path(out), outputs).results
         each_one = [
             _compared(e, search, runner, Path(out, e.scenario), outputs) for e in experiments
         ]
-    return summarise_scenarios(Path(out), each_one)
+    return summarise_scenarios(Path(out), data, each_one)
 
 
 class _Outputs(NamedTuple):
@@ -142,7 +144,7 @@ class _Outputs(NamedTuple):
 
 def _compared(
     experiment: Experiment, search: Search, runner: Runner, out: Path, outputs: _Outputs
-) -> dict[str, Any]:
+) -> Summary:
     experiment.check()
     folder = RunFolder(out)
     experiment, tuning = search.tuned(experiment, runner, folder)
@@ -152,14 +154,14 @@ def _compared(
     for failure in failures:
         logger.warning("%(method)s failed with seed %(seed)s: %(error)s", failure)
     heading = experiment.heading() | {"tuning": tuning, "plotted": outputs.plotted}
-    results = folder.summarise(experiment.data, experiment.variants, runs, heading, failures)
+    summary = folder.summarise(experiment.data, experiment.variants, runs, heading, failures)
     if outputs.tensorboard:
         write_events(out / "tensorboard", folder.records(runs), TERMS[experiment.data.task].metric)
     if outputs.report:
         from everlearn.report.benchmark import benchmark_page
 
         benchmark_page(out).write(out / "report.html", out / "plots")
-    return results
+    return summary
 
 
 def _check_usage(

@@ -9,28 +9,34 @@ from numpy.typing import NDArray
 from everlearn.bench.collection import Collection
 
 Numbers = NDArray[Any]
-Answers = Mapping[int, Mapping[int, float | str]]
-"""A method's score or label, by seed and then by row."""
+Answers = Mapping[str, Mapping[int, Mapping[int, float | str]]]
+"""The scores or labels given in one scenario, by method, by seed and then by row."""
+Pair = tuple[Mapping[int, Any], Mapping[int, Any]]
 _DRAWS, _DRAWS_AT_ONCE = 2000, 100
 
 
-def gaps(data: Collection, answers: Mapping[str, Answers]) -> list[dict[str, Any]]:
-    """Each later method's lead over the first, with its 95% interval, in the mean over seeds.
+def gaps(data: Collection, methods: Sequence[str], each: Sequence[Answers]) -> list[dict[str, Any]]:
+    """Each later method's lead over the first, with its 95% interval.
 
-    The figure is `pooled_accuracy` or `rho_avg`. Only seeds with the same test rows are compared.
+    The figure is `pooled_accuracy` or `rho_avg`, as a mean over the seeds and over the scenarios
+    in `each`. Only seeds with the same test rows are compared.
     """
-    (first, base), *others = answers.items()
     found = []
-    for name, own in others:
-        seeds = [seed for seed in own if seed in base and own[seed].keys() == base[seed].keys()]
-        if seeds and (gap := _gap(data, [(own[seed], base[seed]) for seed in seeds])):
-            found.append({"method": name, "against": first, **gap})
+    for name in methods[1:]:
+        sides = [(answers[name], answers[methods[0]]) for answers in each]
+        seeds = [
+            seed
+            for seed in each[0][name]
+            if all(seed in base and own[seed].keys() == base[seed].keys() for own, base in sides)
+        ]
+        pairs = [(own[seed], base[seed]) for seed in seeds for own, base in sides]
+        if pairs and (gap := _gap(data, pairs, len(seeds))):
+            found.append({"method": name, "against": methods[0], **gap})
     return found
 
 
-def _gap(
-    data: Collection, pairs: Sequence[tuple[Mapping[int, Any], Mapping[int, Any]]]
-) -> dict[str, Any] | None:
+def _gap(data: Collection, pairs: Sequence[Pair], seeds: int) -> dict[str, Any] | None:
+    """The pairs of one seed stand together. One draw of subjects serves them all."""
     owners = {row: data.samples[row].subject or row for own, _ in pairs for row in sorted(own)}
     places = {owner: place for place, owner in enumerate(dict.fromkeys(owners.values()))}
     figure, runs = _accuracy if data.classes else _spearman, []
@@ -45,7 +51,7 @@ def _gap(
                 figure(true, own, counts[:, of]) - figure(true, base, counts[:, of])
                 for of, true, own, base in runs
             ]
-        return np.array(each)
+        return np.reshape(each, (seeds, -1, len(counts))).mean(1)
 
     random, count = np.random.default_rng(0), len(places)
     blocks = (

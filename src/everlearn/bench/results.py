@@ -5,14 +5,14 @@ import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 from pydantic import ValidationError
 
 from everlearn.bench import rows
 from everlearn.bench.collection import Collection
-from everlearn.bench.gaps import gaps
+from everlearn.bench.gaps import Answers, gaps
 from everlearn.bench.metrics import Figure
 from everlearn.bench.plan import Variant
 from everlearn.bench.run import RunRecord
@@ -34,6 +34,12 @@ _MEASURED = {
 
 Runs = Mapping[str, Sequence[str]]
 """The keys of each variant's finished runs."""
+
+
+class Summary(NamedTuple):
+    results: dict[str, Any]
+    """What `results.json` holds."""
+    answers: Answers
 
 
 class RunFolder:
@@ -71,7 +77,7 @@ class RunFolder:
         runs: Runs,
         heading: Mapping[str, Any],
         failures: Sequence[Mapping[str, Any]],
-    ) -> dict[str, Any]:
+    ) -> Summary:
         methods: dict[str, dict[str, Any]] = {}
         settings: dict[str, Any] = {}
         answers: dict[str, dict[int, Any]] = {}
@@ -95,7 +101,7 @@ class RunFolder:
         results = {
             **heading,
             "methods": methods,
-            "gaps": gaps(data, answers),
+            "gaps": gaps(data, [*methods], [answers]),
             "failures": list(failures),
         }
         _write_tables(self._path / "results.json", results)
@@ -110,7 +116,7 @@ class RunFolder:
         self._write_csv("features.csv", rows.feature_rows(self.records(runs)))
         self._write_csv("snapshots.csv", rows.snapshot_rows(self.records(runs)))
         self._write_csv("beliefs.csv", rows.belief_rows(self.records(runs)))
-        return results
+        return Summary(results, answers)
 
     def records(self, runs: Runs) -> Iterator[tuple[str, RunRecord]]:
         return ((name, self.load(key)) for name, keys in runs.items() for key in keys)
@@ -120,8 +126,11 @@ class RunFolder:
             write_csv(file, lines)
 
 
-def summarise_scenarios(out: Path, each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def summarise_scenarios(
+    out: Path, data: Collection, summaries: Sequence[Summary]
+) -> dict[str, Any]:
     """Each seed's mean over the scenarios, for the methods that finished all their runs."""
+    each, answers = zip(*summaries, strict=True)
     failures = [failure for results in each for failure in results["failures"]]
     names = [name for name in each[0]["methods"] if all(name in r["methods"] for r in each)]
     methods: dict[str, dict[str, Any]] = {}
@@ -133,6 +142,7 @@ def summarise_scenarios(out: Path, each: Sequence[Mapping[str, Any]]) -> dict[st
     mean = {key: each[0][key] for key in ("task", "encoder", "seeds")} | {
         "scenario": "mean",
         "methods": methods,
+        "gaps": gaps(data, [*methods], answers),
         "failures": failures,
         "scenarios": {results["scenario"]: results for results in each},
     }

@@ -9,7 +9,7 @@ from everlearn.bench.description import read_description
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
-from everlearn.errors import counted
+from everlearn.errors import EverlearnError, counted
 from everlearn.report import comparison
 
 
@@ -20,6 +20,9 @@ def bench(
         Argument(
             metavar="TRAIN", help="The data to teach, or a .toml file that describes the run."
         ),
+    ] = None,
+    to_teach: Annotated[
+        Path | None, Option("--train", help="The data to teach, where TRAIN is a .toml file.")
     ] = None,
     test: Annotated[Path | None, Option(help="The data to test on.")] = None,
     scenario: Annotated[
@@ -91,8 +94,7 @@ def bench(
         "target_column": target_column,
         "encoding": encoding,
     }
-    is_description = train and train.suffix.casefold() == ".toml"
-    run: dict[str, Any] = read_description(train) if train and is_description else {"train": train}
+    run = _described(train, to_teach)
     run |= {name: value for name, value in flags.items() if _was_typed(context, name)}
     run["studies"] = study or run.get("studies", ())
     run["options"] = run.get("options", {}) | arguments.parse_settings(settings)
@@ -112,6 +114,14 @@ def bench(
         raise Exit(1)
 
 
+def _described(train: Path | None, to_teach: Path | None) -> dict[str, Any]:
+    if train and train.suffix.casefold() == ".toml":
+        return read_description(train) | ({"train": to_teach} if to_teach else {})
+    if train and to_teach:
+        raise EverlearnError(f"both {train} and --train {to_teach} name the data to teach.")
+    return {"train": train or to_teach}
+
+
 def _was_typed(context: Context, name: str) -> bool:
     source = context.get_parameter_source(name)
     return source is not None and source.name == "COMMANDLINE"
@@ -128,10 +138,12 @@ def _grid(texts: list[str] | None, flag: str) -> dict[str, list[str]]:
 
 
 def _show_lessons(checked: Any) -> None:
-    runs = counted(len(checked["variants"]) * checked["seeds"], "run")
-    show(f"Every input can be read. There would be {runs}; the first has these lessons.")
-    rows = [(row["name"], row["train"], row["test"]) for row in checked["lessons"]]
-    show_table([("lesson", "train", "test"), *rows], indent="  ")
+    show("Every input can be read.")
+    for each in checked.get("scenarios", {"": checked}).values():
+        runs = counted(len(each["variants"]) * each["seeds"], "run")
+        show(f"The {each['scenario']} scenario would have {runs}; the first has these lessons.")
+        rows = [(row["name"], row["train"], row["test"]) for row in each["lessons"]]
+        show_table([("lesson", "train", "test"), *rows], indent="  ")
 
 
 def _show_results(results: Any) -> None:

@@ -65,11 +65,20 @@ class Page:
         html = environment.get_template("page.html").render(
             page=self, file_name=lambda plot: names[id(plot)]
         )
+        replaced = _plots_of(path) if plots else set()
         with atomic_output(path) as partial:
             partial.write_text(html, "utf-8")
+        for name in replaced - {*names.values()}:
+            Path(plots or "", name).unlink(missing_ok=True)
         for plot in every if plots else ():
             with atomic_output(Path(plots or "") / names[id(plot)]) as partial:
                 partial.write_bytes(plot.picture.content)
+
+
+def _plots_of(page: Path) -> set[str]:
+    """The files that came with an earlier page, which would pass for plots of the new one."""
+    html = page.read_text("utf-8", "replace") if page.is_file() else ""
+    return {*re.findall(r' download="(\d+-[a-z0-9-]*\.(?:svg|jpg))">Save<', html)}
 
 
 def _file_name(number: int, plot: Plot) -> str:
