@@ -35,9 +35,14 @@ def regression(count, width, folds):
     return inputs, scores, shares, design, targets
 
 
-@pytest.mark.parametrize("width", [10, 200], ids=["among features", "among samples"])
+@pytest.mark.parametrize(
+    "width", [10, 200, 400], ids=["among features", "among samples", "within their span"]
+)
 def test_the_held_out_error_and_its_slopes_are_those_of_refitting_without_each_fold(width):
     inputs, scores, folds, design, targets = regression(60, width, 5)
+    design, turned = design.within_span()
+    targets = targets.mapped(turned)
+    assert (sum(design.parts) < width) == (width == 400)
 
     def refitted(logs):
         scaled = inputs / np.repeat(np.exp(logs / 2), width // 2)

@@ -123,6 +123,8 @@ class Fitter(ABC):
     ) -> tuple[Tensor, float, bool | None]:
         """Those of least held-out error, that error, and whether half the data gives more."""
         start = starting_penalties(design, self.layout.shares)
+        design, turned = design.within_span()
+        targets = targets.mapped(turned)
         penalties, error = minimise_held_out_error(
             design, targets, start, self.layout.families, subjects
         )

@@ -1,7 +1,7 @@
 """Choosing a ridge penalty for each part of the features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from everlearn.methods.keep.ridge import Design, Solver
 from everlearn.methods.keep.search import lowest
+from everlearn.methods.statistics.groups import Linear
 
 # The range of a penalty, in units of a standardised feature's own sum of squares.
 _WEAKEST, STRONGEST = 1e-7, 1e7
@@ -30,6 +31,10 @@ class Targets:
     """(folds, targets)"""
     squares: Tensor
     """(folds,) the trace of Y'Y."""
+
+    def mapped(self, linear: Linear) -> "Targets":
+        """For features that went through this map."""
+        return replace(self, cross=torch.stack([linear(fold.T).T for fold in self.cross]))
 
     def fitted(
         self, design: Design, chosen: Sequence[int], solver: Solver

@@ -7,6 +7,7 @@ features, the Woodbury identity turns that into a system with one row per sample
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from everlearn.errors import EverlearnError
 from everlearn.lessons.folds import NEVER_TESTED
-from everlearn.methods.statistics.groups import Group
+from everlearn.methods.statistics.groups import Group, Linear
 
 
 class Solver(ABC):
@@ -72,6 +73,26 @@ class Design:
     def solver(self, chosen: Sequence[int], penalties: Tensor) -> Solver:
         """`penalties` is (parts,)."""
         return (_Dual if self._is_dual else _Primal)(self, chosen, penalties)
+
+    def within_span(self) -> tuple["Design", Linear]:
+        """With each part turned onto the few directions that the samples span, and that turn.
+
+        A ridge solution has no others, so every error stays the same and is quicker to find.
+        """
+        if not self._is_dual or 2 * len(self.rows[0]) > max(self.parts):
+            return self, lambda rows: rows
+        bases = [torch.linalg.qr(part.T).Q for part in self.rows[0].split(self.parts, dim=1)]
+
+        def turned(rows: Tensor) -> Tensor:
+            parts = zip(rows.split(self.parts, dim=1), bases, strict=True)
+            return torch.cat([part @ basis for part, basis in parts], dim=1)
+
+        narrow = copy(self)
+        narrow.parts = [basis.shape[1] for basis in bases]
+        narrow.part_of = torch.arange(len(bases)).repeat_interleave(torch.tensor(narrow.parts))
+        narrow.folds, narrow.sums = [fold.mapped(turned) for fold in self.folds], turned(self.sums)
+        narrow.rows = turned(self.rows[0]), *self.rows[1:]
+        return narrow, turned
 
     @cached_property
     def grams(self) -> list[Tensor]:
