@@ -10,32 +10,36 @@ set -euo pipefail
 data=$(cd "$1" && pwd)
 here=$(dirname "$0")
 out=${OUT:-runs}
-mkdir -p "$out"
+published=icon:realign=false:encoder_slowdown=1
 
-# Takes the name of a run folder, a file that describes the run, its data, and then any flags.
-tuned() {
-    printf "train = '%s'\ntest = '%s'\n" "$data/$3" "$data/${3/train/test}" |
-        cat - "$here/$2" >"$out/$1.toml"
-    everlearn bench "$out/$1.toml" --cache "$out/cache" --out "$out/$1" "${@:4}"
+# Takes the name of a run folder, the training data, and then any other arguments.
+bench() {
+    everlearn bench --out "$out/$1" --train "$data/$2" --test "$data/${2/train/test}" \
+        --cache "$out/cache" "${@:3}"
 }
 grades() {
-    everlearn bench "$data/$1/train.csv" --test "$data/$1/test.csv" --scenario grade \
-        --set test_shots=10 --cache "$out/cache" --out "$out/$1" "${@:2}"
+    bench "$1" "$1/train.csv" --scenario grade --set test_shots=10 "${@:2}"
+}
+# Takes the name of a run folder, the scenarios, and then any flags.
+digits() {
+    bench "$1" digits/train --scenario "$2" --set size=56 --set whole_matrix=false "${@:3}"
 }
 versatile() {
-    everlearn bench "$data/digits/train" --test "$data/digits/test" --scenario versatile \
-        --set size=56 --set whole_matrix=false "$@"
+    digits digits/versatile versatile "$@"
 }
-digits() {
+side_by_side() {
     local IFS=,
-    versatile --cache "$out/cache" --out "$out/digits" --methods "$*"
+    versatile --methods "$*"
+}
+rates() {
+    versatile --methods "$1" --tune learning_rate="$2" --tuning-folds 2
 }
 
 diving_methods() {
-    tuned diving scores.toml diving/train.csv --set bfloat16=always
+    bench diving diving/train.csv "$here/scores.toml" --set bfloat16=always
 }
 rehab_methods() {
-    tuned rehab scores.toml rehab/train.csv --set base=false
+    bench rehab rehab/train.csv "$here/scores.toml" --set base=false
     grades rehab --set base=false --methods finetune,ewc,si
 }
 magr_ablations() {
@@ -48,21 +52,39 @@ magr_studies() {
     done
     grades diving --set bfloat16=always --methods magr,magr:difficulty=true
 }
+digits_tuning() {
+    rates icon 1e-5,1e-4,1e-3,1e-2
+    rates lae 1e-5,1e-4,1e-3,1e-2
+    rates $published 1e-6,1e-5,1e-4,1e-3
+    rates coda-prompt 1e-6,1e-5,1e-4,1e-3
+    rates s-prompts 1e-4,1e-3,1e-2,1e-1
+    versatile --methods $published --tune cast_weight=0.01,1,100,1e4
+}
 all_digits() {
-    local published=icon:realign=false:encoder_slowdown=1
     local no_cast=$published:cast=false:whole_matrix=true
-    digits icon icon:cast=false icon:growth=false:distillation=false icon:depth=frozen \
-        icon:realign=false:learning_rate=1e-9:depth=frozen $published $no_cast \
-        lae:whole_matrix=true s-prompts ncm joint:at_once=true keep:at_once=true
-    digits $published $no_cast lae:whole_matrix=true s-prompts \
-        icon:realign=false:learning_rate=1e-9:depth=frozen
+    local rivals=(
+        icon:realign=false:learning_rate=1e-9:depth=frozen lae:whole_matrix=true s-prompts
+        coda-prompt coda-prompt:learning_rate=1e-5
+    )
+    side_by_side icon icon:cast=false icon:growth=false:distillation=false icon:depth=frozen \
+        $published $published:learning_rate=1e-5 $no_cast "${rivals[@]}" \
+        ncm joint:at_once=true keep:at_once=true
+    side_by_side $published $no_cast "${rivals[@]}"
+}
+scenarios() {
+    local methods=$published,coda-prompt,icon,keep:at_once=true
+    digits digits class,domain,versatile --methods $methods
+    digits digits/cross-domain cross-domain --methods $methods
 }
 few_digits() {
-    tuned small labels.toml digits/train
+    bench small digits/train "$here/labels.toml"
 }
-l2p() {
-    versatile --set kept_shots=24 --out "$out/small" \
-        --methods frozen,frozen:learning_rate=0.001,l2p,l2p:learning_rate=0.001 \
+prompts() {
+    local methods=keep:at_once=true
+    for method in frozen l2p dualprompt; do
+        methods+=,$method,$method:learning_rate=0.001
+    done
+    digits small versatile --set kept_shots=24 --methods $methods \
         --tune learning_rate=1e-6,1e-5,1e-4,1e-3 --tuning-folds 2
 }
 
