@@ -1,12 +1,14 @@
 """Write the present format's models, from synthetic data: python tests/saved/make.py CASE...
 
-Run it once, when the format is raised, for the main methods and for the cases whose saved form
-has changed. The models of a released format never change.
+Run it once, when the format is raised, for the main methods, for `pickles` and for the cases whose
+saved form has changed. The models of a released format never change.
 """
 
 import json
+import pickle
 import sys
 from copy import deepcopy
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -115,10 +117,27 @@ def write_tuned(folder):
     (folder / "tuned.json").write_text(json.dumps(description, indent=2) + "\n")
 
 
+def write_pickles(path):
+    random, pickled = np.random.default_rng(0), {}
+    inputs = random.normal(size=(24, 3))
+    scores = inputs[:, 0] + inputs[:, 1]
+    for task, method, targets, options in (
+        ("score", "keep", scores, {"products": False}),
+        ("label", "icon", np.where(scores > 0, "high", "low"), {"width": 8}),
+    ):
+        learner = Learner(task, method, options=options)
+        learner.learn(inputs[:12], targets[:12]).learn(inputs[12:], targets[12:])
+        asked = random.normal(size=(3, 3)).tolist()
+        pickled[method] = learner, asked, [*map(asdict, learner.predict(asked))]
+    path.write_bytes(pickle.dumps(pickled))
+
+
 if __name__ == "__main__":
     root = HERE.resolve() / f"format-{FORMAT}"
     for name in sys.argv[1:]:
         if name == "tuned-encoder":
             write_tuned(root / name)
+        elif name == "pickles":
+            write_pickles(root / "learners.pickle")
         else:
             write(name, root / name)

@@ -1,13 +1,16 @@
 """Models saved by earlier releases, from synthetic data. Add folders here; never change one."""
 
 import json
+import pickle
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from synthetic import answers, close_to, coloured_images
 
-from everlearn import Learner
+from everlearn import EverlearnError, Learner
+from everlearn.store import records
 from everlearn.store.migrations import FORMAT
 
 HERE = Path(__file__).parent
@@ -51,6 +54,29 @@ def test_it_goes_on_learning(case, tmp_path):
         assert after["rmse"] < before["rmse"]
     else:
         assert after["accuracy"] > before["accuracy"]
+
+
+@pytest.mark.parametrize("method", ["keep", "icon"])
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_pickled_learner_answers_as_it_did_and_goes_on_in_a_folder(number, method, tmp_path):
+    pickled = (HERE / f"format-{number}/learners.pickle").read_bytes()
+    learner, inputs, expected = pickle.loads(pickled)[method]
+    targets = ["low", "high", "low"] if method == "icon" else [0.0, 1.0, 2.0]
+    learner.learn(inputs, targets).save(tmp_path / "model")
+    earlier = Learner.load(tmp_path / "model").undo()
+    for prediction, then in zip(earlier.predict(inputs), expected, strict=True):
+        assert {key: asdict(prediction)[key] for key in then} == pytest.approx(then, abs=2e-3)
+    if method == "icon":
+        assert earlier.info()["options"]["realign"] == (number >= 3)
+
+
+def test_a_pickle_of_a_newer_format_is_refused(monkeypatch):
+    learner = opened("features", HERE / "format-1/keep-features/model")
+    with monkeypatch.context() as patched:
+        patched.setattr(records, "FORMAT", FORMAT + 1)
+        pickled = pickle.dumps(learner)
+    with pytest.raises(EverlearnError, match="saved by a newer everlearn"):
+        pickle.loads(pickled)
 
 
 def test_an_earlier_icon_goes_on_without_realigning():

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.runtime.files import patiently
-from everlearn.store.migrations import FORMAT, migrate_record
+from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 from everlearn.store.records import ModelRecord, Snapshot, revision
 
 MANIFEST = "manifest.json"
@@ -55,11 +55,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise EverlearnError(f"{folder} is not an everlearn model: it has no {MANIFEST}.")
     try:
         content = json.loads(patiently(path.read_bytes))
-        if content["format"] > FORMAT:
-            raise EverlearnError(
-                f"{folder} was saved by a newer everlearn (format {content['format']}; this one "
-                f"reads up to {FORMAT}). Upgrade everlearn."
-            )
+        require_readable(content["format"], folder)
         if content.pop("sha256") != _seal(content):
             raise ValueError
         for state in filter(None, (content["current"], content["previous"])):

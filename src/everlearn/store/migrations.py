@@ -8,7 +8,17 @@ import hashlib
 import re
 from typing import Any
 
+from everlearn.errors import EverlearnError
+
 FORMAT = 3
+
+
+def require_readable(saved_format: int, origin: object) -> None:
+    if saved_format > FORMAT:
+        raise EverlearnError(
+            f"{origin} was saved by a newer everlearn (format {saved_format}; this one reads up "
+            f"to {FORMAT}). Upgrade everlearn."
+        )
 
 
 def migrate_record(record: dict[str, Any], saved_format: int) -> dict[str, Any]:

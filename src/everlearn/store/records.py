@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from everlearn.runtime.options import InputKind, TaskName
-from everlearn.store.migrations import FORMAT
+from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 
 Action = Literal["learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge"]
 _BOOKKEEPING = {"key", "salt", "renamed"}
@@ -148,6 +148,19 @@ class Snapshot:
     record: ModelRecord
     tensors: bytes
     """In the safetensors format."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT, "record": self.record, "tensors": self.tensors}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled learner is a saved model too, and is migrated like a folder."""
+        fields = vars(state["record"])
+        # The first pickles name no format. Taking one of format 3 for 2 changes nothing in it.
+        saved_format = state.get("format", 2 if "tensor_format" in fields else 1)
+        require_readable(saved_format, "this pickle")
+        lessons = [*map(vars, fields["lessons"])]
+        record = migrate_record(fields | {"lessons": lessons}, saved_format)
+        vars(self).update(record=ModelRecord.model_validate(record), tensors=state["tensors"])
 
     @cached_property
     def checksum(self) -> str:
