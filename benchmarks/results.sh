@@ -53,22 +53,19 @@ magr_studies() {
     grades diving --set bfloat16=always --methods magr,magr:difficulty=true
 }
 digits_tuning() {
-    rates icon 1e-5,1e-4,1e-3,1e-2
+    rates icon 1e-4,1e-3,1e-2
     rates lae 1e-5,1e-4,1e-3,1e-2
     rates $published 1e-6,1e-5,1e-4,1e-3
     rates coda-prompt 1e-6,1e-5,1e-4,1e-3
     rates s-prompts 1e-4,1e-3,1e-2,1e-1
     versatile --methods $published --tune cast_weight=0.01,1,100,1e4
+    versatile --methods coda-prompt,coda-prompt:learning_rate=1e-5
 }
 all_digits() {
     local no_cast=$published:cast=false:whole_matrix=true
-    local rivals=(
-        icon:realign=false:learning_rate=1e-9:depth=frozen lae:whole_matrix=true s-prompts
-        coda-prompt coda-prompt:learning_rate=1e-5
-    )
+    local rivals=(icon:realign=false:learning_rate=1e-9:depth=frozen lae:whole_matrix=true s-prompts)
     side_by_side icon icon:cast=false icon:growth=false:distillation=false icon:depth=frozen \
-        $published $published:learning_rate=1e-5 $no_cast "${rivals[@]}" \
-        ncm joint:at_once=true keep:at_once=true
+        $published $no_cast "${rivals[@]}" ncm joint:at_once=true keep:at_once=true
     side_by_side $published $no_cast "${rivals[@]}"
 }
 scenarios() {
@@ -85,7 +82,8 @@ prompts() {
         methods+=,$method,$method:learning_rate=0.001
     done
     digits small versatile --set kept_shots=24 --methods $methods \
-        --tune learning_rate=1e-6,1e-5,1e-4,1e-3 --tuning-folds 2
+        --tune learning_rate=1e-6,1e-5,1e-4,1e-3 --tuning-folds 2 \
+        --tune dualprompt:learning_rate=1e-6,1e-5,1e-4,1e-3,1e-2
 }
 
 for table in "${@:2}"; do
