@@ -27,7 +27,8 @@ def regression(count, width, folds):
     scores = inputs @ weights + random.normal(0, 0.5, count)
     inputs, scores = (inputs - inputs.mean(0)) / inputs.std(0) / count**0.5, scores - scores.mean()
     shares = [np.arange(count) % folds == fold for fold in range(folds)]
-    design = Design([group_of(inputs[rows]) for rows in shares], [width // 2] * 2, one_unit=False)
+    in_own_units = inputs * np.geomspace(1e-3, 1e3, width) + 5
+    design = Design([group_of(in_own_units[r]) for r in shares], [width // 2] * 2, one_unit=False)
     sums = [
         (inputs[r].T @ scores[r, None], [scores[r].sum()], scores[r] @ scores[r]) for r in shares
     ]

@@ -84,12 +84,16 @@ def calibrate(
     whole: Discriminant,
     partial: Sequence[Discriminant],
     folds: Sequence[Group],
+    scale: Tensor,
     subjects: float,
     spread: Spread,
 ) -> Calibrated:
-    """`partial[i]` has not seen `folds[i]`, and nor does its calibration."""
+    """`partial[i]` has not seen `folds[i]`, and nor does its calibration.
+
+    The discriminants take the folds' features times `scale`.
+    """
     sizes = whole.counts
-    each = [_drawn(*pair, sizes, spread) for pair in zip(partial, folds, strict=True)]
+    each = [_drawn(*pair, scale, sizes, spread) for pair in zip(partial, folds, strict=True)]
     terms = torch.cat([draws.terms for draws in each], dim=1)
     spreads = (terms - terms.mean(2, keepdim=True)).square().mean((1, 2)).sqrt()[[0, 0, 2]]
     units = 1 / spreads.clamp(min=1e-9 * float(spreads.max()) + 1e-100)
@@ -120,15 +124,17 @@ def calibrate(
     return Calibrated(models, loss)
 
 
-def _drawn(discriminant: Discriminant, fold: Group, sizes: Tensor, spread: Spread) -> _Draws:
+def _drawn(
+    discriminant: Discriminant, fold: Group, scale: Tensor, sizes: Tensor, spread: Spread
+) -> _Draws:
     """Around each class's mean in the fold. A lone sample stands for itself, exactly."""
     directions, classes = discriminant.directions, len(sizes)
     cells = fold.classes.argsort()
     pairs = max(spread.draws // classes // 2, 1)
     cells = cells[:: 1 + len(cells) * 2 * pairs * classes // _MOST_LOGITS_IN_A_FOLD]
-    noise = spread.around(fold, cells, pairs, directions)
+    noise = spread.around(fold, cells, pairs, scale[:, None] * directions)
     noise = noise * (1 - 1 / fold.counts[cells]).sqrt()[:, None, None]
-    centres = (fold.means[cells] - discriminant.mean) @ directions
+    centres = (fold.means[cells] * scale - discriminant.mean) @ directions
     labels = fold.classes[cells].repeat_interleave(2 * pairs)
     # A class that the other folds lack says nothing of how sure to be.
     weights = (fold.counts[cells] / (2 * pairs)).repeat_interleave(2 * pairs) * (

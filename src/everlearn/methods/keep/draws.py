@@ -37,7 +37,7 @@ class PolynomialSpread(Spread):
 
     def __init__(self, expansion: Expansion, folds: Sequence[Group], scale: Tensor) -> None:
         """`scale` (terms,) standardises the columns of these folds."""
-        width, self._expansion, self._scale = expansion.width, expansion, scale
+        width, self._expansion = expansion.width, expansion
         whole = joined([fold.mapped(lambda rows: rows[:, :width]) for fold in folds])
         self._means, standard = whole.summed().means, scale[:width]
         covariances = _covariance(whole, standard.diag())[None]
@@ -61,7 +61,7 @@ class PolynomialSpread(Spread):
         noise = torch.from_numpy(random.normal(size=(len(cells), pairs, self._expansion.width)))
         noise = noise @ self._roots[classes if len(self._roots) > 1 else 0]
         rows = self._means[classes, None] + torch.cat([noise, -noise], dim=1)
-        projected = self._expansion(rows.flatten(0, 1)) @ (self._scale[:, None] * directions)
+        projected = self._expansion(rows.flatten(0, 1)) @ directions
         projected = projected.unflatten(0, rows.shape[:2])
         departures, counts = projected - projected.mean(1, keepdim=True), fold.counts[cells]
         variance = counts @ departures.square().sum(2).mean(1) / counts.sum()

@@ -115,11 +115,14 @@ class Expansion:
         """Its groups, had their terms been formed about this origin."""
         shift = (pool.origin - origin)[None]
         constants = self(shift)[0]
+
+        def linear(rows: Tensor) -> Tensor:
+            # Only products and gaps make a scatter depend on the origin, and a copy is large.
+            is_changed = self._terms or rows.shape[1] > self._plain_columns
+            return self.shifted(rows, shift, 0.0) if is_changed else rows
+
         return [
-            group.mapped(
-                lambda rows: self.shifted(rows, shift, 0.0),
-                functional.pad(constants, (0, group.columns - self.terms)),
-            )
+            group.mapped(linear, functional.pad(constants, (0, group.columns - self.terms)))
             for group in pool.groups
         ]
 

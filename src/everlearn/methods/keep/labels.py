@@ -42,7 +42,7 @@ class LabelFitter(Fitter):
         counts = torch.stack([fold.classes.bincount(fold.counts, classes) for fold in folds])
         sums = design.sums.new_zeros(len(folds), classes, len(design.centre))
         for total, fold in zip(sums, design.folds, strict=True):
-            total[fold.classes] = fold.counts[:, None] * fold.means
+            total[fold.classes] = fold.counts[:, None] * fold.means * design.scale
         # The penalties are those that suit a regression on the classes' indicators, each scaled to
         # the same sum of squares.
         sizes, everything = counts.sum(0), range(len(folds))
@@ -63,7 +63,7 @@ class LabelFitter(Fitter):
         def calibrated(penalties: Tensor, spread: Spread) -> Calibrated:
             partial = [discriminant(others(design, i), penalties) for i in design.tested]
             whole = discriminant(everything, penalties)
-            return calibrate(whole, partial, tested, subjects, spread)
+            return calibrate(whole, partial, tested, design.scale, subjects, spread)
 
         is_in_two_folds = (counts > 0).sum(0) > 1
         if classes > 1 and counts[design.tested][:, is_in_two_folds].any():

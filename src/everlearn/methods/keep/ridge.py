@@ -48,27 +48,26 @@ class Design:
         if one_unit:
             squares = (self.part_of.bincount(squares) / self.part_of.bincount())[self.part_of]
         self.scale = torch.where(varies, squares.rsqrt(), 0)
-        self.folds = [
-            fold.mapped(lambda rows: rows[:, :width] * self.scale, -self.centre * self.scale)
-            for fold in folds
-        ]
-        self.sums = torch.stack([fold.counts @ fold.means for fold in self.folds])
+        rows = sum(len(fold.means) + len(fold.scatter) for fold in folds)
+        self._is_dual = rows < width and not any(fold.dense for fold in folds)
+        centred = (fold.mapped(lambda rows: rows[:, :width], -self.centre) for fold in folds)
+        self.folds = [fold if self._is_dual else fold.densified() for fold in centred]
+        """These alone are not yet scaled, which would copy every scatter."""
+        self.sums = self.scale * torch.stack([fold.counts @ fold.means for fold in self.folds])
         self.counts = torch.tensor([fold.count for fold in folds], dtype=torch.float64)
         self.tested = [
             i for i, fold in enumerate(folds) if fold.fold != NEVER_TESTED and len(folds) > 1
         ]
         """The places of the folds that can be held out."""
-        rows = sum(len(fold.means) + len(fold.scatter) for fold in folds)
-        self._is_dual = rows < width and not any(fold.dense for fold in folds)
 
     def mean(self, chosen: Sequence[int]) -> Tensor:
         """(features,) over the chosen folds."""
         return self.sums[[*chosen]].sum(0) / self.counts[[*chosen]].sum()
 
     def gram_times(self, fold: int, weights: Tensor) -> Tensor:
-        group = self.folds[fold]
+        group, weights = self.folds[fold], self.scale[:, None] * weights
         between = group.means.T @ (group.counts[:, None] * (group.means @ weights))
-        return group.scatter_times(weights) + between
+        return self.scale[:, None] * (group.scatter_times(weights) + between)
 
     def solver(self, chosen: Sequence[int], penalties: Tensor) -> Solver:
         """`penalties` is (parts,)."""
@@ -90,17 +89,16 @@ class Design:
         narrow = copy(self)
         narrow.parts = [basis.shape[1] for basis in bases]
         narrow.part_of = torch.arange(len(bases)).repeat_interleave(torch.tensor(narrow.parts))
-        narrow.folds, narrow.sums = [fold.mapped(turned) for fold in self.folds], turned(self.sums)
+        narrow.folds = [fold.mapped(lambda rows: turned(rows * self.scale)) for fold in self.folds]
+        narrow.sums, narrow.scale = turned(self.sums), self.scale.new_ones(len(narrow.part_of))
         narrow.rows = turned(self.rows[0]), *self.rows[1:]
         return narrow, turned
 
     @cached_property
-    def grams(self) -> list[Tensor]:
-        """(features, features) for each fold."""
-        return [
-            fold.densified().scatter.addmm(fold.means.T * fold.counts, fold.means)
-            for fold in self.folds
-        ]
+    def between(self) -> Tensor:
+        """(features, features) what the means of all folds add to their scatter, unscaled."""
+        means = torch.cat([fold.means for fold in self.folds])
+        return means.T * torch.cat([fold.counts for fold in self.folds]) @ means
 
     @cached_property
     def rows(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -110,7 +108,7 @@ class Design:
             rows += [fold.counts.sqrt()[:, None] * fold.means, fold.scatter]
             intercepts += [fold.counts.sqrt(), fold.counts.new_zeros(len(fold.scatter))]
             folds += [number] * (len(fold.means) + len(fold.scatter))
-        return torch.cat(rows), torch.cat(intercepts), torch.tensor(folds)
+        return torch.cat(rows).mul_(self.scale), torch.cat(intercepts), torch.tensor(folds)
 
     @cached_property
     def kernels(self) -> Tensor:
@@ -121,10 +119,14 @@ class Design:
 class _Primal(Solver):
     def __init__(self, design: Design, chosen: Sequence[int], penalties: Tensor) -> None:
         self._part_of, self._penalties = design.part_of, penalties[design.part_of]
-        mean = design.mean(chosen)
-        matrix = torch.outer(mean, -design.counts[[*chosen]].sum() * mean)
-        for fold in chosen:
-            matrix += design.grams[fold]
+        matrix, mean = design.between.clone(), design.mean(chosen)
+        for place, fold in enumerate(design.folds):
+            if place in chosen:
+                matrix += fold.scatter
+            else:
+                matrix.addmm_(fold.means.T * fold.counts, fold.means, alpha=-1)
+        matrix.mul_(design.scale).mul_(design.scale[:, None])
+        matrix.addr_(mean, -design.counts[[*chosen]].sum() * mean)
         self._factor = _cholesky(matrix, self._penalties)
 
     def __call__(self, right: Tensor) -> Tensor:

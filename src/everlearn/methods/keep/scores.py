@@ -80,9 +80,9 @@ def _targets(design: Design, folds: Sequence[Group], mean: Tensor) -> Targets:
     last = torch.zeros(folds[0].columns, 1, dtype=torch.float64)
     last[-1] = 1
     cross, sums = [], torch.stack([fold.counts @ (fold.means[:, -1:] - mean) for fold in folds])
-    for fold, standardised, total in zip(folds, design.folds, sums, strict=True):
-        within = design.scale[:, None] * fold.scatter_times(last)[: len(design.scale)]
-        cross.append(within + standardised.means.T * total)
+    for fold, centred, total in zip(folds, design.folds, sums, strict=True):
+        within = fold.scatter_times(last)[: len(design.scale)]
+        cross.append(design.scale[:, None] * (within + centred.means.T * total))
     squares = torch.stack([squares_about(fold, mean)[-1] for fold in folds])
     return Targets(torch.stack(cross), sums, squares)
 

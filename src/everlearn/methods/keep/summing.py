@@ -14,7 +14,7 @@ from everlearn.lessons.roster import Roster
 from everlearn.methods.base import Sums
 from everlearn.methods.keep.expansion import Expansion
 from everlearn.methods.statistics.cells import Cells, Tag
-from everlearn.methods.statistics.groups import Group, by_fold
+from everlearn.methods.statistics.groups import Group, by_fold, joined
 from everlearn.methods.statistics.pools import Pool
 
 ROWS_AT_ONCE = 2048
@@ -79,15 +79,15 @@ class Summer:
         for _, features in self.chunks(chosen, activities[0]):
             totals, observed = totals + features.nansum(0), observed + (~features.isnan()).sum(0)
         origin, with_gaps = totals / observed, bool(observed.min() < len(chosen))
-        groups: list[Group] = []
+        groups: dict[tuple[int, ...], Group] = {}
         for rows, features in self.chunks(chosen, activities[1]):
             columns = expansion.rows(features - origin, lesson.scores[rows].nan_to_num(), with_gaps)
             sorts = torch.stack([self.folds[rows], _missing(lesson.scores[rows])], dim=1)
             for sort in sorts.unique(dim=0):
-                own = (sorts == sort).all(1)
-                groups.append(Group.of(columns[own], lesson.classes[rows][own], *sort.tolist()))
-            groups = by_fold(groups)
-        return origin, groups
+                own, key = (sorts == sort).all(1), tuple(sort.tolist())
+                new = Group.of(columns[own], lesson.classes[rows][own], *key)
+                groups[key] = joined([groups[key], new]) if key in groups else new
+        return origin, by_fold(groups.values())
 
 
 def pooled(sums: Sums, expansion: Expansion, counts_subjects: bool) -> Pool:
