@@ -6,17 +6,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 
-.PHONY: demo test test-slow lint install
+.PHONY: demo test lint install
 
 demo: install
 	$(BIN)/everlearn demo
 
-test test-slow: export OMP_NUM_THREADS = 1
+test: export OMP_NUM_THREADS = 1
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow"
-
-test-slow: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

@@ -56,8 +56,8 @@ def grey_frames(levels, side=32):
 def write_video(path, frames, rate=10, codec="libx264"):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate)
-        stream.height, stream.width = frames.shape[1:3]
-        stream.gop_size = 7
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
+        stream.codec_context.gop_size = 7
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = number, Fraction(1, rate)

@@ -113,7 +113,6 @@ def test_several_scores_gaps_and_a_scale_are_exported(tmp_path):
     assert np.stack(found, axis=2) == pytest.approx(np.array(live), abs=1e-3)
 
 
-@pytest.mark.slow
 def test_the_descriptors_of_large_pictures_and_of_skeletons_are_exported(shallow_vit, tmp_path):
     pictures = Learner(encoder=shallow_vit, options={"size": 120}).learn(
         coloured_images(["red", "blue"])

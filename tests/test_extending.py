@@ -9,7 +9,7 @@ from synthetic import answers, coloured_images, grey_frames, labelled_features
 from torch import nn
 
 from everlearn import EverlearnError, Learner
-from everlearn.extending import LabelTraining, Method, register
+from everlearn.extending import LabelTraining, register
 from everlearn.methods.registry import METHODS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -78,27 +78,3 @@ def test_a_model_asks_for_its_own_module_and_refuses_another(tmp_path):
 def test_a_module_that_does_not_fit_the_inputs_is_explained():
     with pytest.raises(EverlearnError, match=r"Linear must turn a tensor of shape \(batch, 6\)"):
         Learner(encoder=nn.Linear(9, 5)).learn(labelled_features(["a", "b"]))
-
-
-def test_a_method_may_call_and_override_the_names_that_were_first_released(monkeypatch):
-    monkeypatch.setitem(METHODS, "contrary", None)
-    del METHODS["contrary"]
-
-    @register("contrary", stores="nothing", label=LabelTraining)
-    class Contrary(Method):
-        def __init__(self, encoder, options):
-            super().__init__(encoder, options)
-            self.register_buffer("features", torch.zeros(0))
-            self.task = 0
-
-        def end_lesson(self, lesson):
-            inputs = lesson.inputs(torch.arange(len(lesson)))
-            self.features = self.encoder.as_of(self.encoder.vector(), inputs)
-            torch.testing.assert_close(self.describe(inputs), self.described(lesson))
-            torch.testing.assert_close(self.respond(inputs, self.features), self.answer(inputs)[0])
-
-        def read(self, features):
-            return super().read(-features)
-
-    lesson = labelled_features(["a", "b"])
-    assert Learner(method="contrary").learn(lesson).evaluate(lesson)["accuracy"] == 0

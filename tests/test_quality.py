@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("quality")
 PIXELS, LABELS = load_digits(return_X_y=True)
 DIGITS = {"x": PIXELS, "label": LABELS}
 DIABETES = dict(zip(("x", "score"), load_diabetes(return_X_y=True, scaled=False), strict=True))
-ERROR_OF_A_CONSTANT = 77
+ERROR_OF_A_CONSTANT = DIABETES["score"].std()
 PROMPTED = ["l2p", "s-prompts", "dualprompt", "coda-prompt"]
 
 LEAST_ACCURACY = {
@@ -83,7 +83,6 @@ ERROR_MARGINS = [
     ("si", "finetune", 15),
     ("lwf", "finetune", 15),
 ]
-BASELINES_WITH_MARGINS = {name.partition(":")[0] for name, *_ in ERROR_MARGINS} - {"magr"}
 
 
 @pytest.fixture(scope="module")
@@ -91,10 +90,10 @@ def measured(tmp_path_factory):
     """Runs share a folder, so one that several tests compare with is done once."""
     shared = tmp_path_factory.mktemp("runs")
 
-    def measure(method, data, scenario, options=(), out=shared, encoder=None):
+    def measure(method, data, scenario, options=(), out=shared, encoder=None, seeds=1):
         held = np.arange(len(data["x"])) % 4 == 0
         train, test = ({key: data[key][rows] for key in data} for rows in (~held, held))
-        settings = {"seeds": 1, "out": out, "encoder": encoder, "report": False}
+        settings = {"seeds": seeds, "out": out, "encoder": encoder, "report": False}
         options = {"whole_matrix": False, **dict(options)}
         found = benchmark(
             train, test, scenario=scenario, methods=method, options=options, **settings
@@ -119,23 +118,18 @@ def test_digits_taught_two_classes_at_a_time(method, floor, measured):
 @pytest.mark.parametrize("method", [*PROMPTED, "inflora"])
 def test_colours_taught_two_at_a_time(method, measured, vit):
     data = dict(zip(("x", "label"), coloured_images(list(COLOURS), each=24), strict=True))
-    # L2P's lessons share their prompts, so it can forget: in float32, an eighth with this seed.
-    floor = 0.85 if method == "l2p" else 0.95
-    assert measured(method, data, "class", encoder=vit)["accuracy"] >= floor
+    # L2P's lessons share their prompts, so with some seeds it forgets a little.
+    seeds = 3 if method == "l2p" else 1
+    assert measured(method, data, "class", encoder=vit, seeds=seeds)["accuracy"] >= 0.95
 
 
-@pytest.mark.parametrize(
-    ("method", "bounds"),
-    [
-        pytest.param(method, bounds, marks=[pytest.mark.slow] * (method in BASELINES_WITH_MARGINS))
-        for method, bounds in LEAST_CORRELATION_AND_MOST_ERROR.items()
-    ],
-)
+@pytest.mark.parametrize(("method", "bounds"), LEAST_CORRELATION_AND_MOST_ERROR.items())
 def test_diabetes_taught_one_grade_at_a_time(method, bounds, measured):
     least_correlation, most_error = bounds
     figures = measured(method, DIABETES, "grade", {"base": method == "base-only"})
     assert figures["rho_avg"] >= least_correlation
-    assert most_error is None or figures["rmse"] <= most_error < ERROR_OF_A_CONSTANT
+    if most_error is not None:
+        assert figures["rmse"] <= min(most_error, ERROR_OF_A_CONSTANT)
 
 
 @pytest.mark.parametrize("method", ["finetune", "frozen"])

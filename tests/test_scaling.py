@@ -56,7 +56,6 @@ def launch(*arguments):
     return done.stdout
 
 
-@pytest.mark.slow
 def test_two_processes_agree_with_one(shallow_vit, tmp_path):
     vit = shallow_vit
     options = {"epochs": 2, "bfloat16": "never"}
@@ -79,7 +78,6 @@ def test_two_processes_agree_with_one(shallow_vit, tmp_path):
         assert shared.info()["remembered"] == alone.info()["remembered"]
 
 
-@pytest.mark.slow
 def test_the_launched_command_teaches_and_reports_once(tmp_path):
     data, model = write_feature_table(tmp_path / "t.csv", *scored_features(8)), tmp_path / "model"
     assert launch("-m", "everlearn", "learn", model, data).count("Learnt") == 1
@@ -120,7 +118,6 @@ def killing_a_worker(client, during):
     return progress, dead
 
 
-@pytest.mark.slow
 def test_a_sharded_lesson_outlives_a_worker_and_names_bad_inputs(client, tmp_path):
     inputs, scores = scored_features(20_000)
     progress, dead = killing_a_worker(client, "Reading")
@@ -132,7 +129,6 @@ def test_a_sharded_lesson_outlives_a_worker_and_names_bad_inputs(client, tmp_pat
         sharded.learn([inputs[0], "gone.npy"], [1.0, 2.0], scheduler=client.scheduler.address)
 
 
-@pytest.mark.slow
 def test_a_benchmark_outlives_a_worker(client, tmp_path):
     def figures(out, **arguments):
         data = scored_features(60), scored_features(30, seed=1)

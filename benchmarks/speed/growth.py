@@ -59,7 +59,7 @@ def _video(path: Path, seconds: int) -> Path:
     ramp = np.indices((540, 640)).sum(0).astype(np.uint8)
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=25, options={"preset": "ultrafast"})
-        stream.width, stream.height = 640, 360
+        stream.codec_context.width, stream.codec_context.height = 640, 360
         for number in range(25 * seconds):
             frame = av.VideoFrame.from_ndarray(ramp + number % 256, format="yuv420p")
             container.mux(stream.encode(frame))

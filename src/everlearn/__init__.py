@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from everlearn.learner import Learner
     from everlearn.tuning import tune
 
+__version__ = "0.2.0"
 __all__ = [
     "EverlearnClassifier",
     "EverlearnError",

@@ -15,24 +15,8 @@ from everlearn.runtime.options import TaskName
 __all__ = ["Batch", "LabelTraining", "Lesson", "Method", "ScoreTraining", "register"]
 
 
-def _calling(name: str) -> Any:
-    return lambda self, *arguments: getattr(self, name)(*arguments)
-
-
 class Method(GradientMethod[OptionsT, HeadT]):
-    """Plain fine-tuning, whose hooks a method of your own overrides.
-
-    The methods below have their first released names, under which they can still be called and
-    overridden.
-    """
-
-    describe, described = GradientMethod.extract_features, GradientMethod.lesson_features
-    read, respond = GradientMethod.predict_from_features, GradientMethod.predict_from_inputs
-    answer = GradientMethod.predict
-
-    extract_features, lesson_features = _calling("describe"), _calling("described")
-    predict_from_features, predict_from_inputs = _calling("read"), _calling("respond")
-    predict = _calling("answer")
+    """Plain fine-tuning, whose hooks a method of your own overrides."""
 
 
 MethodT = TypeVar("MethodT", bound=type[Method[Any, Any]])

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -159,7 +159,7 @@ class Learner:
         with (
             cluster(jobs, scheduler) as workers,
             shared_between(team.num_processes if team else 1),
-            self._changing(model, undoable=True),
+            self._changing(model),
         ):
             told = teaching.Instructions(name, seed, skip_bad, repeat, self._only_checks)
             model.record = model.record.model_copy(
@@ -191,9 +191,10 @@ class Learner:
     ) -> Self:
         """Withdraw a lesson from a `keep` model, or else some subjects, some ids or a class.
 
-        Beside those, `lesson` and `site` say where to look. Like every edit, it cannot be undone.
+        Beside those, `lesson` and `site` say where to look. An empty list withdraws nothing.
+        A withdrawal is the one change that cannot be undone.
         """
-        with self._changing(model := self._taught()[0], undoable=False):
+        with self._changing(model := self._taught()[0]):
             lesson, site, label = (
                 None if each is None else as_text(each) for each in (lesson, site, label)
             )
@@ -212,13 +213,13 @@ class Learner:
     ) -> Self:
         """Change scores or labels, from a table with ids and targets, or a dictionary by id."""
         request = replace(self._request(True, None, target_column, encoding), id_column=id_column)
-        with self._changing(model := self._taught()[0], undoable=False):
+        with self._changing(model := self._taught()[0]):
             editing.correct(model, partial(read_corrections, table, request), lesson, site)
         return self
 
     def rename(self, old: str, new: str) -> Self:
         """Rename a class. Where `new` is a class too, a `keep` model joins the two."""
-        with self._changing(model := self._taught()[0], undoable=False):
+        with self._changing(model := self._taught()[0]):
             editing.rename(model, as_text(old), as_text(new))
         return self
 
@@ -227,9 +228,17 @@ class Learner:
 
         Lessons that both have count once, with the withdrawals and corrections of both.
         """
-        with self._changing(model := self._taught()[0], undoable=False):
-            merging.merge(model, [other._taught()[0] for other in others], repeat)
+        with self._changing(model := self._taught()[0]):
+            merging.merge(model, self._merge_plan(others, repeat))
         return self
+
+    def check_merge(self, *others: "Learner", repeat: bool = False) -> dict[str, Any]:
+        """Say what `merge` would do, and change nothing.
+
+        `adds` and `removes` list lessons, each with its `name`, `site` and a number of samples
+        `n`. `changes` is false if it would do nothing at all. `warnings` are those of `merge`.
+        """
+        return self._merge_plan(others, repeat).describe()
 
     def predict(
         self,
@@ -359,34 +368,52 @@ class Learner:
         return self._taught()[1].describe()
 
     def undo(self) -> Self:
-        """Go back to before the last lesson. Only one earlier state is kept."""
+        """Take back the last change, unless it was a withdrawal. Only one earlier state is kept.
+
+        Taking back the first lesson leaves an untaught learner.
+        """
         model, current = self._taught()
-        if self._previous is None:
-            raise store.nothing_to_undo(len(current.record.lessons))
-        model.restore(previous := self._previous.after_undoing(current.record))
-        self._current, self._previous = previous, None
+        if self._previous:
+            previous = self._previous.after_undoing(current.record)
+            model.restore(previous)
+            self._current, self._previous = previous, None
+        elif current.record.is_first_state:
+            self._model, self._current = None, None
+        else:
+            raise EverlearnError(store.NOTHING_TO_UNDO)
         return self
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model atomically. Replacing lessons learnt elsewhere needs `overwrite`."""
-        current = self._taught()[1]
+        """Write the model atomically. Replacing lessons learnt elsewhere needs `overwrite`.
+
+        Once the first lesson has been undone, this takes the saved model out of its folder.
+        """
+        if not self._revisions:
+            self._taught()
         if self._device != SEVERAL or processes().is_main_process:
-            replaces = None if overwrite else self._revisions
-            store.write(Path(folder), current, self._previous, replaces)
-        self._revisions.add(current.revision)
+            replaces = None if overwrite and self._current else self._revisions
+            store.write(Path(folder), self._current, self._previous, replaces)
+        if self._current:
+            self._revisions.add(self._current.revision)
 
     @contextmanager
-    def _changing(self, model: Model, undoable: bool) -> Iterator[None]:
-        """Either the whole change is made, or none of it."""
+    def _changing(self, model: Model) -> Iterator[None]:
+        """Either the whole change is made, or none of it. One that changes nothing is no step."""
+        before = model.record
         try:
             yield
+            if model.record is before:
+                return
             changed = model.snapshot()
         except BaseException:
             if self._current:
                 model.restore(self._current)
             raise
-        self._previous = self._current if undoable else None
+        self._previous = None if changed.record.log[-1].is_withdrawal else self._current
         self._model, self._current = model, changed
+
+    def _merge_plan(self, others: Sequence["Learner"], repeat: bool) -> merging.Plan:
+        return merging.plan(self._taught()[0], [other._taught()[0] for other in others], repeat)
 
     def _restored(self, snapshot: Snapshot) -> Model:
         model = Model(snapshot.record, self._device, self._module)
@@ -401,10 +428,11 @@ class Learner:
     def _lesson_name(self, name: str | None) -> str:
         """Never taken from the data's path, which may name a person."""
         name = as_text(name)
-        taken = [lesson.name for lesson in self._current.record.lessons] if self._current else []
+        record = self._current.record if self._current else None
+        taken = [lesson.name for lesson in record.lessons] if record else []
         if name in taken:
             raise EverlearnError(f'the model already has a lesson named "{name}".')
-        numbered = (f"lesson-{number}" for number in count(len(taken) + 1))
+        numbered = (f"lesson-{n}" for n in count(record.lesson_number + 1 if record else 1))
         return name or next(candidate for candidate in numbered if candidate not in taken)
 
     def _request(
@@ -466,7 +494,10 @@ def _name_of(encoder: str | os.PathLike[str] | nn.Module | None) -> str | None:
     return None if encoder is None else lasting_name(os.fspath(encoder))
 
 
-def _texts(given: Any) -> list[str]:
-    """From none, one or several."""
-    is_several = isinstance(given := as_plain(given), list | tuple | set)
-    return [*map(as_text, given if is_several else [] if given is None else [given])]
+def _texts(given: Any) -> list[str] | None:
+    """From one name or any number of them."""
+    if given is None:
+        return None
+    given = as_plain(given)
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return list(map(as_text, given if is_several else [given]))

@@ -123,7 +123,7 @@ def test_a_video_with_a_rotation_tag_is_turned(degrees, tmp_path):
     stored = np.ascontiguousarray(np.rot90(upright, -degrees // 90))
     with av.open(str(tmp_path / "turned.mov"), "w") as container:
         stream = container.add_stream("libx264", rate=10)
-        stream.height, stream.width = stored.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = stored.shape[:2]
         stream.set_display_rotation(degrees)
         container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, format="rgb24")))
         container.mux(stream.encode())
@@ -160,7 +160,7 @@ def test_frames_are_evenly_spaced_in_time_at_a_variable_rate(tmp_path):
     tenths = [*range(20), *range(20, 120, 5)]
     with av.open(str(path := tmp_path / "screen.mp4"), "w") as container:
         stream = container.add_stream("libx264", rate=10, options={"bf": "0"})
-        stream.height = stream.width = 32
+        stream.codec_context.height = stream.codec_context.width = 32
         for stamp, pixels in zip(tenths, grey_frames(LEVELS), strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 10)
@@ -174,7 +174,7 @@ def test_a_stream_that_starts_between_key_frames_keeps_its_clock(tmp_path):
     with av.open(str(whole := tmp_path / "whole.ts"), "w") as container:
         options = {"x264-params": "keyint=10:min-keyint=10:scenecut=0:bframes=0"}
         stream = container.add_stream("libx264", rate=10, options=options)
-        stream.height = stream.width = 32
+        stream.codec_context.height = stream.codec_context.width = 32
         for pixels in grey_frames(LEVELS):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())
@@ -194,7 +194,11 @@ def test_a_stream_that_starts_between_key_frames_keeps_its_clock(tmp_path):
 def test_hdr_video_is_tone_mapped(transfer, signal, nits, tmp_path):
     with av.open(str(path := tmp_path / "phone.mkv"), "w") as container:
         stream = container.add_stream("ffv1", rate=10)
-        stream.height, stream.width, stream.pix_fmt = 32, 32, "yuv420p10le"
+        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = (
+            32,
+            32,
+            "yuv420p10le",
+        )
         stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
         frame = av.VideoFrame.from_ndarray(
             np.full((32, 32, 3), signal * 65535, np.uint16), format="rgb48le"

@@ -208,7 +208,6 @@ def test_a_review_becomes_the_next_lesson(colours, opened, tmp_path):
     assert ("blue" in info(tmp_path)["classes"], info(tmp_path)["lessons"][-1]["n"]) == (True, 2)
 
 
-@pytest.mark.slow
 def test_the_model_is_edited_and_downloaded(colours, opened, tmp_path):
     def confirm(name, verb):
         press(page, name)

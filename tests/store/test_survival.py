@@ -29,7 +29,6 @@ def names(learner):
     return [lesson["name"] for lesson in learner.info()["lessons"]]
 
 
-@pytest.mark.slow
 def test_commands_killed_at_random_moments_lose_nothing(in_child, tmp_path):
     stress = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kills.py"))["stress"]
     outcomes = in_child(lambda: stress(tmp_path, 12, signal.SIGKILL))

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from functools import update_wrapper
 from inspect import Parameter, Signature, signature
 from io import TextIOWrapper
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 
+from everlearn import __version__
 from everlearn.cli import (
     arguments,
     bench,
@@ -25,7 +26,7 @@ from everlearn.cli import (
     teaching,
     tuning,
 )
-from everlearn.cli.terminal import Warnings, tell
+from everlearn.cli.terminal import Warnings, show, tell
 from everlearn.errors import EverlearnError, reason
 from everlearn.methods.plugins import load_plugin
 
@@ -51,9 +52,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        show(f"everlearn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     demo.demo,
     serving.serve,
+    serving.token,
     teaching.learn,
     predicting.predict,
     predicting.evaluate,
@@ -64,6 +84,7 @@ for command in (
     editing.correct,
     editing.rename,
     editing.merge,
+    editing.repair,
     tuning.tune,
     publishing.report,
     publishing.export,
@@ -76,7 +97,6 @@ for command in (
 def main() -> None:
     # The libraries' loading reports would bury our own messages.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     warnings.filterwarnings("ignore", module="PIL|openpyxl")

@@ -1,17 +1,19 @@
 """`undo`, `forget`, `correct`, `rename` and `merge`, which change a model without its data."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from everlearn.cli import arguments
-from everlearn.cli.terminal import show
+from everlearn.cli.terminal import show, tell
 from everlearn.errors import EverlearnError, counted
 from everlearn.report import wording
 from everlearn.store import folder as store
-from everlearn.store.manifest import read_manifest
+from everlearn.store.manifest import holds_model, read_manifest
+from everlearn.store.repair import repair as repair_folder
 
 if TYPE_CHECKING:
     from everlearn.learner import Learner
@@ -20,10 +22,29 @@ Site = Annotated[str | None, Option(help="Look only among this site's lessons.")
 
 
 def undo(model: arguments.ModelFolder) -> None:
-    """Go back to before the last lesson."""
-    lesson = store.undo(model)
-    left = counted(len(read_manifest(model).current.model.lessons), "lesson")
-    show(f'Took back "{lesson.name}". The model now has {left}.')
+    """Take back the last lesson or edit. A withdrawal cannot be taken back."""
+    undone = store.undo(model)
+    change = undone.log[-1]
+    if change.action == "learn":
+        show(f'Took back "{undone.lessons[-1].name}".')
+    else:
+        show(f'Took back the last change, which was "{wording.change(change.model_dump())}".')
+    if holds_model(model):
+        lessons = read_manifest(model).current.model.lessons
+        show(f"The model now has {counted(len(lessons), 'lesson')}.")
+    else:
+        show(f"That was its only lesson, so {model} is free for a new model.")
+
+
+def repair(model: arguments.ModelFolder) -> None:
+    """Go on from the latest state that can be read, once no more of a model's files will arrive."""
+    backup = repair_folder(model)
+    if backup is None:
+        show(f"Nothing is wrong with {model}.")
+        return
+    info = store.read(model)[0].describe()
+    show(f"The model now knows {wording.knowledge_from_lessons(info)}.")
+    show(f"The folder as it was is in {backup}. Withdrawals do not reach that copy.")
 
 
 def forget(
@@ -45,6 +66,7 @@ def forget(
     encoder: arguments.EncoderCopy = None,
 ) -> None:
     """Withdraw a lesson, a subject, a sample or a class from a keep model, for good."""
+    subject, ids = subject or None, ids or None
     done = None if subject or ids or label else f'Forgot "{lesson}".'
     _edit(
         model,
@@ -77,7 +99,7 @@ def rename(
     new: Annotated[str, Argument(metavar="NEW", help="A new name, or another class to join.")],
     encoder: arguments.EncoderCopy = None,
 ) -> None:
-    """Rename a class, or join it to another for good."""
+    """Rename a class, or join it to another."""
     _edit(model, encoder, lambda learner: learner.rename(old, new))
 
 
@@ -85,17 +107,27 @@ def merge(
     out: Annotated[Path, Argument(metavar="OUT", help="A new folder for the merged model.")],
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more keep models.")],
     repeat: arguments.Repeat = False,
+    check: Annotated[
+        bool, Option("--check", help="Say what it would add to the first and remove, and stop.")
+    ] = False,
     encoder: arguments.EncoderCopy = None,
 ) -> None:
     """Make the model that all the lessons of several keep models would have given."""
     if len(models) < 2:
         raise EverlearnError("merge takes a new folder, and then at least two models.")
-    with store.exclusive(out):
-        if store.holds_model(out):
+    with nullcontext() if check else store.exclusive(out):
+        if holds_model(out):
             raise EverlearnError(f"{out} already holds a model. The first folder must be new.")
         from everlearn.learner import Learner
 
         first, *others = (Learner.load(model, encoder=encoder, device="cpu") for model in models)
+        plan = first.check_merge(*others, repeat=repeat)
+        show(f"{out} starts from {models[0]}. {wording.merge(plan)}")
+        if check:
+            for warning in plan["warnings"]:
+                tell(f"warning: {warning}.")
+            show("Nothing was merged or saved.")
+            return
         first.merge(*others, repeat=repeat).save(out)
     info = first.info()
     show(
@@ -115,9 +147,13 @@ def _edit(
     with store.exclusive(model):
         from everlearn.learner import Learner
 
-        learner = change(Learner.load(model, encoder=encoder, device="cpu"))
+        learner = Learner.load(model, encoder=encoder, device="cpu")
+        before = learner.info()
+        info = change(learner).info()
+        if info == before:
+            show("The model already agrees with that, so nothing was changed.")
+            return
         learner.save(model)
-    info = learner.info()
     done = done or f"{wording.change(info['log'][-1])}."
     show(f"{done} The model now knows {wording.knowledge_from_lessons(info)}.")
     if wording.tests_itself(info):

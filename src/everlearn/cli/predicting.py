@@ -10,8 +10,9 @@ from typer import Option
 
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
-from everlearn.errors import EverlearnError, counted, reason
+from everlearn.errors import EverlearnError, counted
 from everlearn.report.text import write_csv
+from everlearn.runtime.files import atomic_output
 
 
 def predict(
@@ -51,10 +52,8 @@ def predict(
     if output is None:
         sys.stdout.write(_as_csv(predictions))
         return
-    try:
-        output.write_text(_as_csv(predictions), encoding="utf-8")
-    except OSError as error:
-        raise EverlearnError(f"{output} cannot be written: {reason(error)}.") from error
+    with atomic_output(output) as partial:
+        partial.write_text(_as_csv(predictions), encoding="utf-8")
     tell(f"Wrote {counted(len(predictions), 'prediction')} to {output}.")
 
 

@@ -9,7 +9,7 @@ from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show
 from everlearn.errors import EverlearnError
 from everlearn.runtime.files import checked_output
-from everlearn.store.folder import holds_model
+from everlearn.store.manifest import holds_model
 
 
 def report(

@@ -4,25 +4,29 @@ import os
 import secrets
 import socket
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from threading import Thread
 from typing import Annotated
-from urllib.parse import quote
 
-from typer import Option
+from typer import Option, get_app_dir
 
 from everlearn.cli import arguments
-from everlearn.cli.terminal import show
+from everlearn.cli.terminal import show, tell
 from everlearn.errors import EverlearnError, reason
+from everlearn.runtime.files import replacing
 from everlearn.store import folder as store
+from everlearn.store.manifest import holds_model
 
 _SHORTEST_TOKEN, _SECONDS_TO_STOP = 16, 5
+_USUAL_PORT = 8765
 
 
 def serve(
     model: arguments.ModelFolder,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
-    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = _USUAL_PORT,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     browser: Annotated[bool, Option(help="Open the page.")] = True,
     allow_host: Annotated[
         list[str] | None,
@@ -32,39 +36,34 @@ def serve(
     device: arguments.Device = "auto",
 ) -> None:
     """Teach, try and correct a model in a browser, and answer other programs over HTTP."""
-    if not store.holds_model(model):
+    if not holds_model(model):
         with store.exclusive(model):  # which refuses a folder of other things
             pass
-    if len(token := os.environ.get("EVERLEARN_TOKEN", "")) in range(1, _SHORTEST_TOKEN):
+    chosen = os.environ.get("EVERLEARN_TOKEN", "")
+    if 0 < len(chosen) < _SHORTEST_TOKEN:
         raise EverlearnError(f"EVERLEARN_TOKEN must have at least {_SHORTEST_TOKEN} characters.")
-    with _listening(host, port) as listener:
+    token, ticket = chosen or secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+    with _listening(host, port) as listener, _published(token, listener.getsockname()[1]):
         import uvicorn
 
         from everlearn.serve.app import create_app
         from everlearn.serve.guard import is_loopback
         from everlearn.serve.served import Served
 
-        (bound, port, *_), names = listener.getsockname(), [*(allow_host or ())]
-        is_private = is_loopback(bound) and not names
-        made = "" if token or is_private else secrets.token_urlsafe(24)
-        names += [] if is_private else [host, socket.gethostname()]
-        (served := Served(model, encoder, device)).warm_up()
-        shown = (
-            socket.gethostname()
-            if bound in ("0.0.0.0", "::")
-            else f"[{host}]"
-            if ":" in host
-            else host
-        )
-        address = f"http://{shown}:{port}/"
-        show(
-            f"Serving {model} at {address}{f'#token={made}' if made else ''}\nPress Ctrl+C to stop."
-        )
+        bound, port, *_ = listener.getsockname()
+        names = list(allow_host or ())
+        if names or not is_loopback(bound):
+            names += [host, socket.gethostname()]
+        served = Served(model, encoder, device)
+        served.warm_up()
+        address = f"http://{_shown(host, bound)}:{port}/"
+        # A token that the user chose outlasts this run, so it stays out of logs.
+        show(f"Serving {model} at {address}{'' if chosen else f'#token={token}'}")
+        show("Press Ctrl+C to stop.")
         if browser:
-            secret = f"#token={quote(token or made)}" if token or made else ""
-            Thread(target=webbrowser.open, args=[address + secret], daemon=True).start()
+            Thread(target=webbrowser.open, args=[f"{address}?{ticket}"], daemon=True).start()
         config = uvicorn.Config(
-            create_app(served, names, token or made),
+            create_app(served, token, names, ticket if browser else None),
             access_log=False,
             log_level="error",
             ws="none",
@@ -72,6 +71,46 @@ def serve(
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def token(
+    port: Annotated[int, Option(min=1, max=65535, help="The server's port.")] = _USUAL_PORT,
+) -> None:
+    """Print the token of a server that you are running on this computer."""
+    try:
+        show(_token_file(port).read_text("utf-8"))
+    except FileNotFoundError:
+        raise EverlearnError(f"you have no server on port {port}. Name its --port.") from None
+
+
+def _token_file(port: int) -> Path:
+    """A home folder may be shared between computers."""
+    return Path(get_app_dir("everlearn", roaming=False), f"{socket.gethostname()}-{port}.token")
+
+
+@contextmanager
+def _published(token: str, port: int) -> Iterator[None]:
+    """Lets the user's own programs, and nobody else's, read the token while the server runs."""
+    path = _token_file(port)
+    try:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with replacing(path) as partial:
+            partial.touch(0o600)
+            partial.write_text(token, "utf-8")
+    except OSError as error:
+        cause = f"{path} cannot be written: {reason(error)}"
+        tell(f"warning: `everlearn token` cannot be used, as {cause}.")
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+def _shown(host: str, bound: str) -> str:
+    if bound in ("0.0.0.0", "::"):
+        return socket.gethostname()
+    return f"[{host}]" if ":" in host else host
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -16,7 +16,7 @@ from everlearn.report import wording
 from everlearn.runtime.options import TaskName
 from everlearn.runtime.progress import Progress
 from everlearn.store import folder as store
-from everlearn.store.manifest import read_manifest
+from everlearn.store.manifest import holds_model, read_manifest
 from everlearn.tasks.terms import TERMS
 
 
@@ -63,7 +63,7 @@ def learn(
     ):
         from everlearn.learner import Learner
 
-        if store.holds_model(model):
+        if holds_model(model):
             refuse_contradictions(read_manifest(model).current.model, task, method, options)
             learner = Learner.load(model, encoder=encoder, device=device, progress=progress)
         else:

@@ -15,11 +15,11 @@ from everlearn.data import limits
 from everlearn.data.notes import note
 from everlearn.data.options import ReadingOptions
 from everlearn.errors import BadSampleError, reason
+from everlearn.runtime.overrides import Override
 
 register_heif_opener()
 # Pillow's own bound would refuse the 200 megapixels that some phones take.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.IMAGE_PIXELS.most)
+_OUR_PIXEL_LIMIT = Override(Image, "MAX_IMAGE_PIXELS", limits.IMAGE_PIXELS.most)
 
 # Named, because Pillow would hand some other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "HEIF")
@@ -69,7 +69,7 @@ def pixels_of(image: Image.Image) -> NDArray[Any]:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with _OUR_PIXEL_LIMIT, Image.open(path, formats=_FORMATS) as image:
             limits.IMAGE_PIXELS.check(image.width * image.height)
             yield image
     except BadSampleError:

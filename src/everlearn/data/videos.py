@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache, partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -31,6 +31,8 @@ _OPEN_OPTIONS = {
     "protocol_whitelist": "file",
 }
 _DECODER_OPTIONS = {"max_pixels": str(limits.FRAME_PIXELS.most)}
+# Cameras write their tags in any encoding. PyAV 18, the last for Python 3.11, fails on that.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
 _SECONDS_SHORT_TOLERATED = 0.5
 _FRAMES_WORTH_A_SEEK = 60
 _EVEN_ENOUGH = 0.2  # stamps are rounded, often to milliseconds
@@ -108,7 +110,7 @@ def _open(path: Path) -> InputContainer:
         f"file:{path.absolute()}",
         container_options=_OPEN_OPTIONS,
         options=_DECODER_OPTIONS,
-        metadata_errors="ignore",
+        **_ANY_TAGS,
     )
 
 
@@ -116,12 +118,13 @@ def _main_stream(container: InputContainer) -> VideoStream:
     stream = container.streams.best("video")
     if not isinstance(stream, VideoStream):
         raise BadSampleError("it has no video track")
-    if stream.codec_context is None:
+    decoder = stream.codec_context
+    if decoder is None:
         raise BadSampleError("its video track is in an unknown format")
-    if not stream.width:  # as FFmpeg also reports a size past `max_pixels`
+    if not decoder.width:  # as FFmpeg also reports a size past `max_pixels`
         raise BadSampleError(f"it has no size of frame, or {limits.FRAME_PIXELS.refusal()}")
-    limits.FRAME_PIXELS.check(stream.width * stream.height)
-    stream.codec_context.options = dict(_DECODER_OPTIONS)
+    limits.FRAME_PIXELS.check(decoder.width * decoder.height)
+    decoder.options = dict(_DECODER_OPTIONS)
     return stream
 
 

@@ -101,8 +101,6 @@ class Encoder(Stored):
         """What `forward` would give with these trainable weights."""
         return self._substituted(vector, inputs, stop)
 
-    as_of = forward_with  # as it was first released
-
     @torch.no_grad()
     def fit_scale(self, batches: Iterable[Tensor], first: bool = True) -> None:
         for number, stage in enumerate(self._stages):

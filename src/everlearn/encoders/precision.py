@@ -1,10 +1,10 @@
 """The quickest arithmetic that a processor has for pretrained layers."""
 
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from operator import attrgetter
 from typing import Any, Literal
 
 import torch
@@ -12,11 +12,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from everlearn.runtime.overrides import Override
+
 Arithmetic = Literal["bfloat16", "float32 by oneDNN", "float32"]
 
 
 in_lesson = ContextVar("in_lesson", default=False)
-_TF32_LOCK, _tf32_settings = threading.Lock(), list[bool]()
+# TF32, which is cuDNN's default and may be the calling program's choice, would move features by
+# 1e-3 and make merging inexact.
+_FULL_FLOAT32 = [
+    Override(attrgetter(operation)(torch.backends), "fp32_precision", "ieee")
+    for operation in ("cuda.matmul", "cudnn.conv", "mkldnn.matmul", "mkldnn.conv")
+]
 
 
 def run_pretrained(
@@ -36,7 +43,8 @@ def choose_arithmetic(
 ) -> Arithmetic:
     if bfloat16 is None or torch.compiler.is_exporting():
         return "float32"
-    if bfloat16 in ("always", training and "training") and _has_bfloat16(device):
+    is_wanted = bfloat16 == "always" or (bfloat16 == "training" and training)
+    if is_wanted and _has_bfloat16(device):
         return "bfloat16"
     mkl_is_slow = device.type == "cpu" and _mkl_ignores_avx512()
     return "float32 by oneDNN" if mkl_is_slow and not with_gradients else "float32"
@@ -44,31 +52,17 @@ def choose_arithmetic(
 
 @contextmanager
 def computing_in(arithmetic: Arithmetic, device: torch.device) -> Iterator[None]:
-    if arithmetic == "bfloat16":
-        attention = _PlainAttention() if device.type == "cpu" else nullcontext()
-        with torch.autocast(device.type, torch.bfloat16), attention:
-            yield
-    else:
-        products = nullcontext() if arithmetic == "float32" else _OneDnnProducts()
-        with products, nullcontext() if device.type == "cpu" else _without_tf32():
-            yield
-
-
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    """cuDNN's default of 10-bit mantissas would move features by 1e-3, and make merging inexact.
-
-    The switch is the whole process's, so the last thread to leave restores it.
-    """
-    cudnn: Any = torch.backends.cudnn
-    with _TF32_LOCK:
-        _tf32_settings.append(cudnn.conv.fp32_precision == "tf32")
-        cudnn.allow_tf32 = False
-    try:
+    with ExitStack() as modes:
+        if arithmetic == "bfloat16":
+            modes.enter_context(torch.autocast(device.type, torch.bfloat16))
+            if device.type == "cpu":
+                modes.enter_context(_PlainAttention())
+        elif not torch.compiler.is_exporting():
+            for setting in _FULL_FLOAT32:
+                modes.enter_context(setting)
+            if arithmetic == "float32 by oneDNN":
+                modes.enter_context(_OneDnnProducts())
         yield
-    finally:
-        with _TF32_LOCK:
-            cudnn.allow_tf32 = _tf32_settings.pop()
 
 
 @cache

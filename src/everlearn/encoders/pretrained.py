@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import constants as hub_settings
 
 from everlearn.encoders import tuned
 from everlearn.encoders.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Pixels
@@ -16,6 +17,7 @@ from everlearn.encoders.i3d import i3d
 from everlearn.encoders.video import videomae, xclip
 from everlearn.encoders.vit import VIT_TYPES, dinov3, siglip, timm_vit, transformers_vit
 from everlearn.errors import EverlearnError, reason
+from everlearn.runtime.overrides import Override
 from everlearn.runtime.randomness import PrivateDraws
 
 _LARGEST_DEFAULT_SIZE = 224
@@ -32,6 +34,7 @@ _OWN_CUTS = {
     "siglip_vision_model": siglip,
     "dinov3_vit": dinov3,
 }
+_NO_TELEMETRY = Override(hub_settings, "HF_HUB_DISABLE_TELEMETRY", True)
 _LOADING = threading.Lock()
 """While it loads, transformers alters settings of the whole process, and so does `_quietly`."""
 
@@ -44,7 +47,7 @@ def load_backbone(
     `version` is the model's `descriptor_version`.
     """
     # Libraries draw weights that they then overwrite, and must not move our seeded stream.
-    with _LOADING, PrivateDraws(0):
+    with _LOADING, PrivateDraws(0), _NO_TELEMETRY:
         return _load(name, revision, version)
 
 

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from everlearn.encoders.backbone import Backbone
 from everlearn.encoders.fingerprint import fingerprint_of, names_by_content
-from everlearn.errors import EverlearnError
-from everlearn.runtime.files import atomic_output
+from everlearn.errors import EverlearnError, reason
+from everlearn.store.access import prepare_new
+from everlearn.store.journal import write_file
 
 DESCRIPTION, _TENSORS, _KEYS = "tuned.json", "tuned.safetensors", "tuned_on"
 
@@ -30,10 +31,13 @@ class Tuning(BaseModel):
 def write_tuned(folder: Path, tuning: Tuning, weights: dict[str, Tensor], keys: set[int]) -> None:
     """`weights` are named by their original values. The description is written last."""
     tensors = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
-    with atomic_output(folder / _TENSORS) as partial:
-        safetensors.torch.save_file(tensors | {_KEYS: torch.tensor(sorted(keys))}, partial)
-    with atomic_output(folder / DESCRIPTION) as partial:
-        partial.write_text(tuning.model_dump_json(indent=2), "utf-8")
+    tensors[_KEYS] = torch.tensor(sorted(keys))
+    try:
+        prepare_new(folder)
+        write_file(folder / _TENSORS, safetensors.torch.save(tensors))
+        write_file(folder / DESCRIPTION, tuning.model_dump_json(indent=2).encode())
+    except OSError as error:
+        raise EverlearnError(f"{folder} cannot be written: {reason(error)}.") from error
 
 
 def read_tuning(folder: Path) -> Tuning:

@@ -29,23 +29,24 @@ def forget(
     model: Model,
     lesson: str | None,
     site: str | None,
-    subjects: Sequence[str],
-    ids: Sequence[str],
+    subjects: Sequence[str] | None,
+    ids: Sequence[str] | None,
     label: str | None,
 ) -> None:
     """The subjects, ids or class within the lesson and site, or else the whole lesson."""
-    if (kinds := bool(subjects) + bool(ids) + (label is not None)) > 1 or not (kinds or lesson):
+    given = [choice for choice in (subjects, ids, label) if choice is not None]
+    if len(given) > 1 or (not given and lesson is None):
         raise EverlearnError(
             "name what to forget: a lesson, or one of --subject, --id and --class."
         )
-    action: Action = "drop" if label is not None else "withdraw" if kinds else "forget"
-    before = model.sample_count
+    if [] in given:
+        return
+    action: Action = "drop" if label is not None else "withdraw" if given else "forget"
+    before, earlier = model.sample_count, model.record
     if subjects or ids:
         tag, grain = (Tag.SUBJECT, "subject") if subjects else (Tag.ID, "sample")
         finder = _finder(model, f"withdraw a {grain}", grain, lesson, site)
-        kept = _without(
-            finder.held, [p for places in finder.find(tag, subjects or ids) for p in places]
-        )
+        kept = _without(finder.held, [p for places in finder.find(tag, given[0]) for p in places])
     elif label is not None:
         kept = _without_class(model, _finder(model, "drop a class", "lesson", lesson, site), label)
     else:
@@ -56,6 +57,13 @@ def forget(
             finder.held, [row for row in model.record.lessons if row.name == lesson]
         )
     rebuild(model, kept)
+    removed, left = dict(earlier.removed), {row.key for row in model.record.lessons}
+    for row in earlier.lessons:
+        if row.key not in left and action == "withdraw":
+            removed[row.key] = "emptied"
+        elif row.key not in left:
+            removed[row.key] = "forgotten" if earlier.owns(row) else "declined"
+    model.record = model.record.model_copy(update={"removed": removed})
     model.log(action, before - model.sample_count)
 
 
@@ -64,6 +72,8 @@ def correct(
 ) -> None:
     """The corrections are read only once the model is known to take them."""
     finder, rows = _finder(model, "correct a sample", "sample", lesson, site), read()
+    if not rows:
+        return
     for row in rows:
         if cause := model.task.objection(row):
             raise EverlearnError(f"{row.place}: {cause}.")
@@ -88,7 +98,7 @@ def correct(
     )
     if any(counts):
         rebuild(model, held)
-    model.log("correct", sum(counts))
+        model.log("correct", sum(counts))
 
 
 def rename(model: Model, old: str, new: str) -> None:

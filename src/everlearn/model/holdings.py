@@ -97,10 +97,8 @@ def rebuild(model: Model, held: Iterable[Held], order: Iterable[str] = ()) -> No
         )
         for part in held
     ]
-    withdrawn = dict.fromkeys([*model.record.withdrawn, *(key for key in keys if key not in kept)])
     learnt = model.method.refit(sorted(sums, key=lambda each: each.lessons), task)
     model.update_record(learnt, lessons, [kept[key][1] for key in places])
-    model.record = model.record.model_copy(update={"withdrawn": tuple(withdrawn)})
 
 
 def _replayed(task: Task, lessons: Iterable[LessonRecord]) -> tuple[Task, list[LessonRecord]]:

@@ -4,9 +4,9 @@ A lesson has the same key in every copy, and a cell the same serial number. Cell
 removed, so two copies agree on those that both still have. That needs no trace of the others.
 """
 
-import logging
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,11 +18,9 @@ from everlearn.methods.base import Additive
 from everlearn.methods.statistics.cells import Cells, Tag
 from everlearn.model.holdings import Held, held_by, rebuild
 from everlearn.model.model import Model
-from everlearn.store.records import LessonRecord, ModelRecord, random_key
+from everlearn.store.records import LessonRecord, ModelRecord, Removal, random_key
 from everlearn.tasks.base import Task
 from everlearn.tasks.registry import untaught_task
-
-logger = logging.getLogger(__name__)
 
 # What two models must share, as users know it.
 _SHARED = {
@@ -35,46 +33,119 @@ _SHARED = {
 _FREE_OPTIONS = ("forget_room", "bfloat16", "revision")
 
 
-def merge(model: Model, others: Sequence[Model], repeat: bool) -> None:
+@dataclass(frozen=True)
+class Plan:
+    """What a merge would leave in the first model. Making it fits and changes nothing."""
+
+    records: Sequence[ModelRecord]
+    held: Sequence[Held]
+    order: Sequence[str]
+    left_out: dict[str, Removal]
+    changes_anything: bool
+    warnings: Sequence[str]
+
+    def describe(self) -> dict[str, Any]:
+        before = {row.key: row for row in self.records[0].lessons}
+        after = {row.key: row for row in _lessons(self.held) if row.n}
+        added = [(row, row.n) for key, row in after.items() if key not in before]
+        removed = [
+            (row, row.n - (after[key].n if key in after else 0)) for key, row in before.items()
+        ]
+        return {
+            "changes": self.changes_anything,
+            "adds": [{"name": row.name, "site": row.site, "n": n} for row, n in added],
+            "removes": [{"name": row.name, "site": row.site, "n": n} for row, n in removed if n],
+            "warnings": list(self.warnings),
+        }
+
+
+def plan(model: Model, others: Sequence[Model], repeat: bool) -> Plan:
     """With `repeat`, every lesson of every model counts, as if none were shared."""
-    held, records = held_by(model, "be merged"), [model.record, *(other.record for other in others)]
-    withdrawn = {key for record in records for key in record.withdrawn if not repeat}
+    records = [model.record, *(other.record for other in others)]
+    held = original = held_by(model, "be merged")
+    left_out = dict(model.record.removed) if repeat else _left_out(records)
     order: list[str] = []
+    warnings: list[str] = []
     for number, other in enumerate(others, 2):
-        theirs = _in_the_order_of(model, other, number)
         keys = {row.key: random_key() if repeat else row.key for row in other.record.lessons}
         theirs = [
             replace(
                 part,
                 lessons=[row.model_copy(update={"key": keys[row.key]}) for row in part.lessons],
             )
-            for part in theirs
+            for part in _in_the_order_of(model, other, number)
         ]
         order += keys.values()
-        _review(model.record, held, theirs, withdrawn, number, repeat)
+        warnings += _review(model.record, held, theirs, set(left_out), number, repeat)
         held = [
-            part for pair in _overlaps(held, theirs) for part in _agreed(*pair, withdrawn, number)
+            part
+            for pair in _overlaps(held, theirs)
+            for part in _agreed(*pair, set(left_out), number)
         ]
-    rebuild(model, held, order)
+    if not repeat:
+        warnings += _disagreements(records, held)
+    changes_anything = set(map(id, held)) != set(map(id, original))
+    return Plan(records, held, order, left_out, changes_anything, warnings)
 
-    sizes, own = (
-        {row.key: row.n for row in model.record.lessons},
-        {row.key for row in records[0].lessons},
+
+def merge(model: Model, planned: Plan) -> None:
+    summary = planned.describe()
+    warn_of_each(planned.warnings, "such doubts")
+    warn_of_each(
+        (
+            f'the merge takes {counted(row["n"], "sample")} out of "{row["name"]}", as another '
+            "model has withdrawn them. It cannot be undone"
+            for row in summary["removes"]
+        ),
+        "such lessons",
     )
-    for number, record in enumerate(() if repeat else records, 1):
-        if gone := sum(row.n - sizes.get(row.key, 0) for row in record.lessons):
-            logger.warning(
-                "model %s holds %s that another of these models has withdrawn. The merged model "
-                "does not, so delete the older one",
-                *(number, counted(gone, "sample")),
-            )
-    log = {entry.key: entry for record in records for entry in record.log}
+    if not planned.changes_anything:
+        return
+    own = {row.key for row in model.record.lessons if not row.merged}
+    rebuild(model, planned.held, planned.order)
+    lessons = [
+        row.model_copy(update={"merged": row.key not in own}) for row in model.record.lessons
+    ]
+    emptied = {row.key: "emptied" for row in _lessons(planned.held) if not row.n}
+    undone = {key for record in planned.records for key in record.undone}
+    log = {entry.key: entry for record in planned.records for entry in record.log}
     update = {
+        "lessons": tuple(lessons),
         "log": tuple(sorted(log.values(), key=lambda entry: entry.date)),
-        "withdrawn": tuple(sorted(withdrawn.union(model.record.withdrawn))),
+        "removed": planned.left_out | emptied,
+        "undone": tuple(sorted(undone)),
     }
     model.record = model.record.model_copy(update=update)
-    model.log("merge", sum(size for key, size in sizes.items() if key not in own))
+    added, removed = (sum(row["n"] for row in summary[key]) for key in ("adds", "removes"))
+    model.log("merge", added, removed)
+
+
+def _left_out(records: Sequence[ModelRecord]) -> dict[str, Removal]:
+    """Only a lesson's own site can take it from others, and nobody can take it from that site."""
+    first, *others = records
+    own = {row.key for row in first.lessons if first.owns(row)}
+    left_out = dict(first.removed)
+    for other in others:
+        for key, how in other.removed.items():
+            if how == "emptied" or (how == "forgotten" and key not in own):
+                left_out[key] = how
+    return left_out
+
+
+def _disagreements(records: Sequence[ModelRecord], held: Sequence[Held]) -> Iterator[str]:
+    sizes = {row.key: row.n for row in _lessons(held)}
+    for number, record in enumerate(records[1:], 2):
+        if gone := sum(row.n - sizes.get(row.key, 0) for row in record.lessons):
+            yield (
+                f"model {number} holds {counted(gone, 'sample')} that another of these models has "
+                "withdrawn, which the merged model leaves out"
+            )
+        for row in _lessons(held):
+            if row.n and row.key in record.removed:
+                yield (
+                    f'model {number} has undone or forgotten "{row.name}", which the merged model '
+                    "keeps. If it should go, forget it there too"
+                )
 
 
 def _in_the_order_of(model: Model, other: Model, number: int) -> list[Held]:
@@ -182,7 +253,7 @@ def _review(
     withdrawn: set[str],
     number: int,
     repeat: bool,
-) -> None:
+) -> Iterator[str]:
     """Checks the lessons that are new against those that the other model has never had."""
     place, keys = (
         f"model {number}",
@@ -212,32 +283,29 @@ def _review(
         [t for row, _ in new for t in row.telling_targets],
         sum(row.n for row in _lessons(ours)),
     )
-    warn_of_each(task.doubts(targets, [place] * len(targets)), "such targets")
-    warn_of_each(task.mismatch(targets, sum(row.n for row, _ in new), taught, place), "")
+    yield from task.doubts(targets, [place] * len(targets))
+    yield from task.mismatch(targets, sum(row.n for row, _ in new), taught, place)
     added = np.concatenate([own for _, own in new])
     # Where a model has many twins of its own, those in another are chance too.
     shared = np.isin(added, np.concatenate([added[:0], *(own for _, own in old)])).sum()
     if shared > 3 * (len(added) - len(np.unique(added))) and not repeat:
-        logger.warning(
-            "%s shares %s with the models before it, which count twice",
-            place,
-            counted(shared, "sample"),
-        )
+        twins = counted(shared, "sample")
+        yield f"{place} shares {twins} with the models before it, which count twice"
     if record.grain != "lesson":
-        _warn_of_subjects(
+        yield from _warn_of_subjects(
             ours, theirs, place, {row.site for row, _ in old} & {row.site for row, _ in new}
         )
 
 
 def _warn_of_subjects(
     ours: Sequence[Held], theirs: Sequence[Held], place: str, sites: set[str]
-) -> None:
+) -> Iterator[str]:
     """`sites` are those under whose name both sides have taught lessons of their own."""
     if sites:
-        logger.warning(
-            '%s and an earlier model have each taught lessons as "%s", so subjects with one name '
-            "there count as one. Give each copy of a model its own --site when you teach it",
-            *(place, min(sites)),
+        yield (
+            f'{place} and an earlier model have each taught lessons as "{min(sites)}", so subjects '
+            "with one name there count as one. Give each copy of a model its own --site when you "
+            "teach it"
         )
     known = {row.key for row in _lessons(ours)}
     kept, shared, new = (
@@ -249,10 +317,9 @@ def _warn_of_subjects(
         )
     )
     if back := (shared - kept - {0}) & new:
-        logger.warning(
-            "%s has new samples of %s that an earlier model has withdrawn. If they must stay out, "
-            "withdraw them at their site too, and merge again",
-            *(place, counted(len(back), "subject")),
+        yield (
+            f"{place} has new samples of {counted(len(back), 'subject')} that an earlier model has "
+            "withdrawn. If they must stay out, withdraw them at their site too, and merge again"
         )
 
 

@@ -1,6 +1,7 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
 import logging
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -174,12 +175,15 @@ class Model:
             **self.task.lesson_facts(targets),
         )
         prints = prints_of(cache.samples, self.record.score_columns)
+        self.record = self.record.model_copy(
+            update={"lesson_number": self.record.lesson_number + 1}
+        )
         self.update_record(learnt, (*earlier, entry), [*self.prints, prints])
         self.log("learn", len(targets))
         return learnt.unseen
 
-    def log(self, action: Action, samples: int) -> None:
-        entry = LogEntry(action=action, samples=samples, site=self.record.site)
+    def log(self, action: Action, samples: int, removed: int = 0) -> None:
+        entry = LogEntry(action=action, samples=samples, removed=removed, site=self.record.site)
         self.record = self.record.model_copy(update={"log": (*self.record.log, entry)})
 
     def update_record(
@@ -204,6 +208,7 @@ class Model:
                 "targets": learnt.task.model_dump(mode="json"),
                 "held_out": figures and figures | {"by": "subject" if by_subject else "sample"},
                 "remembered": remembered,
+                "lesson_number": max(self.record.lesson_number, len(lessons), *_numbers(lessons)),
                 "lessons": tuple(row.model_copy(update={"fit_now": fit}) for row, fit in pairs),
             }
         )
@@ -286,3 +291,9 @@ class Model:
                 *(source.origin, listed(source.columns), advice),
             )
         return by_position
+
+
+def _numbers(lessons: Sequence[LessonRecord]) -> list[int]:
+    """Those in names like the default ones, which a merge or the user may have given."""
+    names = (re.fullmatch(r"lesson-(\d{1,4})", lesson.name) for lesson in lessons)
+    return [int(name[1]) for name in names if name]

@@ -66,13 +66,13 @@ class Page:
             page=self, file_name=lambda plot: names[id(plot)]
         )
         replaced = _plots_of(path) if plots else set()
+        for plot in every if plots else ():
+            with atomic_output(Path(plots or "") / names[id(plot)]) as partial:
+                partial.write_bytes(plot.picture.content)
         with atomic_output(path) as partial:
             partial.write_text(html, "utf-8")
         for name in replaced - {*names.values()}:
             Path(plots or "", name).unlink(missing_ok=True)
-        for plot in every if plots else ():
-            with atomic_output(Path(plots or "") / names[id(plot)]) as partial:
-                partial.write_bytes(plot.picture.content)
 
 
 def _plots_of(page: Path) -> set[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from everlearn.errors import counted, spelt
+from everlearn.errors import counted, listed, spelt
 from everlearn.tasks.terms import TERMS
 
 _STORED = {"separate_sums": "lesson total"}
@@ -171,7 +171,25 @@ def history(info: dict[str, Any]) -> list[Sequence[object]]:
 
 
 def change(entry: dict[str, Any]) -> str:
-    return _CHANGES[entry["action"]].format(counted(entry["samples"], "sample"))
+    removed = f" and removed {entry['removed']:,}" if entry["removed"] else ""
+    return _CHANGES[entry["action"]].format(counted(entry["samples"], "sample")) + removed
+
+
+def merge(plan: dict[str, Any]) -> str:
+    """From what `Learner.check_merge` gives."""
+    if not plan["changes"]:
+        return "The merge changes nothing, as the other models have nothing new."
+
+    def samples(lessons: Sequence[dict[str, Any]]) -> str:
+        each = [f'{row["n"]:,} of "{row["name"]}" from {row["site"]}' for row in lessons]
+        total = counted(sum(row["n"] for row in lessons), "sample")
+        return f"{total} ({listed(each)})" if lessons else "no samples"
+
+    ending = "It cannot be undone" if plan["removes"] else "It can be undone"
+    return (
+        f"The merge adds {samples(plan['adds'])}, and removes {samples(plan['removes'])}. Any "
+        f"later corrections and names of classes are taken on. {ending}."
+    )
 
 
 def log(info: dict[str, Any]) -> list[Sequence[object]]:

@@ -4,12 +4,16 @@ Apple's GPUs have no float64, and casting to it while leaving one fails. So floa
 the CPU, and a tensor moves there first and is cast second: `tensor.cpu().double()`.
 """
 
+import logging
+from functools import cache
 from typing import Any
 
 import torch
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.runtime.extras import require_extra
+
+logger = logging.getLogger(__name__)
 
 SEVERAL = "accelerate"
 """The device that stands for one in each process that `accelerate launch` started."""
@@ -19,11 +23,26 @@ def choose_device(name: str) -> torch.device:
     if name == SEVERAL:
         return processes().device
     if name == "auto":
-        name = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        return _best_device()
     try:
+        # A device may be available and still have no kernels, as old NVIDIA cards do.
         return torch.zeros(1, device=name).add(1).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise EverlearnError(f'device "{name}" cannot be used: {reason(error)}.') from error
+
+
+def _best_device() -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        return choose_device(str(accelerator or "cpu"))
+    except EverlearnError as error:
+        _warn_once(f"{error} The CPU is used instead")
+        return torch.device("cpu")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
 
 
 def processes() -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,18 +17,42 @@ _TRIES_ON_WINDOWS = 200
 
 
 @contextmanager
-def atomic_output(path: Path) -> Iterator[Path]:
-    """Gives a temporary name, this call's own, as threads and machines may share a folder."""
-    partial = path.with_name(f".{path.name}.{uuid4().hex}")
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a temporary file's name. Once that is written and flushed, it takes `path`'s place."""
+    # Threads and machines may share a folder, so the name is this call's own.
+    partial = path.with_name(f".{path.name[:40]}.{uuid4().hex}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        partial.replace(path)
-    except OSError as error:
-        raise EverlearnError(f"{path} cannot be written: {reason(error)}.") from error
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        patiently(lambda: partial.replace(path))
     finally:
         with suppress(OSError):
             partial.unlink()
+    # So that a power cut cannot keep a later rename and lose this one. Windows has no such call.
+    with suppress(OSError):
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[Path]:
+    """Like `replacing`, for a file that the user named. It keeps its mode, and a link its place."""
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            yield path
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path.resolve()) as partial:
+            if path.exists():
+                partial.touch()
+                shutil.copymode(path, partial)
+            yield partial
+    except OSError as error:
+        raise EverlearnError(f"{path} cannot be written: {reason(error)}.") from error
 
 
 def checked_output(name: str | os.PathLike[str], *suffixes: str) -> Path:

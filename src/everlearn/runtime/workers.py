@@ -57,7 +57,8 @@ def cluster(jobs: int, scheduler: str | None) -> Iterator[Workers | None]:
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
-        threads = str(max((os.cpu_count() or 1) // jobs, 1))
+        if not scheduler:
+            stack.enter_context(_threads_for_workers(max((os.cpu_count() or 1) // jobs, 1)))
         address = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=jobs,
@@ -66,7 +67,6 @@ def cluster(jobs: int, scheduler: str | None) -> Iterator[Workers | None]:
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.ERROR,
-                env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
             )
         )
         try:
@@ -76,3 +76,21 @@ def cluster(jobs: int, scheduler: str | None) -> Iterator[Workers | None]:
         except (OSError, ValueError) as error:
             raise EverlearnError(f"no Dask scheduler at {scheduler}: {reason(error)}.") from error
         yield Workers(client.get_executor(pure=False), max(len(client.nthreads()), 1))
+
+
+@contextmanager
+def _threads_for_workers(threads: int) -> Iterator[None]:
+    """Libraries read these as a worker starts, so Dask sets them in this process beforehand."""
+    import dask
+
+    key = "distributed.nanny.pre-spawn-environ"
+    variables = {f"{library}_NUM_THREADS": threads for library in ("OMP", "MKL", "OPENBLAS")}
+    variables = dask.config.get(key) | variables
+    original = {name: os.environ[name] for name in variables if name in os.environ}
+    try:
+        with dask.config.set({key: variables}):
+            yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(original)

@@ -4,7 +4,6 @@ import logging
 import mimetypes
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI, Request
@@ -13,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from everlearn import __version__
 from everlearn.errors import EverlearnError
 from everlearn.serve import asking, changing
 from everlearn.serve.desk import Desk
@@ -25,11 +25,13 @@ from everlearn.serve.uploads import delete_leftovers
 mimetypes.add_type("text/javascript", ".js")
 
 
-def create_app(served: Served, names: Collection[str] = (), token: str | None = None) -> FastAPI:
+def create_app(
+    served: Served, token: str, names: Collection[str] = (), ticket: str | None = None
+) -> FastAPI:
     # FastAPI's own pages of documentation would load scripts from elsewhere.
     app = FastAPI(
         title="everlearn",
-        version=version("everlearn"),
+        version=__version__,
         docs_url=None,
         redoc_url=None,
         lifespan=_running,
@@ -40,7 +42,7 @@ def create_app(served: Served, names: Collection[str] = (), token: str | None = 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     for kind in (EverlearnError, ClientDisconnect):
         app.add_exception_handler(kind, _refused)
-    app.add_middleware(Guard, names=[name.lower() for name in names], token=token)
+    app.add_middleware(Guard, names=[name.lower() for name in names], token=token, ticket=ticket)
     return app
 
 

@@ -19,6 +19,7 @@ from everlearn.serve.contents import inputs_in
 from everlearn.serve.desk import AtDesk, Desk
 from everlearn.serve.forms import Inputs, described
 from everlearn.serve.jobs import Job, Queue, Status
+from everlearn.serve.served import state_of
 from everlearn.store.manifest import read_manifest
 
 router = APIRouter(prefix="/api")
@@ -39,8 +40,8 @@ def summary(desk: AtDesk) -> dict[str, Any]:
     return {
         "name": folder.resolve().name,
         "limits": {"files": uploads.FILES.most, "bytes": uploads.BYTES.most},
-        "can_undo": bool(learner and read_manifest(folder).previous),
-        **(in_words(learner) if learner else {"model": None}),
+        "can_undo": bool(learner and read_manifest(folder).can_undo),
+        **in_words(learner),
     }
 
 
@@ -101,9 +102,12 @@ async def export(desk: AtDesk) -> Response:
     return await _download(desk, "model.onnx", write)
 
 
-def in_words(learner: Learner) -> dict[str, Any]:
+def in_words(learner: Learner | None) -> dict[str, Any]:
+    if learner is None:
+        return {"model": None, "state": state_of(None)}
     info = learner.info()
     return {
+        "state": info["state"],
         "model": info,
         "knows": wording.knowledge_from_lessons(info),
         "verdict": wording.verdict(info),

@@ -8,6 +8,8 @@ from fastapi import APIRouter, Request, Response
 from everlearn.errors import EverlearnError
 from everlearn.learner import Learner
 from everlearn.methods.validation import refuse_contradictions
+from everlearn.report import wording
+from everlearn.serve import forms
 from everlearn.serve.asking import in_words
 from everlearn.serve.contents import lesson_in
 from everlearn.serve.desk import AtDesk, Desk
@@ -21,9 +23,8 @@ from everlearn.serve.forms import (
     json_of,
 )
 from everlearn.serve.jobs import Job, Status
-from everlearn.serve.served import Change
-from everlearn.store import folder as store
-from everlearn.store.manifest import MANIFEST, read_manifest
+from everlearn.serve.served import Change, state_of
+from everlearn.store.manifest import MANIFEST, holds_model, read_manifest
 
 router = APIRouter(prefix="/api")
 _OF_A_NEW_MODEL = {"separate", "scale"}
@@ -36,16 +37,16 @@ async def teach(request: Request, desk: AtDesk) -> Status:
     served, options = desk.served, form.model_dump(include=_OF_A_NEW_MODEL, exclude_none=True)
 
     def learn(learner: Learner) -> None:
-        if store.holds_model(served.folder):
+        if holds_model(served.folder):
             refuse_contradictions(
                 read_manifest(served.folder).current.model, form.task, None, options
             )
-        settings = form.model_dump(exclude={"table", "check", "task", *_OF_A_NEW_MODEL})
+        settings = form.model_dump(exclude={"table", "check", "task", "state", *_OF_A_NEW_MODEL})
         learner.learn(lesson_in(upload, form.table, form.path_column), **settings)
 
     def work() -> dict[str, Any]:
         make = partial(served.draft, job.status.id) if form.check else served.change
-        return in_words(make(learn, task=form.task, options=options))
+        return in_words(make(learn, form.state, task=form.task, options=options))
 
     desk.changes.start(job, work, "checked" if form.check else "done")
     return desk.keep(job)
@@ -76,22 +77,19 @@ async def commit(key: str, desk: AtDesk) -> Response:
     return answer
 
 
-@router.post("/undo")
-async def undo(desk: AtDesk) -> Response:
-    """Goes back to before the last lesson."""
-
-    def work() -> dict[str, Any]:
-        store.undo(desk.served.folder)
-        return in_words(desk.served.taught())
-
-    return await desk.answer(desk.changes, work)
+@router.post("/undo", openapi_extra=described(forms.Change))
+async def undo(request: Request, desk: AtDesk) -> Response:
+    """Takes back the last change, unless it was a withdrawal."""
+    fields = await json_of(request, forms.Change)
+    return await desk.answer(desk.changes, lambda: in_words(desk.served.undo(fields.state)))
 
 
 @router.post("/forget", openapi_extra=described(Forgetting))
 async def forget(request: Request, desk: AtDesk) -> Response:
     """Withdraws a lesson, subjects, samples or a class, for good."""
     fields = await json_of(request, Forgetting)
-    return await _edit(desk, lambda learner: learner.forget(**fields.model_dump()))
+    what = fields.model_dump(exclude={"state"})
+    return await _edit(desk, fields.state, lambda learner: learner.forget(**what))
 
 
 @router.post("/correct", openapi_extra=described(Correcting))
@@ -99,7 +97,9 @@ async def correct(request: Request, desk: AtDesk) -> Response:
     """Changes the scores or labels of samples by their ids."""
     fields = await json_of(request, Correcting)
     return await _edit(
-        desk, lambda it: it.correct(fields.targets, lesson=fields.lesson, site=fields.site)
+        desk,
+        fields.state,
+        lambda it: it.correct(fields.targets, lesson=fields.lesson, site=fields.site),
     )
 
 
@@ -107,7 +107,7 @@ async def correct(request: Request, desk: AtDesk) -> Response:
 async def rename(request: Request, desk: AtDesk) -> Response:
     """Renames a class, or joins it to another."""
     fields = await json_of(request, Renaming)
-    return await _edit(desk, lambda learner: learner.rename(fields.old, fields.new))
+    return await _edit(desk, fields.state, lambda learner: learner.rename(fields.old, fields.new))
 
 
 @router.post("/merge", openapi_extra=described(Merging))
@@ -115,20 +115,27 @@ async def merge(request: Request, desk: AtDesk) -> Response:
     """Takes on the lessons of another site's model, from the files of its folder."""
     job, upload, form = await desk.received(desk.changes, request, Merging)
 
-    def take_on(learner: Learner) -> None:
+    def others(learner: Learner) -> list[Learner]:
         if not (folders := [path.parent for path in upload.files if path.name == MANIFEST]):
             raise EverlearnError(f"the upload is no everlearn model: it has no {MANIFEST}.")
         # With this model's encoder, never with one that the upload names.
         encoder = learner.info()["encoder"]
-        others = [Learner.load(folder, encoder=encoder, device="cpu") for folder in folders]
-        learner.merge(*others, repeat=form.repeat)
+        return [Learner.load(folder, encoder=encoder, device="cpu") for folder in folders]
 
-    return await _edit(desk, take_on, job)
+    def preview() -> dict[str, Any]:
+        desk.served.require_state(form.state)
+        learner = desk.served.taught()
+        plan = learner.check_merge(*others(learner), repeat=form.repeat)
+        return plan | {"words": wording.merge(plan), "state": state_of(learner)}
+
+    if form.check:
+        return await desk.answer(desk.changes, preview, job)
+    return await _edit(desk, form.state, lambda it: it.merge(*others(it), repeat=form.repeat), job)
 
 
-async def _edit(desk: Desk, change: Change, job: Job | None = None) -> Response:
+async def _edit(desk: Desk, state: str | None, change: Change, job: Job | None = None) -> Response:
     def work() -> dict[str, Any]:
         desk.served.taught()
-        return in_words(desk.served.change(change))
+        return in_words(desk.served.change(change, state))
 
     return await desk.answer(desk.changes, work, job)

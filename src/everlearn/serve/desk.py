@@ -45,7 +45,7 @@ class Desk:
         # Were the caller's going to cancel the job, nothing would delete its upload.
         await asyncio.shield(asyncio.wrap_future(queue.start(job, work)))
         if job.status.error:
-            raise HTTPException(500 if job.is_fault else 400, job.status.error)
+            raise HTTPException(job.error_code, job.status.error)
         return job.status
 
     async def answer(

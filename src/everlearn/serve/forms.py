@@ -21,6 +21,12 @@ class Form(Fields):
     """Multipart, beside `files`."""
 
 
+class Change(Fields):
+    state: str | None = None
+    """The `state` of the model that this change was planned on, or "none" for no model yet. If
+    the model has moved on since, the change is refused with status 409."""
+
+
 class Inputs(Form):
     table: str | None = None
     """Which of the files lists the inputs, where several could."""
@@ -29,7 +35,7 @@ class Inputs(Form):
     encoding: str | None = None
 
 
-class Lesson(Inputs):
+class Lesson(Inputs, Change):
     check: bool = False
     """Learn it, but wait for a commit before it is saved."""
     task: Literal["score", "label"] | None = None
@@ -46,11 +52,13 @@ class Lesson(Inputs):
     ignore_columns: list[str] = []
 
 
-class Merging(Form):
+class Merging(Form, Change):
+    check: bool = False
+    """Only say what it would add and remove."""
     repeat: bool = False
 
 
-class Forgetting(Fields):
+class Forgetting(Change):
     lesson: str | None = None
     subject: str | list[str] | None = None
     id: str | list[str] | None = None
@@ -58,14 +66,14 @@ class Forgetting(Fields):
     site: str | None = None
 
 
-class Correcting(Fields):
+class Correcting(Change):
     targets: dict[str, str | float]
     """The right score or label for each id."""
     lesson: str | None = None
     site: str | None = None
 
 
-class Renaming(Fields):
+class Renaming(Change):
     old: str
     new: str
 
@@ -99,7 +107,7 @@ async def json_of(request: Request, kind: type[Own]) -> Own:
                 413, f"the request is past the limit of {_MOST_JSON_BYTES:,} bytes."
             )
     with _explained():
-        return kind.model_validate_json(body)
+        return kind.model_validate_json(body or "{}")
 
 
 @contextmanager

@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HEADERS = {
@@ -31,7 +31,9 @@ class Guard:
     app: ASGIApp
     names: Collection[str]
     """By which the server may be called, besides loopback and the address that was reached."""
-    token: str | None
+    token: str
+    ticket: str | None = None
+    """Stands for the token once, in the address that opens the browser, which `ps` shows to all."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -39,9 +41,17 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = None if scope["type"] == "lifespan" else self._refusal(scope)
-        answer = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self.app
-        await answer(scope, receive, send_with_headers)
+        await self._answerer(scope)(scope, receive, send_with_headers)
+
+    def _answerer(self, scope: Scope) -> ASGIApp:
+        if scope["type"] == "lifespan":
+            return self.app
+        if refusal := self._refusal(scope):
+            return JSONResponse({"detail": refusal[1]}, refusal[0])
+        if self.ticket and secrets.compare_digest(scope["query_string"], self.ticket.encode()):
+            self.ticket = None
+            return RedirectResponse(f"/#token={quote(self.token)}")
+        return self.app
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers, name = Headers(scope=scope), ""
@@ -61,10 +71,9 @@ class Guard:
         if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
             return 403, "requests from other sites' pages are refused."
         given = headers.get("authorization", "").encode("latin-1")
-        if self.token and not secrets.compare_digest(given, f"Bearer {self.token}".encode()):
+        if not secrets.compare_digest(given, f"Bearer {self.token}".encode()):
             return 401, (
                 "this server needs its token. Open the address that it printed, or send "
-                '"Authorization: '
-                'Bearer TOKEN".'
+                '"Authorization: Bearer TOKEN".'
             )
         return None

@@ -43,10 +43,13 @@ class Job:
     """It has a place in its queue from before its upload arrives until `end`."""
 
     def __init__(self, leave: Callable[[], None]) -> None:
-        self.status, self.is_fault = Status(id=secrets.token_urlsafe(12)), False
+        self.status = Status(id=secrets.token_urlsafe(12))
+        self.error_code = 400
+        """The HTTP status that goes with its error, if it has one."""
         self.upload: Upload | None = None
         self.future: Future[None] | None = None
         self._leave, self._is_cancelled = leave, False
+        self._ending = threading.Lock()
 
     def run(self, work: Callable[[], Any], then: Literal["done", "checked"]) -> None:
         status, bounds = (
@@ -61,12 +64,14 @@ class Job:
                 status.result, state = self.as_sent(work()), then
         except _CancelledError:
             state = "cancelled"
+        except HTTPException as error:
+            status.error, self.error_code = error.detail, error.status_code
         except EverlearnError as error:
             status.error = self.as_sent(str(error))
         except OSError as error:
             status.error = f"a file cannot be used: {reason(error)}."
         except Exception as error:
-            status.error, self.is_fault = _FAULT, True
+            status.error, self.error_code = _FAULT, 500
             # Its message is left out, as it may name a file.
             print(*traceback.format_tb(error.__traceback__), type(error).__name__, file=sys.stderr)
         finally:
@@ -81,6 +86,8 @@ class Job:
             self.status.state = "cancelled"
 
     def end(self) -> None:
+        if not self._ending.acquire(blocking=False):  # its place is given back only once
+            return
         if self.upload:
             self.upload.delete()
         self.upload = None

@@ -9,15 +9,24 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from fastapi import HTTPException
+
 from everlearn.errors import EverlearnError
 from everlearn.learner import Learner
 from everlearn.serve.jobs import report_progress
 from everlearn.store import folder as store
-from everlearn.store.manifest import MANIFEST
+from everlearn.store.manifest import MANIFEST, holds_model
 
 Stamp = tuple[int, int, int] | None
 """Of the manifest, which every save replaces. None while there is no model."""
 Change = Callable[[Learner], object]
+_MOVED_ON = (
+    "the model has changed since this was planned, so nothing was done. Look at it again first."
+)
+
+
+def state_of(learner: Learner | None) -> str:
+    return learner.info()["state"] if learner else "none"
 
 
 @dataclass(frozen=True)
@@ -59,16 +68,30 @@ class Served:
             raise EverlearnError("the model has had no lesson yet. Teach it first.")
         return learner
 
-    def change(self, change: Change, **if_new: Any) -> Learner:
+    def require_state(self, planned_on: str | None) -> None:
+        """Refuses a change that was planned on another state than the present one."""
+        if planned_on is not None and planned_on != state_of(self.current()):
+            raise HTTPException(409, _MOVED_ON)
+
+    def change(self, change: Change, state: str | None, **if_new: Any) -> Learner:
         with store.exclusive(self.folder):
+            self.require_state(state)
             change(learner := self._copy(if_new))
-            self._adopt(learner)
+            if state_of(learner) != state_of(self.current()):
+                self._adopt(learner)
         return learner
 
-    def draft(self, name: str, change: Change, **if_new: Any) -> Learner:
+    def undo(self, state: str | None) -> Learner | None:
+        with store.exclusive(self.folder):
+            self.require_state(state)
+            store.undo(self.folder)
+            return self.current()
+
+    def draft(self, name: str, change: Change, state: str | None, **if_new: Any) -> Learner:
         """Only the latest is kept: once any is committed, the others would be out of date."""
         self.current()
         self._draft, base = None, self._stamp()
+        self.require_state(state)
         change(learner := self._copy(if_new))
         report_progress("Checked", 0, None)
         self._draft = Draft(name, learner, base)
@@ -78,9 +101,10 @@ class Served:
         with store.exclusive(self.folder):
             draft = self._draft
             if not (draft and draft.name == name and draft.base == self._stamp()):
-                raise EverlearnError(
+                raise HTTPException(
+                    409,
                     "this lesson is no longer waiting: the model has changed, or another lesson "
-                    "was checked. Check it again."
+                    "was checked. Check it again.",
                 )
             self._adopt(draft.learner)
         return draft.learner
@@ -106,7 +130,7 @@ class Served:
             spare, self._spare = self._spare, None
         if spare and spare[0] == self._stamp():
             return spare[1].result()
-        if store.holds_model(self.folder):
+        if holds_model(self.folder):
             return self._loaded()
         return Learner(
             encoder=self.encoder, device=self._device, progress=report_progress, **if_new

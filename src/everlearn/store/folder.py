@@ -1,104 +1,116 @@
 """Reading a model folder, and changing it so that a reader sees the old model or the new one."""
 
 import logging
-import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from everlearn.errors import EverlearnError, reason
-from everlearn.runtime.files import patiently
+from everlearn.store import arrival
+from everlearn.store.access import follow_folder, prepare_new
+from everlearn.store.journal import Journal, delete, is_temporary, write_file
 from everlearn.store.lock import LOCK, locked
-from everlearn.store.manifest import MANIFEST, SPARE, Manifest, State, read_manifest
-from everlearn.store.records import LessonRecord, Snapshot
+from everlearn.store.manifest import (
+    MANIFEST,
+    SPARE,
+    STATE_FILE,
+    Manifest,
+    State,
+    holds_model,
+    read_manifest,
+    read_spare,
+)
+from everlearn.store.records import ModelRecord, Snapshot
 
 logger = logging.getLogger(__name__)
 
-_OWN_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors(\.partial)?|manifest\.[a-z.]+\.partial")
-
-
-def holds_model(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() or (folder / SPARE).is_file()
+# What file managers and tools for syncing put into any folder.
+_LITTER = re.compile(
+    r"desktop\.ini|thumbs\.db|icon\r|@eadir|\._.*|\.(ds_store|directory|dropbox.*|stfolder|gitkeep)",
+    re.IGNORECASE,
+)
+NOTHING_TO_UNDO = (
+    "there is no earlier model to go back to. Only the last change can be undone, and a "
+    "withdrawal cannot."
+)
 
 
 def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
-    """The model, and its state before the last lesson if that is kept."""
+    """The model, and its state before the last change if that is kept."""
     while True:
         manifest = read_manifest(folder)
-        current = _read_state(folder, manifest.current)
-        previous = _read_state(folder, manifest.previous) if manifest.previous else None
-        whole = current and (previous or not manifest.previous)
-        if whole or read_manifest(folder) == manifest:  # otherwise a writer came in between
+        current = read_state(folder, manifest.current)
+        previous = read_state(folder, manifest.previous)
+        is_whole = current and (previous or not manifest.previous)
+        if is_whole or read_manifest(folder) == manifest:  # otherwise a writer came in between
             break
     if current is None:
-        way_back = (
-            "`everlearn undo` goes back to before the last lesson"
-            if previous
-            else "No earlier state is kept, so restore the folder from a backup"
-        )
-        raise EverlearnError(f"{folder / manifest.current.file} is missing or damaged. {way_back}.")
+        raise _unreadable(folder, manifest.current, can_go_back=previous is not None)
     if manifest.previous and previous is None:
-        logger.warning("%s is damaged: undo is not possible", folder / manifest.previous.file)
+        logger.warning(
+            "%s is missing or damaged, so undo is not possible", folder / manifest.previous.file
+        )
     return current, previous
 
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Hold a model's folder, or a new or empty one. Any other is refused untouched."""
-    is_free = not folder.exists() or (folder.is_dir() and all(map(_is_litter, folder.iterdir())))
+    """Hold a whole model's folder, or a new or empty one. Any other is refused untouched."""
+    others = [path for path in _entries(folder) if not _is_litter(path)]
     # In this order, as another writer may make it a model meanwhile.
     if holds_model(folder):
         read_manifest(folder)
-    elif not is_free:
+    elif folder.is_file() or not all(STATE_FILE.search(path.name) for path in others):
         raise EverlearnError(f"{folder} exists and is not an everlearn model. Choose another name.")
     with locked(folder):
-        _tidy(folder)  # after a writer that was killed
+        journal = Journal(folder)
+        if journal.is_open:  # its writer was killed
+            _warn_of(_tidy(folder))
+        manifest = _manifest_if_any(folder)
+        arrival.require_whole(folder, manifest, journal.files)
+        if manifest is None:
+            prepare_new(folder)
+            follow_folder(folder / LOCK)
         yield
 
 
 def write(
-    folder: Path, current: Snapshot, previous: Snapshot | None, replaces: Collection[str] | None
+    folder: Path,
+    current: Snapshot | None,
+    previous: Snapshot | None,
+    replaces: Collection[str] | None,
 ) -> None:
     """`replaces` lists the revisions that may be overwritten; None allows any."""
     with exclusive(folder):
-        held = read_manifest(folder).current.revision if holds_model(folder) else None
-        if held and replaces is not None and held not in replaces:
+        held = _manifest_if_any(folder)
+        if held and replaces is not None and held.current.revision not in replaces:
             raise EverlearnError(
                 f"{folder} holds lessons that this learner has not had, which saving would lose. "
                 "Load it and teach that, save elsewhere, or pass overwrite=True."
             )
-        _commit(folder, current, previous)
+        is_saved = held and current and held.current.revision == current.revision
+        if not (is_saved and held and read_state(folder, held.current)):
+            commit(folder, held, current, previous)
 
 
-def undo(folder: Path) -> LessonRecord:
-    """Works even when the current state is damaged. Returns the lesson that was taken back."""
+def undo(folder: Path) -> ModelRecord:
+    """Works even when the current state is damaged. Returns the state that was taken back."""
     read_manifest(folder)
-    with locked(folder):
-        _tidy(folder)
+    with exclusive(folder):
         manifest = read_manifest(folder)
-        if manifest.previous is None:
-            raise nothing_to_undo(len(manifest.current.model.lessons))
-        previous = _read_state(folder, manifest.previous)
-        if previous is None:
-            raise EverlearnError(f"{folder / manifest.previous.file} is missing or damaged.")
-        _commit(folder, previous.after_undoing(manifest.current.model), None)
-    return manifest.current.model.lessons[-1]
+        if not manifest.can_undo:
+            raise EverlearnError(NOTHING_TO_UNDO)
+        undone, previous = manifest.current.model, read_state(folder, manifest.previous)
+        if manifest.previous and previous is None:
+            raise _unreadable(folder, manifest.previous, can_go_back=False)
+        commit(folder, manifest, previous and previous.after_undoing(undone), None)
+    return undone
 
 
-def nothing_to_undo(lessons: int) -> EverlearnError:
-    if lessons <= 1:
-        return EverlearnError("there is no earlier model to go back to. Start a new one instead.")
-    return EverlearnError("only the last lesson can be undone, and no earlier state is kept.")
-
-
-def _is_litter(path: Path) -> bool:
-    """What an interrupted first save or a file manager leaves behind."""
-    return path.name in (LOCK, ".DS_Store") or bool(_OWN_FILE.fullmatch(path.name))
-
-
-def _read_state(folder: Path, state: State) -> Snapshot | None:
-    if not (folder / state.file).is_file():
+def read_state(folder: Path, state: State | None) -> Snapshot | None:
+    """None if it is missing or damaged."""
+    if state is None or not (folder / state.file).is_file():
         return None
     try:
         snapshot = Snapshot(state.model, (folder / state.file).read_bytes())
@@ -109,51 +121,78 @@ def _read_state(folder: Path, state: State) -> Snapshot | None:
     return snapshot if snapshot.checksum == state.sha256 else None
 
 
-def _commit(folder: Path, current: Snapshot, previous: Snapshot | None) -> None:
-    manifest = Manifest(
-        current=State.of(current), previous=State.of(previous) if previous else None
-    )
+def commit(
+    folder: Path, held: Manifest | None, current: Snapshot | None, previous: Snapshot | None
+) -> None:
+    """Replaces what the locked folder holds. With no `current`, it then holds no model."""
+    states = {State.of(each).file: each for each in (current, previous) if each}
     try:
-        for snapshot in filter(None, (current, previous)):
-            state = State.of(snapshot)
-            if _read_state(folder, state) is None:
-                _replace(folder / state.file, snapshot.tensors)
-        _replace(folder / MANIFEST, manifest.sealed())
+        Journal(folder).open([*states, *(held.files if held else ())])
+        for name, snapshot in states.items():
+            if read_state(folder, State.of(snapshot)) is None:
+                write_file(folder / name, snapshot.tensors)
+        if current:
+            manifest = Manifest(
+                saves=held.saves + 1 if held else 1,
+                current=State.of(current),
+                previous=State.of(previous) if previous else None,
+            )
+            write_file(folder / MANIFEST, manifest.sealed())
+        else:
+            delete(folder / SPARE)
+            delete(folder / MANIFEST)
     except OSError as error:
         raise EverlearnError(f"{folder} cannot be written: {reason(error)}.") from error
     finally:
-        _tidy(folder)
+        remaining = _tidy(folder)
+    if remaining and previous is None:
+        path, failure = next(iter(remaining.items()))
+        raise EverlearnError(
+            f"the model no longer uses what was taken out, but {path} still holds it and cannot "
+            f"be deleted: {reason(failure)}. Delete that file to finish."
+        )
+    _warn_of(remaining)
 
 
-def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    partial.unlink(missing_ok=True)  # a link left here must not be written through
-    with partial.open("xb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    patiently(lambda: partial.replace(path))
-    # So that a power cut cannot keep a later rename and lose this one. Windows has no such call.
-    with suppress(OSError):
-        directory = os.open(path.parent, os.O_RDONLY)
+def _tidy(folder: Path) -> dict[Path, OSError]:
+    """Ends a save, whether or not it got to the manifest. Gives the files that would not go."""
+    journal = Journal(folder)
+    if not journal.is_open:
+        return {}
+    manifest, remaining = _manifest_if_any(folder), {}
+    if manifest and read_spare(folder) != manifest:
         try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
-
-
-def _tidy(folder: Path) -> None:
-    """Remove our files that the manifest on disk does not name, and renew the spare manifest."""
-    manifest = read_manifest(folder) if holds_model(folder) else None
-    states = (manifest.current, manifest.previous) if manifest else ()
-    needed = {state.file for state in states if state}
-    for path in folder.iterdir():
-        if _OWN_FILE.fullmatch(path.name) and path.name not in needed:
-            with suppress(OSError):
-                path.unlink()
-    if manifest:
-        content, spare = (folder / MANIFEST).read_bytes(), folder / SPARE
+            delete(folder / SPARE)  # first, as it may name a lesson that is to be forgotten
+        except OSError as error:
+            remaining[folder / SPARE] = error
         with suppress(OSError):
-            if not spare.is_file() or spare.read_bytes() != content:
-                spare.unlink(missing_ok=True)  # it may name a lesson that is to be forgotten
-                _replace(spare, content)
+            write_file(folder / SPARE, (folder / MANIFEST).read_bytes())
+    return remaining | journal.close(manifest.files if manifest else ())
+
+
+def _warn_of(remaining: dict[Path, OSError]) -> None:
+    for path, error in remaining.items():
+        logger.warning("%s is out of date, but cannot be deleted: %s", path, reason(error))
+
+
+def _unreadable(folder: Path, state: State, can_go_back: bool) -> EverlearnError:
+    path = folder / state.file
+    if not arrival.has_arrived(path, state.size):
+        return arrival.not_arrived(path)
+    way_back = "`everlearn undo` goes back to before the last change"
+    return EverlearnError(
+        f"{path} is missing or damaged. If the folder is being synced or copied, wait until that "
+        f"has finished. Otherwise {way_back if can_go_back else 'restore it from a backup'}."
+    )
+
+
+def _manifest_if_any(folder: Path) -> Manifest | None:
+    return read_manifest(folder) if holds_model(folder) else None
+
+
+def _entries(folder: Path) -> list[Path]:
+    return list(folder.iterdir()) if folder.is_dir() else []
+
+
+def _is_litter(path: Path) -> bool:
+    return path.name == LOCK or is_temporary(path) or bool(_LITTER.fullmatch(path.name))

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.store.access import follow_folder, prepare_new
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,9 @@ def locked(folder: Path) -> Iterator[None]:
     while True:
         try:
             # Inside the loop, as a writer whose first lesson failed takes its folder away.
-            made = made or not folder.exists()
-            folder.mkdir(parents=True, exist_ok=True)
+            if not folder.exists():
+                prepare_new(folder)
+                made = True
             lock.acquire(blocking=False)
             break
         except Timeout:
@@ -35,6 +37,7 @@ def locked(folder: Path) -> Iterator[None]:
         except OSError as error:
             raise EverlearnError(f"{folder} cannot be written: {reason(error)}.") from error
     try:
+        follow_folder(folder / LOCK)
         yield
     finally:
         if made and {path.name for path in folder.iterdir()} <= {LOCK}:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,18 @@ from everlearn.store.records import ModelRecord, Snapshot, revision
 MANIFEST = "manifest.json"
 SPARE = "manifest.spare.json"
 """A copy, as the tensors are useless without the classes and options that the manifest holds."""
+STATE_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors")
 
 
 class State(BaseModel):
     model: ModelRecord
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    size: int | None = None
+    """In bytes. It tells a file that is still being copied from a damaged one."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "State":
-        return cls(model=snapshot.record, sha256=snapshot.checksum)
+        return cls(model=snapshot.record, sha256=snapshot.checksum, size=len(snapshot.tensors))
 
     @property
     def file(self) -> str:
@@ -37,36 +41,69 @@ class State(BaseModel):
 
 class Manifest(BaseModel):
     format: int = FORMAT
+    saves: int = 0
+    """How often the folder has been saved, which tells the later of two manifests."""
     current: State
     previous: State | None = None
+
+    @property
+    def files(self) -> dict[str, int | None]:
+        """The size of each."""
+        return {state.file: state.size for state in (self.current, self.previous) if state}
+
+    @property
+    def can_undo(self) -> bool:
+        return self.previous is not None or self.current.model.is_first_state
 
     def sealed(self) -> bytes:
         content = self.model_dump(mode="json")
         return json.dumps(content | {"sha256": _seal(content)}, indent=2).encode()
 
 
+def holds_model(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() or (folder / SPARE).is_file()
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
-    has_spare = (folder / SPARE).is_file()
-    way_back = f" To go back to the last saved state, copy {SPARE} over it." if has_spare else ""
     if not path.is_file():
-        if has_spare:
-            raise EverlearnError(f"{path} is missing.{way_back}")
+        if holds_model(folder) or any(folder.glob("state-*.safetensors")):
+            raise unfinished(folder, f"{path} is missing")
         raise EverlearnError(f"{folder} is not an everlearn model: it has no {MANIFEST}.")
+    if manifest := parse_manifest(path):
+        return manifest
+    if (folder / SPARE).is_file():
+        raise unfinished(folder, f"{path} is damaged, though {SPARE} holds a copy")
+    raise EverlearnError(f"{path} is damaged, or is not everlearn's.")
+
+
+def read_spare(folder: Path) -> Manifest | None:
+    return parse_manifest(folder / SPARE)
+
+
+def parse_manifest(path: Path) -> Manifest | None:
+    """None if it is missing or damaged."""
     try:
         content = json.loads(patiently(path.read_bytes))
-        require_readable(content["format"], folder)
+        require_readable(content["format"], path.parent)
         if content.pop("sha256") != _seal(content):
-            raise ValueError
+            return None
         for state in filter(None, (content["current"], content["previous"])):
             state["model"] = migrate_record(state["model"], content["format"])
         return Manifest.model_validate(content | {"format": FORMAT})
     except EverlearnError:
         raise
+    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+        return None
     except OSError as error:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise EverlearnError(f"{path} is damaged, or is not everlearn's.{way_back}") from error
+
+
+def unfinished(folder: Path, cause: str) -> EverlearnError:
+    return EverlearnError(
+        f"{cause}. If the folder is being synced or copied, wait until all its files have "
+        f"arrived, and try again. If no more will come, run `everlearn repair {folder}`."
+    )
 
 
 def _seal(content: dict[str, Any]) -> str:

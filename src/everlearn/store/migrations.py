@@ -10,7 +10,7 @@ from typing import Any
 
 from everlearn.errors import EverlearnError
 
-FORMAT = 3
+FORMAT = 4
 
 
 def require_readable(saved_format: int, origin: object) -> None:
@@ -22,7 +22,7 @@ def require_readable(saved_format: int, origin: object) -> None:
 
 
 def migrate_record(record: dict[str, Any], saved_format: int) -> dict[str, Any]:
-    for step in (_record_to_format_2, _record_to_format_3)[saved_format - 1 :]:
+    for step in (_record_to_format_2, _record_to_format_3, _record_to_format_4)[saved_format - 1 :]:
         record = step(record)
     return record
 
@@ -31,6 +31,24 @@ def migrate_tensors(tensors: dict[str, Any], saved_format: int, method: str) -> 
     for step in (_tensors_to_format_2, _tensors_to_format_3)[saved_format - 1 :]:
         tensors = step(tensors, method)
     return tensors
+
+
+def _record_to_format_4(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 did not say why a lesson was gone, nor which lessons had come from other models."""
+    actions = [entry["action"] for entry in record["log"]]
+    gone = record.get("withdrawn", ())
+    # An undone lesson leaves the log, and a forgotten one adds to it.
+    none_undone = actions.count("learn") == len(record["lessons"]) + len(gone)
+    by_people = none_undone and "forget" not in actions and "drop" not in actions
+    lessons = [
+        row | {"merged": "merge" in actions and row["site"] != record["site"]}
+        for row in record["lessons"]
+    ]
+    return record | {
+        "lessons": lessons,
+        "removed": dict.fromkeys(gone, "emptied" if by_people else "forgotten"),
+        "lesson_number": len(lessons) + len(gone),
+    }
 
 
 def _record_to_format_3(record: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,10 @@ from everlearn.runtime.options import InputKind, TaskName
 from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 
 Action = Literal["learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge"]
-_BOOKKEEPING = {"key", "salt", "renamed"}
+Removal = Literal["forgotten", "declined", "emptied"]
+"""A lesson was forgotten or undone where it was taught, or forgotten by a model that had merged
+it, or lost its last sample when people were withdrawn."""
+_BOOKKEEPING = {"key", "salt", "renamed", "merged"}
 
 
 def random_key() -> str:
@@ -41,9 +44,16 @@ class LogEntry(BaseModel):
     action: Action
     samples: int
     """How many were taught, added, removed or changed."""
+    removed: int = 0
+    """How many a merge took out."""
     site: str
     date: str = Field(default_factory=lambda: now("milliseconds"))
     key: str = Field(default_factory=random_key)
+
+    @property
+    def is_withdrawal(self) -> bool:
+        """Such a change cannot be undone, as the earlier state would keep what must go."""
+        return self.action in ("forget", "withdraw", "drop") or self.removed > 0
 
 
 class LessonRecord(BaseModel):
@@ -55,6 +65,8 @@ class LessonRecord(BaseModel):
     site: str
     """Subjects and ids are the same only within a site."""
     salt: str
+    merged: bool = False
+    """Whether it came from another model."""
     renamed: int = 0
     """When one of its classes was last renamed, in nanoseconds."""
     n: int
@@ -128,8 +140,12 @@ class ModelRecord(BaseModel):
     remembered: dict[str, int] = Field(default_factory=dict)
     lessons: tuple[LessonRecord, ...] = ()
     log: tuple[LogEntry, ...] = ()
-    withdrawn: tuple[str, ...] = ()
-    """The keys of lessons that were forgotten or undone, which a merge must not bring back."""
+    removed: dict[str, Removal] = Field(default_factory=dict)
+    """The keys of lessons that are gone, which a merge must not bring back."""
+    undone: tuple[str, ...] = ()
+    """The keys of the log's entries that were undone."""
+    lesson_number: int = 0
+    """The highest that any lesson has had, so that no default name is used twice."""
     tensor_format: int = Field(default=FORMAT, ge=1, le=FORMAT)
     """The format whose keys the tensors have. It lags behind until the model next changes."""
 
@@ -141,6 +157,14 @@ class ModelRecord(BaseModel):
     @property
     def grain(self) -> str:
         return str(self.options.get("separate", "lesson"))
+
+    @property
+    def is_first_state(self) -> bool:
+        """Whether its first lesson is all that has happened to it."""
+        return len(self.log) == 1 and not self.undone and not self.removed
+
+    def owns(self, lesson: LessonRecord) -> bool:
+        return not lesson.merged or lesson.site == self.site
 
 
 @dataclass(frozen=True)
@@ -158,8 +182,8 @@ class Snapshot:
         # The first pickles name no format. Taking one of format 3 for 2 changes nothing in it.
         saved_format = state.get("format", 2 if "tensor_format" in fields else 1)
         require_readable(saved_format, "this pickle")
-        lessons = [*map(vars, fields["lessons"])]
-        record = migrate_record(fields | {"lessons": lessons}, saved_format)
+        rows = {key: list(map(vars, fields.get(key, ()))) for key in ("lessons", "log")}
+        record = migrate_record(fields | rows, saved_format)
         vars(self).update(record=ModelRecord.model_validate(record), tensors=state["tensors"])
 
     @cached_property
@@ -178,13 +202,21 @@ class Snapshot:
         )
 
     def after_undoing(self, later: ModelRecord) -> "Snapshot":
-        """Another model may have merged the undone lesson meanwhile."""
-        withdrawn = *self.record.withdrawn, later.lessons[-1].key
-        return Snapshot(self.record.model_copy(update={"withdrawn": withdrawn}), self.tensors)
+        """Another model may have merged the undone change meanwhile."""
+        change, removed = later.log[-1], dict(self.record.removed)
+        if change.action == "learn":
+            removed[later.lessons[-1].key] = "forgotten"
+        update = {
+            "removed": removed,
+            "undone": (*self.record.undone, change.key),
+            "lesson_number": later.lesson_number,
+        }
+        return Snapshot(self.record.model_copy(update=update), self.tensors)
 
     def describe(self) -> dict[str, Any]:
         record = self.record
-        hidden = {"targets", "lessons", "tensor_format", "withdrawn", "began_with_arrays"}
+        hidden = {"targets", "lessons", "tensor_format", "began_with_arrays"}
+        hidden |= {"removed", "undone", "lesson_number"}
         described = record.model_dump(mode="json", exclude=hidden | _BOOKKEEPING)
         known = {key: record.targets.get(key) for key in ("classes", "score_range", "score_ranges")}
         return described | {
@@ -195,6 +227,7 @@ class Snapshot:
             ],
             "log": [entry.model_dump(exclude=_BOOKKEEPING) for entry in record.log],
             "bytes": len(self.tensors),
+            "state": self.revision[:16],
         }
 
 

@@ -1,7 +1,9 @@
 // Talking to the server, and what the page knows of the model.
 
-const given = new URLSearchParams(location.hash.slice(1)).get("token");
-if (given) {
+/** The address may bring a token at any time, as the server has a new one after each start. */
+function takeToken() {
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!given) return;
   sessionStorage.token = given;
   history.replaceState(null, "", location.pathname);
 }
@@ -10,6 +12,7 @@ if (given) {
 export const known = { summary: null, choices: null };
 
 export async function refresh() {
+  takeToken();
   known.summary = await ask("summary");
 }
 

@@ -3,7 +3,7 @@
 import { form, grain, known, refresh, request } from "./api.js";
 import { figure, targetInput } from "./cards.js";
 import { button, confirmed, counted, el, field, fill, save, screen, table } from "./dom.js";
-import { Outcome, warningList } from "./outcome.js";
+import { Outcome, sentence, warningList } from "./outcome.js";
 
 const FOR_GOOD = "This cannot be undone.";
 
@@ -11,15 +11,45 @@ export function modelScreen() {
   const controls = el("fieldset.stack");
   const outcome = new Outcome(controls);
 
-  async function edit(path, options, question, consequence, verb) {
+  /** The state that is on the screen. Each change names it, and is refused if the model has moved on. */
+  let state;
+
+  async function change(path, { json, files }) {
+    const options = files ? { body: form(files, { ...json, state }) } : { json: { ...json, state } };
+    try {
+      return await request(path, options);
+    } catch (error) {
+      if (error.status === 409) await redraw();
+      throw error;
+    }
+  }
+
+  async function redraw() {
+    await refresh();
+    if (known.summary.model) draw();
+    else dispatchEvent(new HashChangeEvent("hashchange"));
+  }
+
+  async function edit(path, content, question, consequence, verb) {
     if (!(await confirmed(question, consequence, verb))) return;
     await outcome.run("Changing the model", async () => {
-      const response = await request(path, { method: "POST", ...options });
+      const response = await change(path, content);
       const warnings = JSON.parse(response.headers.get("Everlearn-Warnings"));
-      await refresh();
-      draw();
-      outcome.show(warnings.length ? ".warning" : ".good", "Done", warningList(warnings), el("p", `The model now knows ${known.summary.knows}.`));
+      const isChanged = (await response.json()).state !== state;
+      await redraw();
+      if (!known.summary.model) return outcome.clear();
+      const knows = el("p", `The model now knows ${known.summary.knows}.`);
+      outcome.show(warnings.length ? ".warning" : ".good", isChanged ? "Done" : "Nothing needed changing", warningList(warnings), knows);
     }, { canCancel: false });
+  }
+
+  async function merge(files) {
+    let plan;
+    await outcome.run("Comparing the models", async () => {
+      plan = await (await change("merge", { json: { check: true }, files })).json();
+      outcome.clear();
+    }, { canCancel: false });
+    if (plan) await edit("merge", { files }, "Merge that model into this one?", [plan.words, ...plan.warnings.map(sentence)].join(" "), "Merge it");
   }
 
   const download = (path, name) => () =>
@@ -28,17 +58,21 @@ export function modelScreen() {
       outcome.show(".good", "Downloaded", el("p", `Look for ${name} among your downloads.`));
     }, { canCancel: false });
 
-  function lessons({ model, history: [heading, ...rows], can_undo }) {
+  function lessons({ model, history: [heading, ...rows], log, can_undo }) {
     const canForget = "separate" in model.options && rows.length > 1;
     const forget = ({ name, site }) =>
       button("Forget", () => edit("forget", { json: { lesson: name, site } }, `Forget “${name}”?`, FOR_GOOD, "Forget it"), ".small.danger");
-    const undo = () => edit("undo", {}, "Undo the last lesson?", "To have it back, you would teach it again.", "Undo it");
+    const isLesson = model.log.at(-1).action === "learn";
+    const [what, consequence] = isLesson
+      ? ["the last lesson", `To have “${model.lessons.at(-1).name}” back, you would teach it again.`]
+      : ["the last change", `That was “${log.at(-1).at(-1)}”.`];
+    const undo = () => edit("undo", {}, `Undo ${what}?`, consequence, "Undo it");
     const item = (lesson, place) => {
       const facts = `${lesson.date.slice(0, 10)}, ${counted(lesson.n, "example")}; ${rows[place].at(-1)}`;
       const site = heading.includes("site") && ` (${lesson.site})`;
       return el("li", el("div", el("strong", lesson.name), site, el("p.hint", facts)), canForget && forget(lesson));
     };
-    return panel("Lessons", el("ul.lessons", model.lessons.map(item)), can_undo && el("div", button("Undo the last lesson", undo)));
+    return panel("Lessons", el("ul.lessons", model.lessons.map(item)), can_undo && el("div", button(`Undo ${what}`, undo)));
   }
 
   function edits({ model }) {
@@ -47,7 +81,7 @@ export function modelScreen() {
     const old = el("select", model.classes?.map((each) => new Option(each, each)));
     const rename = () => {
       const joins = model.classes.includes(name.value.trim());
-      const consequence = joins ? `The two classes become one. ${FOR_GOOD}` : "You can rename it again later.";
+      const consequence = joins ? "The two classes become one. You can undo that until the next change." : "You can rename it again later.";
       edit("rename", { json: { old: old.value, new: name.value } }, `Rename “${old.value}” to “${name.value}”?`, consequence, "Rename it");
     };
     const withdraw = () => edit("forget", { json: { subject: subject.value } }, `Withdraw “${subject.value}”?`, FOR_GOOD, "Withdraw them");
@@ -66,7 +100,7 @@ export function modelScreen() {
     folder.onchange = () => {
       const files = [...folder.files].map((file) => ({ file, path: file.webkitRelativePath }));
       folder.value = "";
-      edit("merge", { body: form(files) }, "Merge that model into this one?", `Its lessons and its withdrawals are taken on. ${FOR_GOOD}`, "Merge it");
+      merge(files);
     };
     return el(
       "div.row",
@@ -78,6 +112,7 @@ export function modelScreen() {
 
   function draw() {
     const { summary } = known;
+    state = summary.state;
     const stored = panel("What it stores", el("p", summary.storage), sharing(summary));
     fill(controls, verdict(summary), lessons(summary), edits(summary), stored, panel("Log", table(summary.log)));
   }

@@ -47,8 +47,10 @@ export function teachScreen() {
     };
     return outcome.run("Checking the lesson", async (signal, report) => {
       const [files, fields] = lesson.upload;
+      await refresh();
       const choices = known.summary.model ? {} : known.choices;
-      const body = form(files, { ...fields, ...choices, name: name.value.trim(), check: true, skip_bad });
+      const { state } = known.summary;
+      const body = form(files, { ...fields, ...choices, state, name: name.value.trim(), check: true, skip_bad });
       showCheck(await job("lessons", body, signal, report));
     }, { failed });
   }
