@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,14 @@ import torch
 from everlearn import EverlearnError, Learner
 from everlearn.cli.app import main as everlearn
 
+UNDONE = {
+    "first-lesson": lambda learner, other: learner,
+    "rename": lambda learner, other: learner.rename("a", "z"),
+    "join": lambda learner, other: learner.rename("a", "b"),
+    "correction": lambda learner, other: learner.correct({0: "b"}),
+    "merge": lambda learner, other: learner.merge(other),
+}
+"""A model that has just had each change, by the name of its folder."""
 COMMANDS = {
     "learn": ["learn", "model", "third.npz"],
     "undo": ["undo", "model"],
@@ -36,6 +45,7 @@ COMMANDS = {
     "correct": ["correct", "people", "corrections.csv"],
     "rename": ["rename", "people", "a", "z"],
     "join": ["rename", "people", "a", "b"],
+    **{f"undo {name}": ["undo", name] for name in UNDONE},
 }
 PROBE = np.linspace(-1, 1, 400).reshape(2, 200)
 
@@ -47,23 +57,23 @@ def prepare(folder: Path) -> None:
     Learner().learn(third).save(folder / "other")
     np.savez(folder / "third.npz", **third)
     people = {"label": [*"abc"] * 40, "subject": np.arange(120) // 4, "id": np.arange(120)}
-    Learner(options={"separate": "sample"}).learn({"x": first["x"], **people}).save(
-        folder / "people"
+    ours, theirs = (
+        Learner(options={"separate": "sample"}).learn({"x": each["x"], **people})
+        for each in (first, second)
     )
+    ours.save(folder / "people")
+    for name, change in UNDONE.items():
+        change(deepcopy(ours), theirs).save(folder / name)
     (folder / "corrections.csv").write_text("id,label\n0,b\n1,c\n")
 
 
-def state(work: Path) -> list[object]:
-    """The lessons and answers of each model, or why it does not open."""
-    found: list[object] = []
-    for model in (work / "model", work / "merged", work / "people"):
-        try:
-            learner = Learner.load(model)
-            lessons = [lesson["name"] for lesson in learner.info()["lessons"]]
-            found.append((lessons, learner.predict(PROBE)))
-        except EverlearnError as error:
-            found.append(str(error))
-    return found
+def state(work: Path, command: str) -> object:
+    """The lessons and answers of the model that it changes, or why that does not open."""
+    try:
+        learner = Learner.load(work / COMMANDS[command][1])
+    except EverlearnError as error:
+        return str(error)
+    return [lesson["name"] for lesson in learner.info()["lessons"]], learner.predict(PROBE)
 
 
 def start(command: str, work: Path) -> multiprocessing.Process:
@@ -87,14 +97,14 @@ def reset(work: Path, original: Path) -> None:
 def stress(root: Path, kills: int, stop: signal.Signals) -> Counter[str]:
     original, work, draws = root / "original", root / "work", random.Random(0)
     prepare(original)
-    reset(work, original)
-    old, new, seconds = state(work), {}, {}
+    old, new, seconds = {}, {}, {}
     for command in COMMANDS:
         reset(work, original)
+        old[command] = state(work, command)
         started = time.perf_counter()
         start(command, work).join()
-        seconds[command], new[command] = time.perf_counter() - started, state(work)
-        assert new[command] != old, f"{command} changed nothing"
+        seconds[command], new[command] = time.perf_counter() - started, state(work, command)
+        assert new[command] != old[command], f"{command} changed nothing"
 
     outcomes: Counter[str] = Counter()
     for command, while_writing in itertools.cycle(itertools.product(COMMANDS, (False, True))):
@@ -110,10 +120,10 @@ def stress(root: Path, kills: int, stop: signal.Signals) -> Counter[str]:
         process.join()
         if process.exitcode == 0:  # it ended before the kill
             continue
-        outcome = "new" if (found := state(work)) == new[command] else "lost"
-        if found == old:
+        outcome = "new" if (found := state(work, command)) == new[command] else "lost"
+        if found == old[command]:
             start(command, work).join()
-            outcome = "old" if state(work) == new[command] else "stuck"
+            outcome = "old" if state(work, command) == new[command] else "stuck"
         outcomes[outcome] += 1
     return outcomes
 

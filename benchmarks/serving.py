@@ -50,8 +50,11 @@ class Rig:
             [sys.executable, *command], stdout=subprocess.PIPE, text=True, env=environment
         ) as server:
             try:
-                address = re.findall(r"http://\S+", server.stdout.readline())[0]
+                address, token = re.findall(r"(http://\S+)#token=(\S+)", server.stdout.readline())[
+                    0
+                ]
                 with httpx.Client(base_url=address, timeout=300, trust_env=False) as client:
+                    client.headers["Authorization"] = f"Bearer {token}"
                     client.get("/api/summary").raise_for_status()
                     yield client, psutil.Process(server.pid)
             finally:

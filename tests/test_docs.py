@@ -1,5 +1,6 @@
 """The manual's commands and code, run as they are printed, on synthetic files."""
 
+import csv
 import re
 import shlex
 import shutil
@@ -17,7 +18,7 @@ from everlearn import Learner
 from everlearn.encoders.names import DEFAULT_ENCODERS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 GUIDES = ["scoring-videos", "labelling-images", "usage", "trust", "building-on-it"]
 
 
@@ -88,16 +89,35 @@ def test_the_tutorial_on_poses_runs_with_a_stand_in_for_the_pose_tool(
 
 
 def run_page(page, everlearn, capsys):
-    printed = []
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", read(ROOT / page), re.DOTALL):
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", read(ROOT / page), re.DOTALL)
+    assert blocks
+    for language, code in blocks:
         if language == "python":
             exec(code, {})
-            printed.append(capsys.readouterr().out)
+            assert not re.search(r"\b(None|nan)\b", capsys.readouterr().out)
         for line in re.findall(r"^everlearn (.*)", code, re.MULTILINE):
-            outcome = everlearn(*shlex.split(line, comments=True))
-            printed.append(outcome.out + outcome.err)
-    assert printed
-    assert all(printed)
+            run_and_check(shlex.split(line, comments=True), everlearn)
+
+
+def run_and_check(words, everlearn):
+    """A change must be in the saved model's log, and an answer be that of the saved model."""
+    command, model = words[0], Path(words[1])
+    before = Learner.load(model).info()["log"] if (model / "manifest.json").exists() else []
+    outcome = everlearn(*words)
+    if "--output" in words:
+        assert len(read(Path(words[words.index("--output") + 1])).splitlines()) > 1
+    elif command == "predict":
+        rows = [*csv.DictReader(outcome.out.splitlines())]
+        task = Learner.load(model).info()["task"]
+        (wanted, *_) = Learner.load(model).predict_rows(words[2])
+        assert rows[0][task] == wanted[task] or float(rows[0][task]) == pytest.approx(
+            wanted[task], rel=1e-3
+        )
+    elif command in ("learn", "correct", "forget", "rename", "merge"):
+        after = Learner.load(model).info()["log"] if model.exists() else []
+        assert (after == before) == ("--check" in words)
+    else:
+        assert re.search(r"\d", outcome.out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

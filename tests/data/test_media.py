@@ -41,6 +41,15 @@ def test_frames_are_evenly_spaced_between_start_and_end(suffix, codec, tmp_path)
     assert frame_numbers(video, 4, start=3.8) == [38, 38, 39, 39]
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_cameras_tags_may_be_in_any_encoding(suffix, tmp_path):
+    video = write_video(tmp_path / f"clip.{suffix}", grey_frames(LEVELS), codec="mpeg4")
+    content = video.read_bytes()
+    assert b"Lavf" in content  # the writer's name, in a tag
+    video.write_bytes(content.replace(b"Lavf", "Übér".encode("latin-1")))
+    assert frame_numbers(video, 4) == [5, 15, 25, 35]
+
+
 def test_a_folder_of_frames_is_read_in_counting_order(tmp_path):
     for number, frame in enumerate(grey_frames(LEVELS)):
         Image.fromarray(frame).save(tmp_path / f"frame{number}.png")

@@ -25,6 +25,7 @@ class Clinic:
 
     def __init__(self, site, task, grain, random):
         self.site, self.task, self.random, self.rows, self.gone = site, task, random, {}, set()
+        self.forgotten, self.declined = set(), set()  # rows of its own lessons, and of others'
         self.learner, self.taught = Learner(task, options={"separate": grain}), 0
         self.learn()
 
@@ -49,7 +50,9 @@ class Clinic:
 
     def merge(self, other):
         self.learner.merge(deepcopy(other.learner))
-        self.gone |= other.gone
+        own = {key for key, row in self.rows.items() if row["site"] == self.site}
+        self.gone |= other.gone - (other.forgotten & own) - other.declined
+        self.forgotten |= other.forgotten - own
         for key, row in other.rows.items():
             self.rows[key] = max(self.rows.get(key, row), row, key=lambda each: each["stamp"])
         self.remove(lambda row: row["id"] in self.gone)
@@ -70,7 +73,12 @@ class Clinic:
             if all(map(is_meant, self.rows.values())):
                 return
             self.learner.forget(**{key: row[key]}, site=None if step == "drop" else site)
+            before = dict(self.rows)
             self.remove(is_meant)
+            left = {each["lesson"] for each in self.rows.values()}
+            for key, each in before.items():
+                if step in ("lesson", "drop") and each["lesson"] not in left:
+                    (self.forgotten if each["site"] == self.site else self.declined).add(key)
         elif step == "correct":
             target = f"c{moment}x" if label else row["score"] + 20
             self.learner.correct({row["id"]: target})

@@ -79,7 +79,7 @@ def test_no_byte_of_a_withdrawn_subject_stays_in_the_folder(grain, everlearn, tm
     assert "Withdrew 6 samples." in everlearn("forget", model, "--subject", "Person-3").out
     after = b"".join(files_of(model).values())
     assert not any(trace in after for trace in traces)
-    assert "no earlier state" in everlearn("undo", model, status=2).err
+    assert "a withdrawal cannot" in everlearn("undo", model, status=2).err
 
 
 @pytest.mark.parametrize("grain", FINE)
@@ -96,7 +96,12 @@ def test_what_is_left_does_not_depend_on_the_withdrawn_subjects_values(grain, tm
         learner.save(tmp_path / name)
         facts = learner.info()
         facts["lessons"] = [row | {"date": 0, "seconds": 0} for row in facts["lessons"]]
-        found.append(([file.name for file in (tmp_path / name).glob("state*")], facts | {"log": 0}))
+        found.append(
+            (
+                [file.name for file in (tmp_path / name).glob("state*")],
+                facts | {"log": 0, "state": 0},
+            )
+        )
     assert found[0] == found[1]
 
 
@@ -245,4 +250,4 @@ def test_learn_info_and_the_report_say_what_is_stored_and_what_changed(everlearn
         ("learn", 32),
         ("withdraw", 1),
     ]
-    assert {*log[0]} == {"action", "samples", "site", "date"}
+    assert {*log[0]} == {"action", "samples", "site", "removed", "date"}

@@ -1,6 +1,7 @@
 """A second device, simulated. `test_contract.py` runs every method on it too."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -120,10 +121,13 @@ def test_batches_grow_with_the_devices_memory_and_shrink_when_it_runs_out(second
     assert results[1:] == [[close_to(answer) for answer in results[0]]] * 2
 
 
-def test_cudnn_computes_in_full_precision_and_is_left_as_it_was():
+@pytest.mark.parametrize(("library", "name"), [("cudnn", "conv"), ("cuda", "matmul")])
+def test_a_callers_tf32_is_set_aside_and_then_left_as_it_was(library, name, request):
+    operation = getattr(getattr(torch.backends, library), name)
+    request.addfinalizer(partial(setattr, operation, "fp32_precision", operation.fp32_precision))
+    operation.fp32_precision = "tf32"
     first, second = (computing_in("float32", torch.device("cuda")) for _ in range(2))
-    assert torch.backends.cudnn.allow_tf32
     first.__enter__(), second.__enter__(), first.__exit__(None, None, None)  # as two threads may
-    assert not torch.backends.cudnn.allow_tf32
+    assert operation.fp32_precision == "ieee"
     second.__exit__(None, None, None)
-    assert torch.backends.cudnn.allow_tf32
+    assert operation.fp32_precision == "tf32"

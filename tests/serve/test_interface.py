@@ -181,6 +181,62 @@ def test_the_command_line_is_picked_up_and_never_overwritten(client, week, tmp_p
     assert lessons(client) == [12]
 
 
+def test_cancelling_twice_frees_one_place(client, week, gate):
+    started = [client.post("/api/lessons", files=sent(week(n))) for n in range(2, 6)]
+    for _ in range(3):
+        client.delete(f"/api/jobs/{started[-1].json()['id']}")
+    later = [client.post("/api/lessons", files=sent(week(n))).status_code for n in (6, 7)]
+    assert later == [202, 503]
+    gate.set()
+
+
+@pytest.mark.parametrize("path", ["undo", "forget", "rename", "correct", "merge", "lessons"])
+def test_a_change_that_was_planned_on_an_earlier_state_is_refused(
+    path, client, week, tmp_path, everlearn
+):
+    planned = {"state": client.get("/api/model").json()["state"]}
+    everlearn("learn", tmp_path / "model", week(2))
+    Learner().learn(week(3)).save(tmp_path / "other")
+    before = files_of(tmp_path / "model")
+    request = {
+        "undo": {"json": planned},
+        "forget": {"json": planned | {"lesson": "lesson-1"}},
+        "rename": {"json": planned | {"old": "a", "new": "b"}},
+        "correct": {"json": planned | {"targets": {"a": 1}}},
+        "merge": {"data": planned, "files": sent(*(tmp_path / "other").iterdir(), under=tmp_path)},
+        "lessons": {"data": planned, "files": sent(week(3))},
+    }[path]
+    reply = client.post(f"/api/{path}", **request)
+    if path == "lessons":
+        assert "has changed" in ended(client, reply)["error"]
+    else:
+        assert (reply.status_code, "has changed" in reply.json()["detail"]) == (409, True)
+    assert files_of(tmp_path / "model") == before
+    now = {"state": client.get("/api/model").json()["state"]}
+    client.post("/api/undo", json=now).raise_for_status()
+    assert lessons(client) == [12]
+
+
+def test_an_empty_list_withdraws_nothing(client, week):
+    teach(client, sent(week(2)))
+    client.post("/api/forget", json={"lesson": "lesson-1", "subject": []}).raise_for_status()
+    assert lessons(client) == [12, 12]
+
+
+def test_a_merge_can_be_previewed(client, week, tmp_path):
+    Learner().learn(week(3, 20), name="May", site="south").save(tmp_path / "other")
+    files = sent(*(tmp_path / "other").iterdir(), under=tmp_path)
+    plan = client.post("/api/merge", files=files, data={"check": True}).json()
+    assert (plan["adds"], lessons(client)) == ([{"name": "May", "site": "south", "n": 20}], [12])
+
+
+def test_the_browsers_ticket_gives_the_token_once(serve):
+    client = serve(ticket="once")
+    del client.headers["Authorization"]
+    places = [client.get(f"/?{q}").headers.get("location") for q in ("wrong", "once", "once")]
+    assert places == [None, "/#token=secret", None]
+
+
 def test_every_edit(serve, tmp_path):
     client, data = serve(), visits(24)
     data["label"] = np.where(data.pop("score") > 50, "high", "low")
@@ -283,6 +339,7 @@ def test_an_upload_that_breaks_off_leaves_nothing(client, week, uploads):
     )
     with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
         head = "POST /api/lessons HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Authorization: {client.headers['Authorization']}\r\n"
         head += f"Content-Type: {kind}\r\nContent-Length: 99999\r\n\r\n"
         connection.sendall(head.encode() + start)
         until(uploads)
@@ -308,6 +365,7 @@ def test_foreign_hosts_and_origins_are_refused(headers, status, client):
 
 def test_a_token_guards_every_request_of_the_interface(serve):
     client = serve(token="right", names=["Clinic.example"])
+    del client.headers["Authorization"]
     for path, methods in client.get("/openapi.json").json()["paths"].items():
         for method in methods:
             for headers in ({}, {"Authorization": "Bearer wrong"}):
@@ -339,11 +397,11 @@ def test_the_review_puts_doubtful_and_unfamiliar_inputs_first(serve, tmp_path, e
     )
 
 
-def test_the_command_needs_a_token_once_others_can_reach_it_and_a_kill_loses_nothing(
-    serve, week, tmp_path, uploads
+def test_the_command_needs_its_token_on_loopback_and_a_kill_loses_nothing(
+    serve, week, tmp_path, uploads, everlearn
 ):
     Learner().learn(week(1)).save(model := tmp_path / "model")
-    command = ["serve", model, "--port", "0", "--no-browser", "--allow-host", "clinic.example"]
+    command = ["serve", model, "--port", "0", "--no-browser"]
     with subprocess.Popen(
         [sys.executable, "-m", "everlearn", *command], stdout=subprocess.PIPE, text=True
     ) as server:
@@ -353,6 +411,9 @@ def test_the_command_needs_a_token_once_others_can_reach_it_and_a_kill_loses_not
             ).groups()
             with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
                 assert client.get("/api/model").status_code == 401
+                assert everlearn("token", "--port", client.base_url.port).out == f"{token}\n"
+                (kept,) = (tmp_path / "settings").rglob("*.token")
+                assert kept.stat().st_mode & 0o077 == 0
                 client.headers["Authorization"] = f"Bearer {token}"
                 with exclusive(model):  # so that the lesson is still under way
                     client.post("/api/lessons", files=sent(week(2))).raise_for_status()

@@ -36,9 +36,13 @@ def opened(browser, serve, shallow_vit, uploads):
     page.on("dialog", lambda dialog: faults.append(dialog))
     page.on("request", lambda request: addresses.append(request.url.removeprefix("blob:")))
 
-    def open_page(place="", width=1200, **settings):
+    def open_page(place="", width=1200, token="#token=secret"):
         page.set_viewport_size({"width": width, "height": 800})
-        page.goto(f"{serve(shallow_vit, **settings).base_url}/{place}")
+        address = serve(shallow_vit).base_url
+        page.goto(f"{address}/{token}")
+        if place:
+            page.wait_for_function("() => sessionStorage.token")
+            page.goto(f"{address}/{place}")
         return page
 
     yield open_page
@@ -237,8 +241,18 @@ def test_the_model_is_edited_and_downloaded(colours, opened, tmp_path):
         assert content in download.value.path().read_bytes()
 
 
+def test_a_page_left_open_does_not_undo_a_colleagues_lesson(colours, opened, tmp_path):
+    page = opened("#model")
+    press(page, "Undo the last")
+    colleague = Learner.load(tmp_path / "model").learn(coloured_images(["blue"], 2))
+    colleague.save(tmp_path / "model")
+    page.get_by_role("dialog").get_by_role("button", name="Undo it").click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed")
+    assert len(info(tmp_path)["lessons"]) == 3
+
+
 def test_a_token_comes_from_the_address_and_a_refusal_is_shown(opened):
-    expect((page := opened(token="secret")).get_by_role("alert")).to_contain_text("needs its token")
-    opened("#token=secret", token="secret")
+    expect((page := opened(token="")).get_by_role("alert")).to_contain_text("needs its token")
+    page.goto(f"{page.url}#token=secret")
     expect(page.get_by_role("heading", name="Start a new model")).to_be_visible()
     assert "secret" not in page.url

@@ -34,13 +34,13 @@ def test_a_kill_at_any_point_of_a_save_would_leave_a_whole_model(model, monkeypa
     learner, seen = Learner.load(model).learn(INPUTS, SCORES), []
     monkeypatch.setattr(os, "fsync", lambda _: seen.append(answers(Learner.load(model), INPUTS)))
     learner.save(model)
-    assert seen == [old] * 3 + [answers(learner, INPUTS)] * 3
+    assert seen == [old] * 5 + [answers(learner, INPUTS)] * 3
 
 
-@pytest.mark.parametrize("doomed", ["state-*", "manifest*"])
+@pytest.mark.parametrize("doomed", [".saving-*", "state-*", "manifest*"])
 def test_a_full_disk_leaves_the_folder_as_it_was(doomed, model, monkeypatch):
     def fsync(_):
-        if any(model.glob(f"{doomed}.partial")):
+        if any(model.glob(f".{doomed}.partial")):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     before, learner = files_of(model), Learner.load(model).learn(INPUTS, SCORES)

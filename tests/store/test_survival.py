@@ -35,7 +35,7 @@ def test_commands_killed_at_random_moments_lose_nothing(in_child, tmp_path):
     assert outcomes["old"] + outcomes["new"] == 12
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(8))
 def test_ctrl_c_at_each_step_of_a_save_leaves_a_whole_and_tidy_model(step, model, monkeypatch):
     old, new, steps = Learner.load(model), Learner.load(model).learn(LESSONS[2]), iter(range(99))
 
@@ -46,7 +46,7 @@ def test_ctrl_c_at_each_step_of_a_save_leaves_a_whole_and_tidy_model(step, model
     monkeypatch.setattr(os, "fsync", fsync)
     with pytest.raises(KeyboardInterrupt):
         new.save(model)
-    assert answers(Learner.load(model), INPUTS) == answers(old if step < 3 else new, INPUTS)
+    assert answers(Learner.load(model), INPUTS) == answers(old if step < 5 else new, INPUTS)
     assert len(list(model.glob("state-*"))) == 2
 
 
@@ -105,8 +105,9 @@ def test_nothing_of_a_withdrawn_lesson_stays_on_disk(command, everlearn, tmp_pat
     assert after.keys() == before.keys()  # a state's name is its hash
     manifests = [json.loads(files["manifest.json"]) for files in (before, after)]
     for manifest in manifests:
-        del manifest["sha256"], manifest["current"]["model"]["log"]
-        manifest["current"]["model"].pop("withdrawn")
+        del manifest["sha256"], manifest["saves"]
+        for key in ("log", "removed", "undone", "lesson_number"):
+            del manifest["current"]["model"][key]
     assert manifests[0] == manifests[1]
     assert not any(word in b"".join(after.values()) for word in (b"secret", b"private"))
 
@@ -133,7 +134,7 @@ def test_a_manifest_cannot_point_outside_its_folder(model):
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from(["learn", "undo", "forget"]), max_size=6))
 def test_saving_between_any_steps_changes_nothing(steps):
-    unsaved = Learner(options={"products": False}).learn(LESSONS[0])
+    unsaved = Learner(options={"products": False}).learn(LESSONS[0]).learn(LESSONS[7])
     with tempfile.TemporaryDirectory() as folder:
         unsaved.save(folder)
         for step, lesson in zip(steps, LESSONS[1:], strict=False):

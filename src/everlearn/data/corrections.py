@@ -17,6 +17,8 @@ from everlearn.errors import EverlearnError, listed
 
 def read_corrections(table: Any, request: Request) -> list[Sample]:
     """As samples with no content. Of several scores, those that stay as they are are NaN."""
+    if isinstance(table, Mapping) and not table:
+        return []
     origin, sheet = _sheet(table, request)
     ids, sheet = id_place(origin, sheet, request), with_standard_names(origin, sheet, request)
     if ids is None and "path" not in sheet.header:

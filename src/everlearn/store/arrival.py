@@ -4,8 +4,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from everlearn.errors import EverlearnError
-from everlearn.store.journal import is_temporary
-from everlearn.store.manifest import SPARE, STATE_FILE, Manifest, read_spare, unfinished
+from everlearn.store.journal import STATE_FILE, is_temporary
+from everlearn.store.manifest import SPARE, Manifest, read_spare, unfinished
 
 
 def require_whole(folder: Path, manifest: Manifest | None, noted: Collection[str]) -> None:

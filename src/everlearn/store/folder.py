@@ -9,12 +9,11 @@ from pathlib import Path
 from everlearn.errors import EverlearnError, reason
 from everlearn.store import arrival
 from everlearn.store.access import follow_folder, prepare_new
-from everlearn.store.journal import Journal, delete, is_temporary, write_file
+from everlearn.store.journal import STATE_FILE, Journal, delete, is_temporary, write_file
 from everlearn.store.lock import LOCK, locked
 from everlearn.store.manifest import (
     MANIFEST,
     SPARE,
-    STATE_FILE,
     Manifest,
     State,
     holds_model,
@@ -159,15 +158,24 @@ def _tidy(folder: Path) -> dict[Path, OSError]:
     journal = Journal(folder)
     if not journal.is_open:
         return {}
-    manifest, remaining = _manifest_if_any(folder), {}
-    if manifest and read_spare(folder) != manifest:
-        try:
-            delete(folder / SPARE)  # first, as it may name a lesson that is to be forgotten
-        except OSError as error:
-            remaining[folder / SPARE] = error
-        with suppress(OSError):
-            write_file(folder / SPARE, (folder / MANIFEST).read_bytes())
-    return remaining | journal.close(manifest.files if manifest else ())
+    manifest = _manifest_if_any(folder)
+    remaining: dict[Path, OSError] = {}
+    try:
+        if manifest and read_spare(folder) != manifest:
+            remaining |= _renew_spare(folder)
+    finally:
+        remaining |= journal.close(manifest.files if manifest else ())
+    return remaining
+
+
+def _renew_spare(folder: Path) -> dict[Path, OSError]:
+    try:
+        delete(folder / SPARE)  # first, as it may name a lesson that is to be forgotten
+    except OSError as error:
+        return {folder / SPARE: error}
+    with suppress(OSError):
+        write_file(folder / SPARE, (folder / MANIFEST).read_bytes())
+    return {}
 
 
 def _warn_of(remaining: dict[Path, OSError]) -> None:

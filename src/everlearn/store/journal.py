@@ -10,8 +10,8 @@ from pathlib import Path
 
 from everlearn.runtime.files import patiently, replacing
 from everlearn.store.access import follow_folder
-from everlearn.store.manifest import STATE_FILE
 
+STATE_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors")
 _TEMPORARY = re.compile(r"\.*(state-|manifest\.|saving-).*\.partial")
 
 

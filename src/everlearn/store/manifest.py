@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,13 @@ from pydantic import BaseModel, Field
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.runtime.files import patiently
+from everlearn.store.journal import Journal
 from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 from everlearn.store.records import ModelRecord, Snapshot, revision
 
 MANIFEST = "manifest.json"
 SPARE = "manifest.spare.json"
 """A copy, as the tensors are useless without the classes and options that the manifest holds."""
-STATE_FILE = re.compile(r"state-[0-9a-f]{16}\.safetensors")
 
 
 class State(BaseModel):
@@ -67,7 +66,9 @@ def holds_model(folder: Path) -> bool:
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
-        if holds_model(folder) or any(folder.glob("state-*.safetensors")):
+        states = {state.name for state in folder.glob("state-*.safetensors")}
+        # Those in its own journal were left by a first lesson, or its undoing, that was killed.
+        if holds_model(folder) or (states and states - Journal(folder).files):
             raise unfinished(folder, f"{path} is missing")
         raise EverlearnError(f"{folder} is not an everlearn model: it has no {MANIFEST}.")
     if manifest := parse_manifest(path):
