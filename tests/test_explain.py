@@ -5,7 +5,7 @@ import pytest
 from synthetic import grey_frames, write_feature_table
 
 from everlearn import EverlearnError, Learner
-from everlearn.data.joints import SKELETONS
+from everlearn.motion.joints import SKELETONS
 
 RANDOM = np.random.default_rng
 

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from torch import nn
 
 from everlearn.data.arrays import as_plain
-from everlearn.data.corrections import read_corrections
 from everlearn.data.inspection import inspect
-from everlearn.data.sample import Problem, Request, Source
+from everlearn.data.sample import Problem, Request, Source, named_columns
 from everlearn.data.sources import open_source
+from everlearn.data.tables.corrections import read_corrections
 from everlearn.data.values import as_text
+from everlearn.encoders.data_parallel import shared_between
 from everlearn.encoders.names import DEFAULT_ENCODERS, OWN, lasting_name
-from everlearn.encoders.sharing import shared_between
 from everlearn.errors import EverlearnError
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
@@ -136,10 +136,10 @@ class Learner:
         """
         name = self._lesson_name(name)
         ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(ignore_columns)
-        request = self._request(True, path_column, target_column, encoding)
-        request = replace(
-            request, subject_column=subject_column, id_column=id_column, ignored_columns=ignored
+        request = self._request(
+            True, path_column, target_column, encoding, subject_column, id_column
         )
+        request = replace(request, ignored_columns=ignored)
         source, model = open_source(data, targets, request), self._model
         if (subject_column or id_column or ignored) and not source.is_table:
             raise EverlearnError(
@@ -212,7 +212,7 @@ class Learner:
         encoding: str | None = None,
     ) -> Self:
         """Change scores or labels, from a table with ids and targets, or a dictionary by id."""
-        request = replace(self._request(True, None, target_column, encoding), id_column=id_column)
+        request = self._request(True, None, target_column, encoding, id_column=id_column)
         with self._changing(model := self._taught()[0]):
             editing.correct(model, partial(read_corrections, table, request), lesson, site)
         return self
@@ -441,6 +441,8 @@ class Learner:
         path_column: str | None,
         target_column: str | Sequence[str] | None,
         encoding: str | None,
+        subject_column: str | None = None,
+        id_column: str | None = None,
     ) -> Request:
         record = self._current.record if self._current else None
         single, several = target_columns(target_column, record, self._task)
@@ -450,15 +452,12 @@ class Learner:
             task=record.task if record else "score" if several else self._task,
             kind=record.kind if record else None,
             columns=record.columns if record else (),
-            path_column=path_column,
-            target_column=single,
+            chosen=named_columns(
+                path=path_column, target=single, subject=subject_column, id=id_column
+            ),
+            usual=record.usual_columns if record else {},
             score_columns=several,
             encoding=encoding,
-            usual_path_column=record.path_column if record else None,
-            usual_target_column=record.target_column if record else None,
-            usual_subject_column=record.subject_column if record else None,
-            usual_id_column=record.id_column if record else None,
-            with_ids=(record.options if record else self._options).get("separate") == "sample",
             usually_ignored=record.ignored_columns if record else (),
         )
 
@@ -478,8 +477,8 @@ class Learner:
             input_width=input_width,
             input_shape=shape,
             columns=source.columns,
-            path_column=request.path_column,
-            target_column=request.target_column,
+            path_column=request.chosen.get("path"),
+            target_column=request.chosen.get("target"),
             score_columns=source.score_columns,
         )
         model = Model(record, self._device, self._module)

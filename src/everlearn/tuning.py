@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from everlearn.data.checks import screened
 from everlearn.data.inspection import inspect
-from everlearn.data.sample import Request, Sample
+from everlearn.data.sample import Request, Sample, named_columns
 from everlearn.data.sources import open_source
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.encoders.tuned import Tuning, write_tuned
@@ -63,12 +62,8 @@ def tune(
     out, progress = Path(folder), progress or silent
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise EverlearnError(f"{out} already exists. Choose a new folder for the encoder.")
-    columns = {
-        "path_column": path_column,
-        "target_column": target_column,
-        "subject_column": subject_column,
-    }
-    request = replace(Request(task=implied_task(task, None), encoding=encoding), **columns)  # type: ignore[arg-type]
+    chosen = named_columns(path=path_column, target=target_column, subject=subject_column)
+    request = Request(task=implied_task(task, None), chosen=chosen, encoding=encoding)
     source = open_source(data, targets, request)
     source, kind, width, shape, defaults = inspect(source, options or {})
     if width is not None or source.score_columns or source.task is None:

@@ -7,8 +7,8 @@ from sklearn.datasets import make_friedman1, make_moons
 from synthetic import coloured_images, grey_frames
 
 from everlearn import Learner
-from everlearn.encoders.draws import Sketch
 from everlearn.encoders.movement import Movement
+from everlearn.encoders.random_features import Sketch
 from everlearn.encoders.summaries import SecondOfImages
 
 

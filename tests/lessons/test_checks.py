@@ -8,7 +8,7 @@ from sklearn import datasets
 from synthetic import answers, files_of, labelled_features, scored_features, write_table
 
 from everlearn import EverlearnError, Learner
-from everlearn.data.oddities import wild_cells
+from everlearn.checks.features import wild_cells
 
 
 def clinic(count=60, seed=0):

@@ -11,12 +11,12 @@ from sklearn.preprocessing import PolynomialFeatures
 from everlearn.methods.keep.expansion import Expansion, polynomial_terms
 from everlearn.methods.keep.penalties import Targets, held_out_error, maximise_evidence
 from everlearn.methods.keep.ridge import Design
-from everlearn.methods.statistics.groups import Group
 from everlearn.methods.statistics.pools import Pool, count_subjects
+from everlearn.stats.moments import Moments
 
 
 def group_of(rows, fold=0):
-    return Group.of(torch.tensor(rows), torch.zeros(len(rows), dtype=torch.long), fold)
+    return Moments.of(torch.tensor(rows), torch.zeros(len(rows), dtype=torch.long), fold)
 
 
 def regression(count, width, folds):

@@ -9,7 +9,7 @@ import pytest
 import uvicorn
 
 from everlearn.serve.app import create_app
-from everlearn.serve.served import Served
+from everlearn.serve.model_cache import ModelCache
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def serve(tmp_path, uploads):
     """Serves the folder `model` on loopback, in a thread, and gives a client of it."""
 
     def start(encoder=None, token="secret", **settings):
-        served = Served(tmp_path / "model", encoder and str(encoder), "cpu")
+        served = ModelCache(tmp_path / "model", encoder and str(encoder), "cpu")
         app = create_app(served, token, **settings)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))

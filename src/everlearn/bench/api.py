@@ -17,7 +17,7 @@ from everlearn.bench.results import RunFolder, Summary, summarise_scenarios
 from everlearn.bench.runner import Runner
 from everlearn.bench.search import Search
 from everlearn.bench.shared_inputs import InputStore
-from everlearn.data.sample import Request, Sample
+from everlearn.data.sample import Request, Sample, named_columns
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.errors import EverlearnError, listed
 from everlearn.methods.validation import implied_task, wants_difficulty
@@ -98,8 +98,7 @@ def benchmark(
         request = Request(
             with_difficulty=with_difficulty,
             task=implied_task(task, None) or (tasks[0] if len(tasks) == 1 else None),
-            path_column=path_column,
-            target_column=target_column,
+            chosen=named_columns(path=path_column, target=target_column),
             encoding=encoding,
         )
         listing = list_own_data(train, test, request)

@@ -48,13 +48,13 @@ def serve(
 
         from everlearn.serve.app import create_app
         from everlearn.serve.guard import is_loopback
-        from everlearn.serve.served import Served
+        from everlearn.serve.model_cache import ModelCache
 
         bound, port, *_ = listener.getsockname()
         names = list(allow_host or ())
         if names or not is_loopback(bound):
             names += [host, socket.gethostname()]
-        served = Served(model, encoder, device)
+        served = ModelCache(model, encoder, device)
         served.warm_up()
         address = f"http://{_shown(host, bound)}:{port}/"
         # A token that the user chose outlasts this run, so it stays out of logs.

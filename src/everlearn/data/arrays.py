@@ -100,7 +100,7 @@ def _open(
 
 
 def _is_wanted(name: str, task: str | None, request: Request) -> bool:
-    return name in (task, *DETAILS, *request.copied_columns) or (name == "id" and request.with_ids)
+    return name in (task, *DETAILS, *request.copied_columns) or (name == "id" and bool(task))
 
 
 def _per_input(origin: str, name: str, array: Any, count: int, several: int) -> list[object]:

@@ -1,11 +1,13 @@
 """Reading every input of a source, and reporting all that is wrong with it at once."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from everlearn.data.notes import taking_notes
@@ -84,4 +86,6 @@ def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content
             content = read(entry)
         return replace(entry, notes=tuple(dict.fromkeys(notes))) if notes else entry, content
     except BadSampleError as error:
-        return Problem(entry.name, entry.place, str(error), entry.copied)
+        is_gone = isinstance(entry.content, Path) and not os.path.lexists(entry.content)
+        missing = entry if is_gone else None
+        return Problem(entry.name, entry.place, str(error), entry.copied, missing)

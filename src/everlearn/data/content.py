@@ -20,17 +20,17 @@ from everlearn.data.images import (
     read_image,
 )
 from everlearn.data.options import ReadingOptions
-from everlearn.data.recordings.files import is_recording, read_recording
 from everlearn.data.sample import Content, Sample
-from everlearn.data.sequences import (
+from everlearn.data.values import LARGEST_NUMBER
+from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, spread_positions
+from everlearn.errors import BadSampleError, reason
+from everlearn.motion.files import is_recording, read_recording
+from everlearn.motion.sequences import (
     bridge_gaps,
     doubt_the_axes,
     with_time_first,
     with_zeros_as_meant,
 )
-from everlearn.data.values import LARGEST_NUMBER
-from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, spread_positions
-from everlearn.errors import BadSampleError, reason
 from everlearn.runtime.options import InputKind
 
 KIND_NAMES = {

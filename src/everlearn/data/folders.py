@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from everlearn.data.images import IMAGE_SUFFIXES
-from everlearn.data.recordings.openpose import holds_poses
 from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.values import RecordParser
 from everlearn.data.videos import VIDEO_SUFFIXES
 from everlearn.errors import EverlearnError, listed, reason
+from everlearn.motion.openpose import holds_poses
 
 logger = logging.getLogger(__name__)
 

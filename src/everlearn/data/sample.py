@@ -1,7 +1,7 @@
 """What every reader is asked, and what it returns."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -42,6 +42,10 @@ class Sample:
     """Of the decoded input alone, whatever the order of a table's columns."""
     fold_digest: int = 0
     """Likewise, and as far as possible whatever their names."""
+    file_digest: int = 0
+    """For a clip, of the file that it is cut from."""
+    has_own_id: bool = False
+    """Otherwise any id is the path."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Problem:
     place: str
     cause: str
     copied: tuple[str, ...] = ()
+    missing: Sample | None = None
+    """The sample, if all that is wrong is that its file is gone."""
 
 
 Entry = Sample | Problem
@@ -78,24 +84,22 @@ class Request:
     task: TaskName | None = None
     kind: InputKind | None = None
     columns: tuple[str, ...] = ()
-    path_column: str | None = None
-    target_column: str | None = None
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    """The columns that the user named for "path", "target", "subject" or "id"."""
+    usual: Mapping[str, str] = field(default_factory=dict)
+    """Those named at an earlier lesson, which are used again wherever a table has them."""
     score_columns: tuple[str, ...] = ()
-    """The names of several scores, in place of `target_column`."""
-    subject_column: str | None = None
-    id_column: str | None = None
-    with_ids: bool = False
+    """The names of several scores, in place of one target."""
     copied_columns: tuple[str, ...] = ()
     date_column: str | None = None
     """To follow people over time. Rows with a subject and a date then need no target."""
     ignored_columns: tuple[str, ...] = ()
     encoding: str | None = None
-    usual_path_column: str | None = None
-    usual_target_column: str | None = None
-    usual_subject_column: str | None = None
-    usual_id_column: str | None = None
     usually_ignored: tuple[str, ...] = ()
-    """As named at an earlier lesson, and used again wherever a table has them."""
+
+
+def named_columns(**by_role: str | None) -> dict[str, str]:
+    return {role: name for role, name in by_role.items() if name is not None}
 
 
 @dataclass(frozen=True)

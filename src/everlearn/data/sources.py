@@ -13,12 +13,12 @@ from PIL import Image
 from everlearn.data.arrays import open_arrays, open_npz
 from everlearn.data.datasets import open_dataset, task_of_targets
 from everlearn.data.folders import INPUT_SUFFIXES, LABEL_FILES, by_folders, walk
-from everlearn.data.recordings.files import RECORDING_SUFFIXES
 from everlearn.data.sample import Request, Source
-from everlearn.data.sheets import TABLE_SUFFIXES, column_name
-from everlearn.data.tables import lists_inputs, open_dataframe, open_table, sheet_of_file
+from everlearn.data.tables.opening import lists_inputs, open_dataframe, open_table, sheet_of_file
+from everlearn.data.tables.sheets import TABLE_SUFFIXES, column_name
 from everlearn.data.values import RecordParser
 from everlearn.errors import EverlearnError, counted
+from everlearn.motion.files import RECORDING_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
@@ -107,8 +107,8 @@ def _gives_targets(table: Path, request: Request) -> bool:
     named = (
         "label",
         "score",
-        request.target_column,
-        request.usual_target_column,
+        request.chosen.get("target"),
+        request.usual.get("target"),
         *request.score_columns,
     )
     has_target = any(column_name(name) in header for name in named if name)

@@ -153,10 +153,11 @@ class RecordParser:
             target, difficulty = self._target(values), self._difficulty(values)
         except BadSampleError as error:
             return Problem(name, place, str(error), copied)
+        has_own_id = given is not None
         if given is None and isinstance(content, Path):
             given = as_text(values.get("path", name)) + (f"@{start:g}" if start else "")
         details = domain, difficulty, start, end, subject, given, copied
-        return Sample(name, place, content, target, *details)
+        return Sample(name, place, content, target, *details, has_own_id=has_own_id)
 
     def _target(self, values: Mapping[str, Any]) -> Target | None:
         cells = values.get("score") if self.score_columns else [values.get("score")]

@@ -19,7 +19,7 @@ from everlearn.encoders.backbone import (
     has_weights,
     stage_outputs,
 )
-from everlearn.encoders.descriptors import OverTime, WithLooks, with_inner_maps
+from everlearn.encoders.descriptors import OverTime, WithRandomFeatures, with_inner_maps
 from everlearn.encoders.i3d import CLIP_LENGTH
 from everlearn.encoders.movement import Movement
 from everlearn.encoders.names import BUILT_IN, DEFAULT_ENCODERS, OWN
@@ -110,7 +110,7 @@ def plan_encoder(
 def _describing_rows(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
     if options.descriptor_version == 1 or reader.width <= _WIDEST_WITHOUT_LOOKS:
         return EncoderPlan(reader, [], [], [], [reader.width], options)
-    neck, added = [WithLooks(reader.width)], WithLooks.ADDED
+    neck, added = [WithRandomFeatures(reader.width)], WithRandomFeatures.ADDED
     return EncoderPlan(reader, [], neck, [], [reader.width, added], options, None, added)
 
 

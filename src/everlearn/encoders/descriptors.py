@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everlearn.encoders.backbone import Backbone
-from everlearn.encoders.draws import Looks
 from everlearn.encoders.neck import PoolOverTime
 from everlearn.encoders.options import EncoderOptions
+from everlearn.encoders.random_features import RandomFeatures
 from everlearn.encoders.summaries import EDITIONS, Summary, narrowed
 
 _MOST_FRAME_FEATURES = 768
@@ -110,14 +110,14 @@ class OverTime(nn.Module):
         return torch.cat([frames[..., : self.inner].mean(1), self.pool(features)], dim=1)
 
 
-class WithLooks(nn.Module):
+class WithRandomFeatures(nn.Module):
     """A wide table's columns, and then their looks, in which a gap counts as zero."""
 
     ADDED = 256
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.looks = Looks(width, self.ADDED)
+        self.looks = RandomFeatures(width, self.ADDED)
 
     def forward(self, rows: Tensor) -> Tensor:
         return torch.cat([rows, self.looks(torch.where(rows != rows, 0, rows))], dim=1)

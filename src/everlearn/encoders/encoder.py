@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from everlearn.encoders.adapters import Adapter
 from everlearn.encoders.assembly import EncoderPlan
 from everlearn.encoders.backbone import Block
+from everlearn.encoders.data_parallel import SummedGradient, divided, process_count
 from everlearn.encoders.fingerprint import fingerprint_of, names_by_content
 from everlearn.encoders.lora import LowRank
 from everlearn.encoders.neck import Standardise
 from everlearn.encoders.options import ADAPTED
 from everlearn.encoders.precision import run_pretrained
 from everlearn.encoders.readers import PixelReader
-from everlearn.encoders.sharing import SummedGradient, divided, process_count
 from everlearn.encoders.vit import ClassToken
 from everlearn.encoders.weights import SubstitutedWeights, unflattened
 from everlearn.errors import EverlearnError

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.encoders.draws import Fixed, Sketch, gaussian, uniform
+from everlearn.encoders.random_features import Fixed, Sketch, gaussian, uniform
 
 _STEPS = 128
 _POSITIONS, _RATES = (0.05, 0.25, 0.5, 0.75, 0.95), (0.1, 0.5, 0.9)

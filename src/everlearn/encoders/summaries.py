@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from everlearn.encoders.draws import Fixed, Looks, Sketch, gaussian
+from everlearn.encoders.random_features import Fixed, RandomFeatures, Sketch, gaussian
 
 Maps = Mapping[int, Tensor]
 """By the number of their stage."""
@@ -69,7 +69,7 @@ class SecondOfImages(Summary):
         )
         self.texture = _Texture(probe, self.at(1 / 6, 1 / 3, 1 / 2, 5 / 6), 128 if is_tiny else 216)
         self._extreme = [] if is_tiny else self.at(1 / 6, 2 / 3, 5 / 6)
-        self.looks = None if is_tiny else Looks(feature, min(feature, 352))
+        self.looks = None if is_tiny else RandomFeatures(feature, min(feature, 352))
 
     def shape(self, maps: Maps) -> list[Tensor]:
         cells = [_cells(maps[stage], 4).flatten(1) for stage in self._laid_out]

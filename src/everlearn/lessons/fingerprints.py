@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from everlearn.data.sample import Sample, Target
 from everlearn.store.records import by_name
 
-Prints = NDArray[np.int64]
+RowHashes = NDArray[np.int64]
 _TARGET_BITS = 16
 # Where a new row is this likely to equal an old one, a match alone proves nothing.
 _NOTABLE_CHANCE = 1e-3
@@ -30,18 +30,18 @@ class Matches(NamedTuple):
     """These have the input of an earlier row, with another target."""
 
 
-def prints_of(samples: Sequence[Sample], score_names: Sequence[str]) -> Prints:
+def prints_of(samples: Sequence[Sample], score_names: Sequence[str]) -> RowHashes:
     inputs = np.array([sample.input_digest for sample in samples], np.uint64).view(np.int64)
     return with_targets(inputs, [sample.target for sample in samples], score_names)
 
 
-def inputs_of(prints: Prints) -> Prints:
+def inputs_of(prints: RowHashes) -> RowHashes:
     return prints >> _TARGET_BITS
 
 
 def with_targets(
-    prints: Prints, targets: Sequence[Target | None], score_names: Sequence[str] = ()
-) -> Prints:
+    prints: RowHashes, targets: Sequence[Target | None], score_names: Sequence[str] = ()
+) -> RowHashes:
     """Those that the same inputs have with these targets."""
     order, changed = by_name(score_names), []
     for start, target in zip(inputs_of(prints).tolist(), targets, strict=True):
@@ -53,12 +53,12 @@ def with_targets(
     return np.array(changed, np.int64)
 
 
-def relabelled(prints: Prints, old: str, new: str) -> Prints:
+def relabelled(prints: RowHashes, old: str, new: str) -> RowHashes:
     before, after = (with_targets(prints, [label] * len(prints)) for label in (old, new))
     return np.where(prints == before, after, prints)
 
 
-def look_up(prints: Prints, lessons: Sequence[Prints], chance: float) -> Matches:
+def look_up(prints: RowHashes, lessons: Sequence[RowHashes], chance: float) -> Matches:
     """`chance` is that of two unrelated samples having the same input."""
     earlier = np.concatenate([prints[:0], *lessons])
     if chance * (len(earlier) or len(prints)) > _NOTABLE_CHANCE:
@@ -93,7 +93,7 @@ def chance_of_a_twin(features: NDArray[np.float32]) -> float:
     return 1.0 if twins > 0.6 else float(np.maximum(by_digits, seen).clip(min=1e-6).prod())
 
 
-def _whole_lessons(prints: Prints, lessons: Sequence[Prints]) -> list[int]:
+def _whole_lessons(prints: RowHashes, lessons: Sequence[RowHashes]) -> list[int]:
     """The rows of earlier lessons that come again, whole and in their order."""
     rest, rows = bytearray(prints.tobytes()), list[int]()
     for lesson in lessons:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import Fetch
-from everlearn.lessons.roster import Roster
+from everlearn.lessons.identifiers import Roster
 from everlearn.runtime.progress import Progress
 
 

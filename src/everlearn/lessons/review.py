@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everlearn.data import oddities
+from everlearn.checks import features as feature_checks
+from everlearn.checks.features import Numbers
 from everlearn.data.checks import Outcome
-from everlearn.data.oddities import Numbers
 from everlearn.data.sample import Problem, Sample, Source
 from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL
 from everlearn.errors import counted, listed
@@ -69,10 +69,10 @@ def review_table(
     """`far` marks the cells that lie far from those of earlier lessons."""
     totals, cells = list[str](), list[tuple[int, str]]()
     for number, (samples, block) in enumerate(shares):
-        table, wild = block.astype(float), oddities.wild_cells(block)
+        table, wild = block.astype(float), feature_checks.wild_cells(block)
         scores = [[s.target] if isinstance(s.target, float) else [] for s in samples]
         odd = wild | far(table)
-        for row in oddities.total_rows(np.column_stack([table, scores])):
+        for row in feature_checks.total_rows(np.column_stack([table, scores])):
             totals.append(f"{samples[row].place}: this row is the total of the others. Remove it")
             odd[row] = False
         seen = Counter[int]()

@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from everlearn.data.oddities import Numbers
+from everlearn.checks.features import Numbers
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.statistics.cells import Cells
-from everlearn.methods.statistics.novelty import Novelty
 from everlearn.methods.statistics.pools import Pool, Reordering
+from everlearn.stats.novelty.mahalanobis import Novelty
 from everlearn.store.tensors import Stored, key_of, stored
 from everlearn.tasks.base import Task
 from everlearn.tasks.verdicts import Estimate

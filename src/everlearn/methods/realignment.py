@@ -11,9 +11,9 @@ from torch import Tensor
 
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.options import RealigningOptions
-from everlearn.methods.statistics.gaussians import compensate_drift
-from everlearn.methods.statistics.sufficient import SufficientStatistics
 from everlearn.methods.training import GradientMethod
+from everlearn.stats.gaussians import compensate_drift
+from everlearn.stats.sufficient import SufficientStatistics
 from everlearn.store.tensors import buffer
 from everlearn.tasks.classifier import Classifier
 

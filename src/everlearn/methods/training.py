@@ -12,8 +12,8 @@ from everlearn.errors import EverlearnError
 from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.methods.base import BaseMethod, Learnt, is_pretrained
 from everlearn.methods.options import Training
-from everlearn.methods.statistics.gaussians import GaussianSummary
 from everlearn.runtime.progress import reported
+from everlearn.stats.gaussians import GaussianSummary
 from everlearn.store.tensors import stored
 from everlearn.tasks.base import Head, Task
 from everlearn.tasks.registry import TASKS

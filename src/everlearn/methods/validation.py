@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from everlearn.data import limits
-from everlearn.data.sheets import column_name
+from everlearn.data.tables.sheets import column_name
 from everlearn.errors import EverlearnError, listed
 from everlearn.methods.options import ScoreTraining
 from everlearn.methods.plugins import named_method, saved_method

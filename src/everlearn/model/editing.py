@@ -75,7 +75,7 @@ def correct(
     if not rows:
         return
     for row in rows:
-        if cause := model.task.objection(row):
+        if cause := model.task.validate_target(row):
             raise EverlearnError(f"{row.place}: {cause}.")
     changes: list[dict[int, Sample]] = [{} for _ in finder.held]
     for row, places in zip(rows, finder.find(Tag.ID, [row.id or "" for row in rows]), strict=True):

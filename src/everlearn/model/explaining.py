@@ -13,7 +13,7 @@ from everlearn.data.sample import Problem, Sample, Source
 from everlearn.encoders.readers import NumberReader
 from everlearn.errors import EverlearnError
 from everlearn.lessons.encoding import in_batches
-from everlearn.model import removals
+from everlearn.model import occlusion
 from everlearn.model.model import Model
 from everlearn.predictions import Prediction, columns_of
 from everlearn.runtime.progress import Progress, reported
@@ -80,12 +80,12 @@ def _explained(
 
 def _removals(
     model: Model, sample: Sample, read: Tensor, names: str | Sequence[str]
-) -> Iterator[removals.Removal]:
+) -> Iterator[occlusion.Removal]:
     reader = model.encoder.reader
     if not isinstance(reader, NumberReader):
-        found = (removals.of_an_image if reader.kind == "image" else removals.of_a_video)(read)
+        found = (occlusion.of_an_image if reader.kind == "image" else occlusion.of_a_video)(read)
     elif reader.kind == "features":
-        found = removals.of_a_row(read, names)
+        found = occlusion.of_a_row(read, names)
     else:
         steps = torch.from_numpy(read_numbers(sample, reader.kind, reader.reading))
         size, channels = model.encoder.options.coordinates or 0, reader.reading.channels
@@ -94,5 +94,5 @@ def _removals(
                 name.rpartition("_")[0] or name if size else name
                 for name in channels.split(",")[:: size or 1]
             ]
-        found = removals.of_a_sequence(steps, size, names)
+        found = occlusion.of_a_sequence(steps, size, names)
     return ((reason, reader.summarised(each[None])[0]) for reason, each in found)

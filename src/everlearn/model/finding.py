@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from everlearn.errors import EverlearnError, listed
 from everlearn.lessons.fingerprints import inputs_of
-from everlearn.lessons.roster import hashed
+from everlearn.lessons.identifiers import hashed
 from everlearn.methods.statistics.cells import Tag
 from everlearn.model.holdings import Held
 from everlearn.store.records import LessonRecord

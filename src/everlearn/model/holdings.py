@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from everlearn.errors import EverlearnError
-from everlearn.lessons.fingerprints import Prints
+from everlearn.lessons.fingerprints import RowHashes
 from everlearn.methods.base import Additive, Sums
 from everlearn.methods.statistics.cells import Cells, Tag
 from everlearn.model.model import Model
@@ -22,7 +22,7 @@ class Held:
     """One lesson, or several whose statistics were added together."""
 
     lessons: Sequence[LessonRecord]
-    prints: Sequence[Prints]
+    prints: Sequence[RowHashes]
     sums: Sums
     task: Task
     """It numbers the classes of the sums."""
@@ -43,7 +43,7 @@ class Held:
         prints = self.prints[0][self.cells.samples_in(chosen).numpy()]
         return self.changed(self.cells.only(chosen), prints)
 
-    def changed(self, cells: Cells, prints: Prints) -> "Held":
+    def changed(self, cells: Cells, prints: RowHashes) -> "Held":
         """Its record then says nothing that rests on the cells that it had."""
         facts: dict[str, Any] = {
             "n": len(prints),

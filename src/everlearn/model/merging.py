@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from everlearn.data.sheets import column_name
+from everlearn.data.tables.sheets import column_name
 from everlearn.errors import EverlearnError, counted
 from everlearn.lessons.review import warn_of_each
 from everlearn.methods.base import Additive

@@ -19,10 +19,10 @@ from everlearn.encoders.precision import choose_arithmetic, in_lesson
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, counted, listed
 from everlearn.lessons.encoding import CachedSamples, decoded, in_batches
-from everlearn.lessons.fingerprints import Matches, Prints, chance_of_a_twin, look_up, prints_of
+from everlearn.lessons.fingerprints import Matches, RowHashes, chance_of_a_twin, look_up, prints_of
 from everlearn.lessons.folds import keys_of
+from everlearn.lessons.identifiers import Roster, hashed
 from everlearn.lessons.review import noting_gaps
-from everlearn.lessons.roster import Roster, hashed
 from everlearn.methods.base import Additive, BaseMethod, Learnt
 from everlearn.methods.plugins import saved_method
 from everlearn.methods.registry import split_options
@@ -58,7 +58,7 @@ class Model:
             self.encoder = Encoder(plan, method.is_prompted)
             self.method: BaseMethod = method(self.encoder, options)
         self.method.place(choose_device(device))
-        self.prints: list[Prints] = []
+        self.prints: list[RowHashes] = []
         """The fingerprints of each lesson's rows."""
         self.record = record.model_copy(
             update={
@@ -124,12 +124,12 @@ class Model:
     def remember_columns(self, request: Request) -> None:
         """So that later tables need no flags."""
         ignored = tuple(dict.fromkeys([*request.usually_ignored, *request.ignored_columns]))
-        subject = request.subject_column or request.usual_subject_column
+        named = {**request.usual, **request.chosen}
         self.record = self.record.model_copy(
             update={
-                "subject_column": subject,
+                "subject_column": named.get("subject"),
                 "ignored_columns": ignored,
-                "id_column": request.id_column or request.usual_id_column,
+                "id_column": named.get("id"),
             }
         )
 
@@ -187,7 +187,7 @@ class Model:
         self.record = self.record.model_copy(update={"log": (*self.record.log, entry)})
 
     def update_record(
-        self, learnt: Learnt, lessons: Sequence[LessonRecord], prints: list[Prints]
+        self, learnt: Learnt, lessons: Sequence[LessonRecord], prints: list[RowHashes]
     ) -> None:
         """Brings the record up to date with what the method has just learnt."""
         # Laid out as it will be once loaded, or the last digits of its answers would differ.

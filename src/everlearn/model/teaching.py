@@ -70,7 +70,9 @@ def learn(
         unseen = model.teach(lesson, told.name, told.seed, progress, started, trains)
     if unseen is not None:
         review.warn_of_each(
-            model.task.suspects(lesson.samples, unseen, before), "suspects", _MOST_SUSPECTS
+            model.task.likely_label_errors(lesson.samples, unseen, before),
+            "suspects",
+            _MOST_SUSPECTS,
         )
 
 
@@ -181,6 +183,6 @@ def _with_fit_targets(
             if isinstance(sample.target, str):
                 labels.add(sample.target)
                 limits.CLASSES.check(len(labels), source.origin)
-            if cause := task.objection(sample):
+            if cause := task.validate_target(sample):
                 outcome = Problem(sample.name, sample.place, cause)
         yield outcome

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from everlearn.model.explaining import Explanation
-from everlearn.model.removals import GRID
+from everlearn.model.occlusion import GRID
 from everlearn.report import wording
 from everlearn.report.page import Page, Picture, Plot, Section
 

@@ -7,7 +7,7 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from everlearn.data.dates import parse_dates
+from everlearn.data.tables.dates import parse_dates
 from everlearn.errors import EverlearnError, counted
 from everlearn.predictions import ScoresPrediction
 from everlearn.report import plots

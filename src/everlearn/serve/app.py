@@ -4,6 +4,7 @@ import logging
 import mimetypes
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI, Request
@@ -12,13 +13,12 @@ from fastapi.staticfiles import StaticFiles
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from everlearn import __version__
 from everlearn.errors import EverlearnError
-from everlearn.serve import asking, changing
-from everlearn.serve.desk import Desk
+from everlearn.serve import read_routes, write_routes
 from everlearn.serve.guard import Guard
 from everlearn.serve.jobs import Warnings
-from everlearn.serve.served import Served
+from everlearn.serve.model_cache import ModelCache
+from everlearn.serve.scheduler import Scheduler
 from everlearn.serve.uploads import delete_leftovers
 
 # Windows's registry may call a script plain text, which a browser then refuses to run.
@@ -26,19 +26,19 @@ mimetypes.add_type("text/javascript", ".js")
 
 
 def create_app(
-    served: Served, token: str, names: Collection[str] = (), ticket: str | None = None
+    served: ModelCache, token: str, names: Collection[str] = (), ticket: str | None = None
 ) -> FastAPI:
     # FastAPI's own pages of documentation would load scripts from elsewhere.
     app = FastAPI(
         title="everlearn",
-        version=__version__,
+        version=version("everlearn"),
         docs_url=None,
         redoc_url=None,
         lifespan=_running,
     )
-    app.state.desk = Desk(served)
-    app.include_router(asking.router)
-    app.include_router(changing.router)
+    app.state.scheduler = Scheduler(served)
+    app.include_router(read_routes.router)
+    app.include_router(write_routes.router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     for kind in (EverlearnError, ClientDisconnect):
         app.add_exception_handler(kind, _refused)
@@ -56,7 +56,7 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        await run_in_threadpool(app.state.desk.close)
+        await run_in_threadpool(app.state.scheduler.close)
         logger.handlers, logger.propagate = before
 
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from everlearn.data.folders import LABEL_FILES
-from everlearn.data.recordings.openpose import holds_poses
-from everlearn.data.sample import Request
-from everlearn.data.sheets import TABLE_SUFFIXES
-from everlearn.data.tables import lists_inputs
+from everlearn.data.sample import Request, named_columns
+from everlearn.data.tables.opening import lists_inputs
+from everlearn.data.tables.sheets import TABLE_SUFFIXES
 from everlearn.errors import EverlearnError, listed
+from everlearn.motion.openpose import holds_poses
 from everlearn.serve.uploads import Upload
 
 
@@ -45,7 +45,7 @@ def _table_in(upload: Upload, named: str | None, path_column: str | None) -> Pat
         if named not in tables:
             raise EverlearnError(f'no table named "{named}" was sent.')
         return tables[named]
-    request = Request(with_targets=False, path_column=path_column)
+    request = Request(with_targets=False, chosen=named_columns(path=path_column))
     lists = [name for name, path in tables.items() if lists_inputs(path, request)]
     if len(lists) > 1:
         raise EverlearnError(

@@ -155,6 +155,12 @@ class ModelRecord(BaseModel):
         return [] if self.began_with_arrays else by_name(self.columns)
 
     @property
+    def usual_columns(self) -> dict[str, str]:
+        """Those that its lessons named, by role."""
+        roles = ("path", "target", "subject", "id")
+        return {role: name for role in roles if (name := getattr(self, f"{role}_column"))}
+
+    @property
     def grain(self) -> str:
         return str(self.options.get("separate", "lesson"))
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
-from everlearn.data.oddities import Numbers
+from everlearn.checks.features import Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import CachedSamples
@@ -84,7 +84,7 @@ class Task(BaseModel, ABC):
         """For a gradient method with these options, on features of this width."""
         raise NotImplementedError
 
-    def objection(self, sample: Sample) -> str | None:
+    def validate_target(self, sample: Sample) -> str | None:
         """Why its target cannot be taught."""
         return None
 
@@ -103,7 +103,9 @@ class Task(BaseModel, ABC):
         """The columns of their features (n, width) that give their targets away."""
 
     @abstractmethod
-    def suspects(self, samples: Sequence[Sample], unseen: Tensor, before: Self) -> Iterable[str]:
+    def likely_label_errors(
+        self, samples: Sequence[Sample], unseen: Tensor, before: Self
+    ) -> Iterable[str]:
         """Warnings about targets that held-out outputs contradict, the likeliest slip first."""
 
     @abstractmethod

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from everlearn.checks import targets as target_checks
+from everlearn.checks.features import Numbers, codes_of_a_label
 from everlearn.data import limits
-from everlearn.data.oddities import Numbers, codes_of_a_label
 from everlearn.data.sample import Sample, Target
 from everlearn.errors import listed
 from everlearn.predictions import LabelPrediction
-from everlearn.tasks import slips
 from everlearn.tasks.base import Task
 from everlearn.tasks.classifier import Classifier
 from everlearn.tasks.verdicts import Estimate, judged
@@ -37,10 +37,10 @@ class LabelTask(Task):
         return self.model_copy(update={"classes": (*self.classes, *new)})
 
     def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterator[str]:
-        spellings = {slips.spelling_key(name): name for name in self.classes}
+        spellings = {target_checks.spelling_key(name): name for name in self.classes}
         first_places = dict(zip(reversed(targets), reversed(places), strict=True))
         for name in self._new(targets):
-            if (twin := spellings.setdefault(slips.spelling_key(name), name)) != name:
+            if (twin := spellings.setdefault(target_checks.spelling_key(name), name)) != name:
                 how = "case" if twin.casefold() == name.casefold() else "how they are written"
                 yield (
                     f'{first_places[name]}: the labels "{twin}" and "{name}" differ only in '
@@ -52,9 +52,11 @@ class LabelTask(Task):
         labels = [str(sample.target) for sample in samples]
         return codes_of_a_label(table, np.unique(labels, return_inverse=True)[1])
 
-    def suspects(self, samples: Sequence[Sample], unseen: Tensor, before: Self) -> Iterator[str]:
+    def likely_label_errors(
+        self, samples: Sequence[Sample], unseen: Tensor, before: Self
+    ) -> Iterator[str]:
         classes = self.encode([str(sample.target) for sample in samples])[1].numpy()
-        for row in slips.mislabelled(unseen.numpy(), classes, len(before.classes)):
+        for row in target_checks.mislabelled(unseen.numpy(), classes, len(before.classes)):
             yield (
                 f'{samples[row].place}: the label is "{samples[row].target}", but it looks like '
                 f'"{self.classes[int(unseen[row].argmax())]}". It may be mislabelled'

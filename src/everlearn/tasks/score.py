@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from torch import Tensor
 
-from everlearn.data.oddities import Numbers, copies_of_a_score, wild_cells
+from everlearn.checks import targets as target_checks
+from everlearn.checks.features import Numbers, copies_of_a_score, wild_cells
 from everlearn.data.sample import Sample, Target
 from everlearn.lessons.lesson import Lesson
 from everlearn.predictions import ScorePrediction
 from everlearn.runtime.options import scale_ends
-from everlearn.tasks import slips
 from everlearn.tasks.base import Head, Task
 from everlearn.tasks.regressor import Regressor
 from everlearn.tasks.verdicts import Estimate, judged
@@ -46,7 +46,7 @@ class ScoreTask(Task):
     def score_count(self) -> int:
         return 1
 
-    def objection(self, sample: Sample) -> str | None:
+    def validate_target(self, sample: Sample) -> str | None:
         (lowest, highest), score = self._ends, sample.target
         if isinstance(score, float) and not lowest <= score <= highest:
             return f"score {score:g} lies outside the model's scale, {self.scale}"
@@ -68,7 +68,7 @@ class ScoreTask(Task):
         if (
             old
             and taught >= _FEWEST_TO_COMPARE
-            and slips.on_another_scale(old, new, count < _FEWEST_TO_COMPARE)
+            and target_checks.on_another_scale(old, new, count < _FEWEST_TO_COMPARE)
         ):
             yield (
                 f"{place}: the scores run from {new[0]:g} to {new[1]:g}, and the earlier ones "
@@ -78,13 +78,15 @@ class ScoreTask(Task):
     def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
         return copies_of_a_score(table, np.array([sample.target for sample in samples]))
 
-    def suspects(self, samples: Sequence[Sample], unseen: Tensor, before: Self) -> Iterator[str]:
+    def likely_label_errors(
+        self, samples: Sequence[Sample], unseen: Tensor, before: Self
+    ) -> Iterator[str]:
         scores, difficulty = np.array([(s.target, s.difficulty or 1.0) for s in samples]).T
         expected, named = unseen.numpy() * difficulty, wild_cells(scores[:, None])[:, 0]
         deviation = max(math.sqrt(self.error_squares / self.error_count), 0.01 * scores.std())
         if named.any():  # a wild score bends the other folds' models, and sound rows look wrong
             return
-        for row in slips.misscored((scores - expected) / difficulty, deviation):
+        for row in target_checks.misscored((scores - expected) / difficulty, deviation):
             yield (
                 f"{samples[row].place}: the score is {scores[row]:g}, but the other samples "
                 f"suggest about {expected[row]:.3g}. The score or the input may be a slip"
@@ -102,7 +104,7 @@ class ScoreTask(Task):
         return [*scores[:, 0].tolist()]
 
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
-        likely = None if self.scale else slips.likely_scale(np.array(targets))
+        likely = None if self.scale else target_checks.likely_scale(np.array(targets))
         facts: dict[str, Any] = {"score_range": ScoreTask().extended(targets).score_range}
         return facts | ({"likely_scale": likely} if likely else {})
 

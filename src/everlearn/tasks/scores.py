@@ -10,7 +10,7 @@ import torch
 from pydantic import computed_field
 from torch import Tensor
 
-from everlearn.data.oddities import Numbers
+from everlearn.checks.features import Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.errors import EverlearnError
 from everlearn.predictions import ScoresPrediction
@@ -36,8 +36,8 @@ class ScoresTask(Task):
     def score_ranges(self) -> dict[str, tuple[float, float] | None]:
         return {name: task.score_range for name, task in self.each.items()}
 
-    def objection(self, sample: Sample) -> str | None:
-        causes = (task.objection(own[0]) for _, task, _, own in self.split([sample]))
+    def validate_target(self, sample: Sample) -> str | None:
+        causes = (task.validate_target(own[0]) for _, task, _, own in self.split([sample]))
         return next(filter(None, causes), None)
 
     def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterator[str]:
@@ -59,10 +59,14 @@ class ScoresTask(Task):
         )
         return sorted({column for columns in found for column in columns})
 
-    def suspects(self, samples: Sequence[Sample], unseen: Tensor, before: Self) -> Iterator[str]:
+    def likely_label_errors(
+        self, samples: Sequence[Sample], unseen: Tensor, before: Self
+    ) -> Iterator[str]:
         for name, task, rows, own in self.split(samples):
             placed = [replace(sample, place=f'{sample.place}, "{name}"') for sample in own]
-            yield from task.suspects(placed, unseen[rows, [*self.each].index(name)], task)
+            yield from task.likely_label_errors(
+                placed, unseen[rows, [*self.each].index(name)], task
+            )
 
     def extended(self, targets: Sequence[Target]) -> Self:
         grown = {name: task.extended(scores) for name, task, _, scores in self._columns(targets)}

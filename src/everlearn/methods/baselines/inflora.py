@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from everlearn.encoders.data_parallel import shared_between
 from everlearn.encoders.encoder import Encoder
-from everlearn.encoders.sharing import shared_between
 from everlearn.errors import EverlearnError
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.baselines.options import InfLoraOptions

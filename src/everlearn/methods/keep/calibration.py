@@ -17,7 +17,7 @@ from torch import Tensor
 from everlearn.methods.keep.draws import Spread
 from everlearn.methods.keep.ridge import Solver
 from everlearn.methods.keep.search import lowest
-from everlearn.methods.statistics.groups import Group
+from everlearn.stats.moments import Moments
 
 _MOST_LOGITS_IN_A_FOLD = 250_000
 _NEVER = -1e6
@@ -83,7 +83,7 @@ class Calibrated(NamedTuple):
 def calibrate(
     whole: Discriminant,
     partial: Sequence[Discriminant],
-    folds: Sequence[Group],
+    folds: Sequence[Moments],
     scale: Tensor,
     subjects: float,
     spread: Spread,
@@ -125,7 +125,7 @@ def calibrate(
 
 
 def _drawn(
-    discriminant: Discriminant, fold: Group, scale: Tensor, sizes: Tensor, spread: Spread
+    discriminant: Discriminant, fold: Moments, scale: Tensor, sizes: Tensor, spread: Spread
 ) -> _Draws:
     """Around each class's mean in the fold. A lone sample stands for itself, exactly."""
     directions, classes = discriminant.directions, len(sizes)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from everlearn.methods.keep.expansion import Expansion
-from everlearn.methods.statistics.groups import Group, joined
+from everlearn.stats.moments import Moments, joined
 
 _TAIL_DOF = 8
 _MOST_TERMS_DRAWN = 1_000_000
@@ -21,7 +21,7 @@ class Spread:
     draws = 512
     """For all the classes of a fold."""
 
-    def around(self, fold: Group, cells: Tensor, pairs: int, directions: Tensor) -> Tensor:
+    def around(self, fold: Moments, cells: Tensor, pairs: int, directions: Tensor) -> Tensor:
         """(cells, 2 * pairs, projections) departures from those cells' means."""
         random, shape = np.random.default_rng(fold.fold), (len(cells), pairs)
         tails = np.sqrt((_TAIL_DOF - 2) / random.chisquare(_TAIL_DOF, (*shape, 1)))
@@ -35,7 +35,7 @@ class PolynomialSpread(Spread):
     Powers have long tails on one side. Without them, a rare class would seem far apart.
     """
 
-    def __init__(self, expansion: Expansion, folds: Sequence[Group], scale: Tensor) -> None:
+    def __init__(self, expansion: Expansion, folds: Sequence[Moments], scale: Tensor) -> None:
         """`scale` (terms,) standardises the columns of these folds."""
         width, self._expansion = expansion.width, expansion
         whole = joined([fold.mapped(lambda rows: rows[:, :width]) for fold in folds])
@@ -56,7 +56,7 @@ class PolynomialSpread(Spread):
             256 + 2 * round(whole.count), 4 * Spread.draws, _MOST_TERMS_DRAWN // expansion.terms
         )
 
-    def around(self, fold: Group, cells: Tensor, pairs: int, directions: Tensor) -> Tensor:
+    def around(self, fold: Moments, cells: Tensor, pairs: int, directions: Tensor) -> Tensor:
         random, classes = np.random.default_rng(fold.fold), fold.classes[cells]
         noise = torch.from_numpy(random.normal(size=(len(cells), pairs, self._expansion.width)))
         noise = noise @ self._roots[classes if len(self._roots) > 1 else 0]
@@ -69,7 +69,7 @@ class PolynomialSpread(Spread):
         return departures * (wanted / variance.clamp(min=1e-200)).sqrt()
 
 
-def _covariance(group: Group, directions: Tensor) -> Tensor:
+def _covariance(group: Moments, directions: Tensor) -> Tensor:
     scatter = directions.T @ group.scatter_times(directions)
     return scatter / max(group.count - len(group.counts), 1)
 

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.keep.fitting import Fit, Fitter
-from everlearn.methods.statistics.groups import Group
 from everlearn.methods.statistics.pools import Pool, count_subjects
+from everlearn.stats.moments import Moments
 from everlearn.tasks.verdicts import Estimate
 
 
@@ -47,12 +47,14 @@ def audit(
     weights = lesson.difficulty.cpu().double()[rows]
     for outputs in (unseen, fit.guess.bias.expand_as(unseen)):
         cells = torch.cat([outputs, scores], dim=1)[rows]
-        true.append(weights @ fitter.errors(Group(lesson.classes[rows], weights, cells, cells[:0])))
+        true.append(
+            weights @ fitter.errors(Moments(lesson.classes[rows], weights, cells, cells[:0]))
+        )
     return torch.stack([torch.stack(true), _expected(fitter, fit, pool)])
 
 
 def audit_of_cells(
-    fitter: Fitter, fits: Sequence[Fit], pool: Pool, cells: Iterable[tuple[Group, Tensor]]
+    fitter: Fitter, fits: Sequence[Fit], pool: Pool, cells: Iterable[tuple[Moments, Tensor]]
 ) -> Tensor:
     """As `Pool.audit`, from groups with a mean for each cell, and those cells' difficulty."""
     audits = torch.zeros(len(fits), 2, 2, dtype=torch.float64)

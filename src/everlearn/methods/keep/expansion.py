@@ -22,8 +22,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from everlearn.methods.keep.ridge import squares_about
-from everlearn.methods.statistics.groups import Group, by_fold
 from everlearn.methods.statistics.pools import Pool, Reordering
+from everlearn.stats.moments import Moments, by_fold
 
 Term = tuple[int, ...]
 """The features that it multiplies, in rising order."""
@@ -111,7 +111,7 @@ class Expansion:
                 counts = counts + seen
         return totals / counts.clamp(min=0.5)
 
-    def moved(self, pool: Pool, origin: Tensor) -> list[Group]:
+    def moved(self, pool: Pool, origin: Tensor) -> list[Moments]:
         """Its groups, had their terms been formed about this origin."""
         shift = (pool.origin - origin)[None]
         constants = self(shift)[0]
@@ -139,7 +139,7 @@ class Expansion:
         gaps = values + observed * shifts, observed, incomplete
         return torch.cat([terms + (are_means - incomplete) * constants, scores, *gaps], dim=1)
 
-    def filled(self, group: Group, products: Tensor) -> Group:
+    def filled(self, group: Moments, products: Tensor) -> Moments:
         """With only the terms and scores. A sample with a gap gets these as its products."""
 
         def linear(rows: Tensor) -> Tensor:
@@ -189,7 +189,7 @@ class Expansion:
         return [replace(pool, groups=each) for pool, each in zip(moved, whole, strict=True)]
 
     def _above_rounding(
-        self, groups: list[Group], stored: Sequence[Pool], origin: Tensor
+        self, groups: list[Moments], stored: Sequence[Pool], origin: Tensor
     ) -> Tensor:
         """(columns,) false where rounding error is all that varies, which scaling would blow up."""
         count = sum(group.count for group in groups)

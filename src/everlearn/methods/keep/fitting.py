@@ -16,7 +16,7 @@ from everlearn.methods.keep.penalties import (
     starting_penalties,
 )
 from everlearn.methods.keep.ridge import Design
-from everlearn.methods.statistics.groups import Group
+from everlearn.stats.moments import Moments
 
 _NOTICEABLE_GAIN = 0.02
 # Before any data, these parts are expected to tell so much more than another, and a polynomial's
@@ -37,7 +37,7 @@ class LinearModel:
         """From weights for the design's standardised features."""
         return cls(design.centre, design.scale[:, None] * weights, bias)
 
-    def outputs(self, group: Group) -> Group:
+    def outputs(self, group: Moments) -> Moments:
         """The statistics of the outputs, followed by any scores."""
         width = len(self.weights)
         offset = torch.cat(
@@ -101,21 +101,21 @@ class Fitter(ABC):
     """A sum of errors so small that a ratio of two of them would be mostly chance."""
 
     @abstractmethod
-    def fit(self, folds: Sequence[Group], subjects: float) -> Fit: ...
+    def fit(self, folds: Sequence[Moments], subjects: float) -> Fit: ...
 
     @abstractmethod
-    def errors(self, outputs: Group) -> Tensor:
+    def errors(self, outputs: Moments) -> Tensor:
         """(cells,) the mean absolute error, or the share of wrong labels, if they are Gaussian."""
 
     @abstractmethod
-    def training_fit(self, outputs: Group) -> float:
+    def training_fit(self, outputs: Moments) -> float:
         """The root mean squared error, or an estimate of the accuracy."""
 
     @abstractmethod
     def sensitivities(self, fit: Fit) -> Tensor:
         """(terms,) how far a unit of each moves the outputs, in units of their usual doubt."""
 
-    def design(self, folds: Sequence[Group]) -> Design:
+    def design(self, folds: Sequence[Moments]) -> Design:
         return Design(folds, self.layout.parts, self.layout.main is not None)
 
     def penalties(

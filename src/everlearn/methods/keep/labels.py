@@ -20,7 +20,7 @@ from everlearn.methods.keep.penalties import (
     starting_penalties,
 )
 from everlearn.methods.keep.ridge import Design
-from everlearn.methods.statistics.groups import Group
+from everlearn.stats.moments import Moments
 
 # Where nothing is held out: real features have heavier tails than the Gaussians that the logits
 # assume. Chosen on held-out training rows. Saved models' confidences depend on it.
@@ -37,7 +37,7 @@ class LabelFitter(Fitter):
     expansion: Expansion
     chance_errors: ClassVar[float] = 3.0
 
-    def fit(self, folds: Sequence[Group], subjects: float) -> Fit:
+    def fit(self, folds: Sequence[Moments], subjects: float) -> Fit:
         design, classes = self.design(folds), max(int(fold.classes.max()) for fold in folds) + 1
         counts = torch.stack([fold.classes.bincount(fold.counts, classes) for fold in folds])
         sums = design.sums.new_zeros(len(folds), classes, len(design.centre))
@@ -106,7 +106,7 @@ class LabelFitter(Fitter):
         bias = bias + sizes.log() + prior_change
         return Fit(LinearModel.on(design, scale * weights, scale * bias), guess, {})
 
-    def errors(self, outputs: Group) -> Tensor:
+    def errors(self, outputs: Moments) -> Tensor:
         """A class's leads over its rivals are taken to be independent."""
         covariance, own = outputs.densified().scatter / outputs.count, outputs.classes[:, None]
         variances = covariance.diagonal()
@@ -114,7 +114,7 @@ class LabelFitter(Fitter):
         chances = torch.special.ndtr((outputs.means.gather(1, own) - outputs.means) / spreads)
         return 1 - chances.scatter(1, own, 1.0).prod(1)
 
-    def training_fit(self, outputs: Group) -> float:
+    def training_fit(self, outputs: Moments) -> float:
         return 1 - float(outputs.counts @ self.errors(outputs)) / outputs.count
 
     def sensitivities(self, fit: Fit) -> Tensor:

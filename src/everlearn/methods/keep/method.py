@@ -9,25 +9,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from everlearn.data.oddities import Numbers
+from everlearn.checks.features import Numbers
 from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
 from everlearn.lessons.folds import FOLDS, NEVER_TESTED
 from everlearn.lessons.lesson import Lesson
 from everlearn.methods.base import BaseMethod, Learnt, Sums
 from everlearn.methods.keep import estimates
-from everlearn.methods.keep.cones import Cones
 from everlearn.methods.keep.expansion import Expansion, pair_terms, polynomial_terms
 from everlearn.methods.keep.fitting import Fit, Fitter, layout_of
 from everlearn.methods.keep.labels import LOGIT_SCALE, LabelFitter
 from everlearn.methods.keep.options import KeepLabel, KeepScore
-from everlearn.methods.keep.ranges import Ranges
 from everlearn.methods.keep.scores import ScoreFitter
 from everlearn.methods.keep.summing import ROWS_AT_ONCE, Summer, cell_groups, pooled, within_room
 from everlearn.methods.statistics.cells import Cells, StoredCells, Tag
-from everlearn.methods.statistics.groups import Group, by_fold, joined
-from everlearn.methods.statistics.novelty import watched_columns
 from everlearn.methods.statistics.pools import Pool, Reordering, StoredPools, count_subjects
+from everlearn.stats.moments import Moments, by_fold, joined
+from everlearn.stats.novelty.angular import AngularNovelty
+from everlearn.stats.novelty.mahalanobis import watched_columns
+from everlearn.stats.novelty.per_feature import PerFeatureNovelty
 from everlearn.store.tensors import buffer, stored
 from everlearn.tasks.base import Task
 
@@ -39,8 +39,8 @@ class Keep(BaseMethod):
 
     pools: StoredPools = stored("pools")
     cells: StoredCells = stored("cells")
-    ranges: Ranges = stored("ranges")
-    cones: Cones = stored("cones")
+    ranges: PerFeatureNovelty = stored("ranges")
+    cones: AngularNovelty = stored("cones")
     origin: Tensor = buffer("origin", 0, dtype=torch.float64)
     centre: Tensor = buffer("centre", 0, dtype=torch.float64)
     weights: Tensor = buffer("weights", 0, dtype=torch.float64)
@@ -57,7 +57,7 @@ class Keep(BaseMethod):
             )
         self.options = options
         self.pools, self.cells = StoredPools(), StoredCells()
-        self.ranges, self.cones = Ranges(), Cones()
+        self.ranges, self.cones = PerFeatureNovelty(), AngularNovelty()
         main = encoder.main_part if options.held_out else None
         edges = [0, *accumulate(encoder.parts)]
         self._main = None if main is None else slice(edges[main], edges[main + 1])
@@ -194,7 +194,7 @@ class Keep(BaseMethod):
         self._fit_novelty(groups, fits)
         return fits, aligned
 
-    def _fit_novelty(self, groups: Sequence[Group], fits: Sequence[Fit]) -> None:
+    def _fit_novelty(self, groups: Sequence[Moments], fits: Sequence[Fit]) -> None:
         width = self.encoder.plain_width
         columns = (
             torch.arange(self.encoder.width)[self._main] if self._main else watched_columns(width)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from everlearn.methods.keep.ridge import Design, Solver
 from everlearn.methods.keep.search import lowest
-from everlearn.methods.statistics.groups import Linear
+from everlearn.stats.moments import Linear
 
 # The range of a penalty, in units of a standardised feature's own sum of squares.
 _WEAKEST, STRONGEST = 1e-7, 1e7

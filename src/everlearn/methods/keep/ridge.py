@@ -15,7 +15,7 @@ from torch import Tensor
 
 from everlearn.errors import EverlearnError
 from everlearn.lessons.folds import NEVER_TESTED
-from everlearn.methods.statistics.groups import Group, Linear
+from everlearn.stats.moments import Linear, Moments
 
 
 class Solver(ABC):
@@ -33,7 +33,7 @@ class Solver(ABC):
 class Design:
     """The features of the folds, centred on the mean of them all and standardised."""
 
-    def __init__(self, folds: Sequence[Group], parts: Sequence[int], one_unit: bool) -> None:
+    def __init__(self, folds: Sequence[Moments], parts: Sequence[int], one_unit: bool) -> None:
         """The features are the first columns, in `parts` of these widths.
 
         With `one_unit` the features of a part are scaled alike, as a network's channels may be.
@@ -166,7 +166,7 @@ class _Dual(Solver):
         return self._centred(self._centred(kernel[self._used][:, self._used]).T)
 
 
-def squares_about(group: Group, centre: Tensor) -> Tensor:
+def squares_about(group: Moments, centre: Tensor) -> Tensor:
     """(columns,) each one's sum of squared departures from `centre`."""
     return group.within_squares + group.counts @ (group.means - centre).square()
 

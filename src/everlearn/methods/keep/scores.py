@@ -10,7 +10,7 @@ from torch import Tensor
 from everlearn.methods.keep.fitting import Fit, Fitter, LinearModel
 from everlearn.methods.keep.penalties import Targets, maximise_evidence, others
 from everlearn.methods.keep.ridge import Design, squares_about
-from everlearn.methods.statistics.groups import Group
+from everlearn.stats.moments import Moments
 
 _LEAST_EXPLAINED = 0.25
 # Choosing the penalties lowers the held-out error about as two more fitted weights would.
@@ -22,7 +22,7 @@ _FEWEST_FOR_EVIDENCE = 10
 class ScoreFitter(Fitter):
     stretch: float
 
-    def fit(self, folds: Sequence[Group], subjects: float) -> Fit:
+    def fit(self, folds: Sequence[Moments], subjects: float) -> Fit:
         design = self.design(folds)
         mean = (
             torch.stack([fold.counts @ fold.means[:, -1:] for fold in folds]).sum(0) / design.count
@@ -53,7 +53,7 @@ class ScoreFitter(Fitter):
                 error = max(error, squares * (design.count + 1) / max(design.count - 1, 1))
         return Fit(fitted(everything, factor), guess, without, error / design.count, helps)
 
-    def errors(self, outputs: Group) -> Tensor:
+    def errors(self, outputs: Moments) -> Tensor:
         misses = _misses(outputs)
         means, deviation = (
             misses.means[:, 0],
@@ -64,7 +64,7 @@ class ScoreFitter(Fitter):
             deviation * math.sqrt(2 / math.pi) * (-standard.square()).exp() + means * standard.erf()
         )
 
-    def training_fit(self, outputs: Group) -> float:
+    def training_fit(self, outputs: Moments) -> float:
         return math.sqrt(_mean_square(outputs))
 
     def sensitivities(self, fit: Fit) -> Tensor:
@@ -76,7 +76,7 @@ class ScoreFitter(Fitter):
         return max(explained, _LEAST_EXPLAINED) ** -self.stretch, explained
 
 
-def _targets(design: Design, folds: Sequence[Group], mean: Tensor) -> Targets:
+def _targets(design: Design, folds: Sequence[Moments], mean: Tensor) -> Targets:
     last = torch.zeros(folds[0].columns, 1, dtype=torch.float64)
     last[-1] = 1
     cross, sums = [], torch.stack([fold.counts @ (fold.means[:, -1:] - mean) for fold in folds])
@@ -87,9 +87,9 @@ def _targets(design: Design, folds: Sequence[Group], mean: Tensor) -> Targets:
     return Targets(torch.stack(cross), sums, squares)
 
 
-def _misses(outputs: Group) -> Group:
+def _misses(outputs: Moments) -> Moments:
     return outputs.mapped(lambda rows: rows[:, :1] - rows[:, 1:])
 
 
-def _mean_square(outputs: Group) -> float:
+def _mean_square(outputs: Moments) -> float:
     return max(float(squares_about(_misses(outputs), torch.zeros(1))) / outputs.count, 0.0)

@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from everlearn.lessons.folds import NEVER_TESTED, SLOTS
+from everlearn.lessons.identifiers import Roster
 from everlearn.lessons.lesson import Lesson
-from everlearn.lessons.roster import Roster
 from everlearn.methods.base import Sums
 from everlearn.methods.keep.expansion import Expansion
 from everlearn.methods.statistics.cells import Cells, Tag
-from everlearn.methods.statistics.groups import Group, by_fold, joined
 from everlearn.methods.statistics.pools import Pool
+from everlearn.stats.moments import Moments, by_fold, joined
 
 ROWS_AT_ONCE = 2048
 Chunks = Callable[[Tensor, str], Iterator[tuple[Tensor, Tensor]]]
@@ -72,20 +72,20 @@ class Summer:
             torch.cat([origins.new_zeros(0, columns), *widened]),
         )
 
-    def _sums(self, chosen: Tensor, activities: tuple[str, str]) -> tuple[Tensor, list[Group]]:
+    def _sums(self, chosen: Tensor, activities: tuple[str, str]) -> tuple[Tensor, list[Moments]]:
         """The mean of these rows, and their statistics about it."""
         lesson, expansion = self.lesson, self.expansion
         totals = observed = torch.zeros(expansion.width, dtype=torch.float64)
         for _, features in self.chunks(chosen, activities[0]):
             totals, observed = totals + features.nansum(0), observed + (~features.isnan()).sum(0)
         origin, with_gaps = totals / observed, bool(observed.min() < len(chosen))
-        groups: dict[tuple[int, ...], Group] = {}
+        groups: dict[tuple[int, ...], Moments] = {}
         for rows, features in self.chunks(chosen, activities[1]):
             columns = expansion.rows(features - origin, lesson.scores[rows].nan_to_num(), with_gaps)
             sorts = torch.stack([self.folds[rows], _missing(lesson.scores[rows])], dim=1)
             for sort in sorts.unique(dim=0):
                 own, key = (sorts == sort).all(1), tuple(sort.tolist())
-                new = Group.of(columns[own], lesson.classes[rows][own], *key)
+                new = Moments.of(columns[own], lesson.classes[rows][own], *key)
                 groups[key] = joined([groups[key], new]) if key in groups else new
         return origin, by_fold(groups.values())
 
@@ -98,7 +98,7 @@ def pooled(sums: Sums, expansion: Expansion, counts_subjects: bool) -> Pool:
     origin = (
         (counts * sums.origins).nansum(0) / (counts * ~sums.origins.isnan()).sum(0)
     ).nan_to_num()
-    groups: list[Group] = []
+    groups: list[Moments] = []
     for shares in cell_groups(sums, origin, expansion):
         groups = by_fold([*groups, *(group for group, _ in shares)])
     slots = _filled_slots(sums[Tag.SLOT], sums[Tag.FOLD]) & counts_subjects
@@ -108,7 +108,7 @@ def pooled(sums: Sums, expansion: Expansion, counts_subjects: bool) -> Pool:
 
 def cell_groups(
     cells: Cells, origin: Tensor, expansion: Expansion
-) -> Iterator[list[tuple[Group, Tensor]]]:
+) -> Iterator[list[tuple[Moments, Tensor]]]:
     """A few cells at a time, about this origin: groups with a mean each, and their difficulty."""
     with_gaps = bool(cells.origins.isnan().any()) or cells.moments.shape[1] > expansion.columns(
         False
@@ -128,7 +128,7 @@ def cell_groups(
         for sort in sorts.unique(dim=0):
             own = (sorts == sort).all(1)
             statistics = some[Tag.COUNT][own].double(), means[own], rows[own[owners] & ~are_means]
-            group = Group(some[Tag.CLASS][own], *statistics, False, *sort.tolist())
+            group = Moments(some[Tag.CLASS][own], *statistics, False, *sort.tolist())
             groups.append((group, some.difficulty[own]))
         yield groups
 

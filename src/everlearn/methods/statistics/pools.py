@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from everlearn.lessons.folds import SLOTS
-from everlearn.methods.statistics.groups import Group, joined
-from everlearn.methods.statistics.sufficient import symmetric, upper_half
+from everlearn.stats.moments import Moments, joined
+from everlearn.stats.sufficient import symmetric, upper_half
 from everlearn.store.tensors import Stored, buffer
 
 
@@ -30,7 +30,7 @@ class Pool:
     lessons: tuple[int, ...]
     """Their places among the model's lessons."""
     site: int
-    groups: Sequence[Group]
+    groups: Sequence[Moments]
     """One for each fold that it has samples in."""
     origin: Tensor
     """(features,) what was taken off them before their products were formed."""
@@ -64,7 +64,7 @@ class Pool:
         return replace(self, groups=groups)
 
     def reordered(self, order: Reordering) -> "Pool":
-        def group(old: Group) -> Group:
+        def group(old: Moments) -> Moments:
             missing = sum((old.missing >> score & 1) << i for i, score in enumerate(order.scores))
             return replace(old.narrowed(order.columns[: old.columns]), missing=missing)
 
@@ -126,13 +126,13 @@ class StoredPools(Stored):
         return {"separate_sums": len(self.sites)} | {key: n for key, n in others.items() if n}
 
     def read(self) -> list[Pool]:
-        groups: list[list[Group]] = [[] for _ in self.sites]
+        groups: list[list[Moments]] = [[] for _ in self.sites]
         rest = self.numbers
         for pool, fold, missing, present, columns, rank in self.shapes.tolist():
             lengths = _lengths(present, columns, rank)
             classes, counts, means, values = rest[: sum(lengths)].double().split(lengths)
             scatter = symmetric(values, columns) if rank < 0 else values.view(rank, columns)
-            group = Group(
+            group = Moments(
                 classes.long(), counts, means.view(present, -1), scatter, rank < 0, fold, missing
             )
             groups[pool].append(group)
@@ -142,7 +142,7 @@ class StoredPools(Stored):
         return [Pool(*pool) for pool in zip(*fields, strict=True)]
 
 
-def _shape(group: Group) -> tuple[int, ...]:
+def _shape(group: Moments) -> tuple[int, ...]:
     rank = -1 if group.dense else len(group.scatter)
     return group.fold, group.missing, len(group.classes), group.columns, rank
 

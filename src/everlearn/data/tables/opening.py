@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,10 +13,18 @@ from typing import Any
 import numpy as np
 
 from everlearn.data import limits
-from everlearn.data.columns import NEVER_FEATURES, feature_columns, is_numeric, top_cells
-from everlearn.data.exports import FILE_COLUMNS, Ticked, file_columns, located, with_paths
 from everlearn.data.sample import Entry, Problem, Request, Source
-from everlearn.data.sheets import Row, Sheet, column_name, read_sheet
+from everlearn.data.tables.exports import FILE_COLUMNS, Ticked, file_columns, located, with_paths
+from everlearn.data.tables.features import feature_columns, is_numeric, top_cells
+from everlearn.data.tables.roles import (
+    TARGETS,
+    Roles,
+    assign_roles,
+    by_column,
+    require_column,
+    require_unique,
+)
+from everlearn.data.tables.sheets import Row, Sheet, column_name, read_sheet
 from everlearn.data.values import (
     COPIED,
     DETAILS,
@@ -36,6 +44,7 @@ _TOTAL = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|avg|median|overall"
     r"|summe|gesamt|mittelwert|moyenne|totale|totaal|media|promedio"
 )
+_NUMERIC_ROLES = ("score", "difficulty", "start", "end")
 _MOST_TOTALS, _MOST_NUMBERS_IN_A_LIST = 4, 8
 
 
@@ -48,13 +57,8 @@ def open_dataframe(frame: Any, request: Request) -> Source:
 
 
 def sheet_of_file(path: Path, request: Request) -> Sheet:
-    chosen = (request.path_column, request.target_column, request.subject_column, request.id_column)
-    usual = (request.usual_path_column, request.usual_target_column, request.usual_subject_column)
-    named = {
-        column_name(name)
-        for name in (*chosen, *usual, *request.ignored_columns, *request.score_columns)
-        if name
-    }
+    names = [*request.chosen.values(), *request.usual.values()]
+    named = set(map(column_name, [*names, *request.ignored_columns, *request.score_columns]))
     expected = {"path", "score", "label", *DETAILS, *FILE_COLUMNS, *named, *request.columns}
     return read_sheet(path, expected, request.encoding)
 
@@ -75,58 +79,58 @@ def lists_inputs(path: Path, request: Request) -> bool:
     """Tells a table of recordings from a recording. The latter's reader names any fault."""
     with suppress(EverlearnError):
         sheet = sheet_of_file(path, request)
-        named = {
-            "path",
-            *map(column_name, filter(None, (request.path_column, request.usual_path_column))),
-        }
+        paths = ("path", request.chosen.get("path"), request.usual.get("path"))
+        named = {column_name(name) for name in paths if name}
         return bool(
             named.intersection(sheet.header)
             or (
-                file_columns(sheet)
+                file_columns(sheet, Roles({}, frozenset({"label", "subject", "domain"})))
                 and sum(map(is_numeric, top_cells(sheet).values())) <= _MOST_NUMBERS_IN_A_LIST
             )
         )
     return False
 
 
-def column_place(origin: str, sheet: Sheet, name: str) -> int:
-    if column_name(name) not in sheet.header:
-        raise EverlearnError(f'{origin} has no column "{name}"; it has: {listed(sheet.header)}.')
-    return sheet.header.index(column_name(name))
+def roles_in(origin: str, sheet: Sheet, request: Request) -> Roles:
+    roles = assign_roles(origin, sheet, request)
+    if "target" not in roles:
+        return roles
+    name = roles.columns["target"]
+    if is_numeric(top_cells(sheet)[name]):
+        raise EverlearnError(
+            f'{origin}: the numbers in "{name}" may be scores or labels. Say which with --task.'
+        )
+    return roles.with_role("label", name)
 
 
-def id_place(origin: str, sheet: Sheet, request: Request) -> int | None:
-    known = (
-        name
-        for name in (request.usual_id_column, "id")
-        if name and column_name(name) in sheet.header
-    )
-    name = request.id_column or next(known, None)
-    return None if name is None else column_place(origin, sheet, name)
+def task_of(origin: str, sheet: Sheet, roles: Roles, request: Request) -> TaskName | None:
+    targets = [task for task in TARGETS if task in roles]
+    others = [name for name in sheet.header if name not in TARGETS]
+    return infer_task(origin, [*others, *targets], request)
 
 
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
-    ids, original = id_place(origin, sheet, request), sheet
-    sheet = with_paths(origin, with_standard_names(origin, sheet, request), folder, request)
-    is_dated = "subject" in sheet.header and column_name(request.date_column) in filter(
-        None, original.header
-    )
-    wanted = [request.date_column or ""] if is_dated else request.copied_columns
-    copied = [column_place(origin, original, name) for name in wanted]
+    roles = roles_in(origin, sheet, request)
+    dates = column_name(request.date_column)
+    is_dated = "subject" in roles and bool(dates) and dates in sheet.header
+    wanted = [dates] if is_dated else request.copied_columns
+    copied = [require_column(origin, sheet, name) for name in wanted]
+    sheet, roles = with_paths(origin, sheet, roles, folder, request)
     if request.with_targets:
-        sheet = _without_totals(origin, sheet)
-    scores = _several_scores(
-        origin, sheet, replace(request, with_targets=False) if is_dated else request
+        sheet = _without_totals(origin, sheet, roles)
+    scores = _several_scores(origin, sheet, request, request.with_targets and not is_dated)
+    if scores or is_dated:
+        task = infer_task(origin, ["score"], request)
+    else:
+        task = task_of(origin, sheet, roles, request)
+    features = () if "path" in roles else feature_columns(origin, sheet, roles, request, scores)
+    read = {role: name for role, name in roles.columns.items() if role in ("path", *DETAILS, task)}
+    require_unique(origin, sheet, {*read.values(), *features, *scores})
+    numeric = {name for role, name in read.items() if role in _NUMERIC_ROLES}.union(
+        features, scores
     )
-    task = infer_task(origin, ["score"] if scores or is_dated else sheet.header, request)
-    features = () if "path" in sheet.header else feature_columns(origin, sheet, request, scores)
-    used = {"path", *DETAILS, *features, *scores, task}
-    for name, count in Counter(sheet.header).items():
-        if count > 1 and name in used:
-            raise EverlearnError(f'{origin} has {count} columns named "{name}".')
-    numeric = used - {"path", "label", "domain", "subject"}
     decimal_comma = uses_decimal_comma(
         cell
         for _, row in sheet.rows()
@@ -135,64 +139,27 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     )
     several = request.score_columns
     parser = RecordParser(task, request.with_difficulty, decimal_comma, several, not is_dated)
-    entries = _entries(origin, sheet, folder, features, parser, ids, copied)
+    entries = _entries(origin, sheet, roles, folder, features, parser, copied)
     return Source(origin, task, entries, sheet.count, features, True, several, is_dated)
 
 
-def with_standard_names(origin: str, sheet: Sheet, request: Request) -> Sheet:
-    """Gives the columns that the user pointed to their standard names, and ignored ones none."""
-    header = sheet.header
-
-    def find(chosen: str) -> str:
-        return sheet.header[column_place(origin, sheet, chosen)]
-
-    for chosen, usual, standard in (
-        (request.path_column, request.usual_path_column, "path"),
-        (request.target_column, request.usual_target_column, request.task),
-        (request.subject_column, request.usual_subject_column, "subject"),
-    ):
-        if chosen is None and (usual is None or column_name(usual) not in header):
-            continue
-        name = find(chosen or usual or "")
-        standard = standard or _task_of_column(origin, sheet, name)
-        displaced = {"score", "label"} if standard in ("score", "label") else {standard}
-        header = [standard if old == name else "" if old in displaced else old for old in header]
-    ignored = {*map(find, request.ignored_columns), *map(column_name, request.usually_ignored)}
-    ignored |= {column_name(request.id_column or request.usual_id_column)} - {"path", "subject"}
-    if fixed := sorted(
-        {*ignored, column_name(request.subject_column)}.intersection(request.columns)
-    ):
-        raise EverlearnError(
-            f'"{fixed[0]}" is one of the model\'s features, fixed by its first lesson. To do '
-            "without it, start a new model."
-        )
-    return replace(sheet, header=["" if name in ignored else name for name in header])
-
-
-def _several_scores(origin: str, sheet: Sheet, request: Request) -> list[str]:
+def _several_scores(origin: str, sheet: Sheet, request: Request, needed: bool) -> list[str]:
     """A first lesson has a column for each, and a later one for at least one."""
     scores = [*map(column_name, request.score_columns)]
     absent = [name for name in scores if name not in sheet.header]
-    if absent and request.with_targets and (absent == scores or request.kind is None):
+    if absent and needed and (absent == scores or request.kind is None):
         raise EverlearnError(
             f'{origin} has no column "{absent[0]}"; it has: {listed(sheet.header)}.'
         )
     return scores
 
 
-def _task_of_column(origin: str, sheet: Sheet, name: str) -> TaskName:
-    if not is_numeric(top_cells(sheet)[name]):
-        return "label"
-    raise EverlearnError(
-        f'{origin}: the numbers in "{name}" may be scores or labels. Say which with --task.'
-    )
-
-
-def _without_totals(origin: str, sheet: Sheet) -> Sheet:
+def _without_totals(origin: str, sheet: Sheet, roles: Roles) -> Sheet:
     """Leaves out the last rows if they have a word such as "Total" that no row above them has."""
 
     def words(row: Row) -> set[str]:
-        cells = (cell for name, cell in zip(sheet.header, row, strict=False) if name != "label")
+        pairs = zip(sheet.header, row, strict=False)
+        cells = (cell for name, cell in pairs if name != roles.columns.get("label"))
         texts = (cell.casefold().strip(":. ") for cell in cells if isinstance(cell, str))
         return set(filter(_TOTAL.fullmatch, texts))
 
@@ -211,24 +178,18 @@ def _without_totals(origin: str, sheet: Sheet) -> Sheet:
 def _entries(
     origin: str,
     sheet: Sheet,
+    roles: Roles,
     folder: Path,
     features: tuple[str, ...],
     parser: RecordParser,
-    ids: int | None,
-    copied: Sequence[int],
+    copied: Sequence[str],
 ) -> Iterator[Entry]:
-    """`ids` and `copied` are the places of columns, which may have another use as well."""
     scores = [*map(column_name, parser.score_columns)]
     for position, (number, row) in enumerate(sheet.rows()):
-        values: dict[str, object] = dict.fromkeys(sheet.header)
-        values.update(zip(sheet.header, row, strict=False))
-        cells = dict(enumerate(row))
-        values["id"], values[COPIED] = (
-            None if ids is None else cells.get(ids),
-            [*map(cells.get, copied)],
-        )
+        cells = by_column(sheet, row)
+        values = roles.cells(cells) | {COPIED: [cells.get(name) for name in copied]}
         if scores:
-            values["score"] = [values.get(column) for column in scores]
+            values["score"] = [cells.get(name) for name in scores]
         place = f"{origin}, row {number}"
         # The path is not normalised as other text is: it must match the file system's spelling.
         name = str(position) if features else str(values["path"] or "").strip()
@@ -239,9 +200,9 @@ def _entries(
                 raise ticked.refusal()
             if features:
                 numbers = [
-                    number_or_gap(name, values[name], parser.decimal_comma) for name in features
+                    number_or_gap(each, cells.get(each), parser.decimal_comma) for each in features
                 ]
-                details = {key: values[key] for key in {*NEVER_FEATURES, "id", COPIED} & {*values}}
+                details = values | {"start": None, "end": None}
                 yield parser.entry(name, place, np.array(numbers), details)
             elif name:
                 yield parser.entry(name, f"{place} ({name})", located(folder, name), values)

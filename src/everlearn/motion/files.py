@@ -4,12 +4,12 @@ from itertools import islice
 from pathlib import Path
 
 from everlearn.data.options import ReadingOptions
-from everlearn.data.recordings import headed
-from everlearn.data.recordings.cells import HEAD, lines_of
-from everlearn.data.recordings.openpose import holds_poses, read_openpose
-from everlearn.data.recordings.plain import read_plain
-from everlearn.data.recordings.recording import Recording
 from everlearn.errors import BadSampleError, reason
+from everlearn.motion import headed
+from everlearn.motion.cells import HEAD, lines_of
+from everlearn.motion.openpose import holds_poses, read_openpose
+from everlearn.motion.plain import read_plain
+from everlearn.motion.recording import Recording
 
 RECORDING_SUFFIXES = frozenset({".csv", ".tsv", ".trc", ".mot", ".sto"})
 _LEAST_CONFIDENCE, _LEAST_OF_OPENPOSE = 0.5, 0.1

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from everlearn.lessons.lesson import Lesson
-from everlearn.methods.statistics.sufficient import SufficientStatistics
+from everlearn.stats.sufficient import SufficientStatistics
 from everlearn.store.tensors import Stored, buffer
 from everlearn.tasks.base import Head
 

@@ -43,7 +43,7 @@ class Sketch(Fixed):
         return (values[:, self.order] * self.signs).unflatten(1, (-1, self.width)).sum(1)
 
 
-class Looks(Fixed):
+class RandomFeatures(Fixed):
     """Random rectified units on a feature's direction, so that a class may have several looks."""
 
     def __init__(self, inputs: int, width: int) -> None:

@@ -38,7 +38,7 @@ class Draft:
     base: Stamp
 
 
-class Served:
+class ModelCache:
     def __init__(self, folder: Path, encoder: str | None, device: str) -> None:
         self.folder, self.encoder, self._device = folder, encoder, device
         self._held: tuple[Stamp, Learner | None] = None, None

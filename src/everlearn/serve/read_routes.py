@@ -16,27 +16,27 @@ from everlearn.methods import plugins
 from everlearn.report import wording
 from everlearn.serve import uploads
 from everlearn.serve.contents import inputs_in
-from everlearn.serve.desk import AtDesk, Desk
 from everlearn.serve.forms import Inputs, described
 from everlearn.serve.jobs import Job, Queue, Status
-from everlearn.serve.served import state_of
+from everlearn.serve.model_cache import state_of
+from everlearn.serve.scheduler import Scheduler, WithScheduler
 from everlearn.store.manifest import read_manifest
 
 router = APIRouter(prefix="/api")
 
 
 @router.get("/model")
-def model(desk: AtDesk) -> dict[str, Any]:
+def model(scheduler: WithScheduler) -> dict[str, Any]:
     """What `everlearn info --json` gives."""
-    if (learner := desk.served.current()) is None:
+    if (learner := scheduler.served.current()) is None:
         raise HTTPException(404, "the model has had no lesson yet. Teach it first.")
     return learner.info()
 
 
 @router.get("/summary")
-def summary(desk: AtDesk) -> dict[str, Any]:
+def summary(scheduler: WithScheduler) -> dict[str, Any]:
     """The model in words, as the page shows it, and the limits on an upload."""
-    folder, learner = desk.served.folder, desk.served.current()
+    folder, learner = scheduler.served.folder, scheduler.served.current()
     return {
         "name": folder.resolve().name,
         "limits": {"files": uploads.FILES.most, "bytes": uploads.BYTES.most},
@@ -46,40 +46,44 @@ def summary(desk: AtDesk) -> dict[str, Any]:
 
 
 @router.post("/predict", openapi_extra=described(Inputs))
-async def predict(request: Request, desk: AtDesk) -> Response:
+async def predict(request: Request, scheduler: WithScheduler) -> Response:
     """An answer for each input, with the fields of `everlearn predict`.
 
     Any warnings are a JSON list in the header Everlearn-Warnings.
     """
-    job, work = await _asked(desk, desk.predictions, request, Learner.predict_rows)
-    return await desk.answer(desk.predictions, work, job)
+    job, work = await _asked(scheduler, scheduler.predictions, request, Learner.predict_rows)
+    return await scheduler.answer(scheduler.predictions, work, job)
 
 
 @router.post("/explain", openapi_extra=described(Inputs))
-async def explain(request: Request, desk: AtDesk) -> Response:
+async def explain(request: Request, scheduler: WithScheduler) -> Response:
     """What `everlearn explain --json` gives."""
-    job, work = await _asked(desk, desk.chores, request, Learner.explain)
-    return await desk.answer(desk.chores, work, job)
+    job, work = await _asked(scheduler, scheduler.chores, request, Learner.explain)
+    return await scheduler.answer(scheduler.chores, work, job)
 
 
 @router.post("/reviews", status_code=202, openapi_extra=described(Inputs))
-async def review(request: Request, desk: AtDesk) -> Status:
+async def review(request: Request, scheduler: WithScheduler) -> Status:
     """Starts a job whose result is the predictions, with those most worth labelling first."""
-    job, work = await _asked(desk, desk.chores, request, partial(Learner.predict_rows, review=True))
-    desk.chores.start(job, work)
-    return desk.keep(job)
+    job, work = await _asked(
+        scheduler, scheduler.chores, request, partial(Learner.predict_rows, review=True)
+    )
+    scheduler.chores.start(job, work)
+    return scheduler.keep(job)
 
 
 @router.get("/report", response_class=Response)
-async def report(desk: AtDesk) -> Response:
+async def report(scheduler: WithScheduler) -> Response:
     """The page that `everlearn report` writes."""
-    return await _download(desk, "report.html", lambda path: desk.served.taught().report(path))
+    return await _download(
+        scheduler, "report.html", lambda path: scheduler.served.taught().report(path)
+    )
 
 
 @router.get("/export", response_class=Response)
-async def export(desk: AtDesk) -> Response:
+async def export(scheduler: WithScheduler) -> Response:
     """The model as an ONNX file."""
-    served = desk.served
+    served = scheduler.served
 
     def write(path: Path) -> None:
         # Tracing alters torch for every thread, so it has a process of its own.
@@ -99,7 +103,7 @@ async def export(desk: AtDesk) -> Response:
         if (outcome := subprocess.run(command, capture_output=True, text=True)).returncode:
             raise EverlearnError(outcome.stderr.strip().rpartition("\n")[2].removeprefix("error: "))
 
-    return await _download(desk, "model.onnx", write)
+    return await _download(scheduler, "model.onnx", write)
 
 
 def in_words(learner: Learner | None) -> dict[str, Any]:
@@ -119,23 +123,23 @@ def in_words(learner: Learner | None) -> dict[str, Any]:
 
 
 async def _asked(
-    desk: Desk, queue: Queue, request: Request, ask: Callable[..., Any]
+    scheduler: Scheduler, queue: Queue, request: Request, ask: Callable[..., Any]
 ) -> tuple[Job, Callable[[], Any]]:
-    job, upload, form = await desk.received(queue, request, Inputs)
+    job, upload, form = await scheduler.received(queue, request, Inputs)
 
     def work() -> Any:
         inputs = inputs_in(upload, form.table, form.path_column)
-        return ask(desk.served.taught(), inputs, **form.model_dump(exclude={"table"}))
+        return ask(scheduler.served.taught(), inputs, **form.model_dump(exclude={"table"}))
 
     return job, work
 
 
-async def _download(desk: Desk, name: str, write: Callable[[Path], None]) -> Response:
+async def _download(scheduler: Scheduler, name: str, write: Callable[[Path], None]) -> Response:
     def work() -> bytes:
         with TemporaryDirectory() as folder:
             write(path := Path(folder, name))
             return path.read_bytes()
 
-    content = (await desk.result(desk.chores, work)).result
+    content = (await scheduler.result(scheduler.chores, work)).result
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, headers=headers, media_type="application/octet-stream")

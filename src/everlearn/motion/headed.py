@@ -8,12 +8,12 @@ import numpy as np
 
 from everlearn.data import limits
 from everlearn.data.notes import note
-from everlearn.data.recordings.cells import HEAD, Line, numbers_of
-from everlearn.data.recordings.channels import measurements
-from everlearn.data.recordings.plain import read_plain
-from everlearn.data.recordings.recording import Numbers, Recording
 from everlearn.data.values import parse_number
 from everlearn.errors import BadSampleError
+from everlearn.motion.cells import HEAD, Line, numbers_of
+from everlearn.motion.channels import measurements
+from everlearn.motion.plain import read_plain
+from everlearn.motion.recording import Numbers, Recording
 
 VICON_SECTIONS = ("trajectories", "model outputs", "joints", "segments", "devices")
 _DEEPLABCUT_AXES = ("x", "y", "z", "likelihood")

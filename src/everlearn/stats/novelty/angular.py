@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from everlearn.methods.statistics.groups import Group, joined
+from everlearn.stats.moments import Moments, joined
 from everlearn.store.tensors import Stored, buffer
 
 # The tangent of the angle to a class's mean may be this many times that of a usual new sample.
@@ -16,7 +16,7 @@ _USUAL_COSINE, _WEIGHT_OF_ASSUMPTION, _WEIGHT_OF_OTHERS = 0.5, 0.25, 3.0
 _MOST_DAMPED = 64
 
 
-class Cones(Stored):
+class AngularNovelty(Stored):
     """Around each class's mean direction, as wide as the class is varied.
 
     A new camera turns a picture's feature a little. Another object turns it nearly at right angles.
@@ -30,7 +30,7 @@ class Cones(Stored):
     tangents: Tensor = buffer("tangents", 0, dtype=torch.float64)
     """(classes,) of each cone's half-angle."""
 
-    def fit(self, folds: Sequence[Group]) -> None:
+    def fit(self, folds: Sequence[Moments]) -> None:
         """From statistics of features that are of unit length."""
         whole, widening = joined(folds), _widening(folds)
         self.damping = _damping(whole) * bool(widening)
@@ -43,7 +43,7 @@ class Cones(Stored):
         return (_tangent(cosines) / self.tangents).square().amin(1)
 
 
-def _usual_cosines(folds: Sequence[Group]) -> Tensor:
+def _usual_cosines(folds: Sequence[Moments]) -> Tensor:
     """(classes,) between a new sample and its class's mean, without damping."""
     classes = max(int(fold.classes.max()) for fold in folds) + 1
     counts = torch.stack([fold.classes.bincount(fold.counts, classes) for fold in folds])
@@ -71,7 +71,7 @@ def _usual_cosines(folds: Sequence[Group]) -> Tensor:
     return cosines / torch.maximum(lengths / sizes, cosines.sqrt())
 
 
-def _widening(folds: Sequence[Group]) -> float:
+def _widening(folds: Sequence[Moments]) -> float:
     """The factor by which damping changes the tangent of a held-out sample to its class.
 
     It is zero where that cannot be told, and then nothing is damped.
@@ -95,7 +95,7 @@ def _widening(folds: Sequence[Group]) -> float:
     return float((damped / plain).nan_to_num(0, 0))
 
 
-def _damping(group: Group) -> Tensor:
+def _damping(group: Moments) -> Tensor:
     """Whitens the leading axes of the within-class scatter, shrunk more when samples are few."""
     if group.dense:
         squares, axes = torch.linalg.eigh(group.scatter)

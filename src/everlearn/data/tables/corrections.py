@@ -9,9 +9,10 @@ from typing import Any
 from everlearn.data.arrays import as_plain
 from everlearn.data.checks import screened
 from everlearn.data.sample import Entry, Problem, Request, Sample, Source
-from everlearn.data.sheets import Row, Sheet, column_name
-from everlearn.data.tables import id_place, sheet_of_file, sheet_of_frame, with_standard_names
-from everlearn.data.values import RecordParser, as_text, infer_task, uses_decimal_comma
+from everlearn.data.tables.opening import roles_in, sheet_of_file, sheet_of_frame, task_of
+from everlearn.data.tables.roles import by_column, require_unique
+from everlearn.data.tables.sheets import Row, Sheet, column_name
+from everlearn.data.values import RecordParser, as_text, uses_decimal_comma
 from everlearn.errors import EverlearnError, listed
 
 
@@ -20,25 +21,24 @@ def read_corrections(table: Any, request: Request) -> list[Sample]:
     if isinstance(table, Mapping) and not table:
         return []
     origin, sheet = _sheet(table, request)
-    ids, sheet = id_place(origin, sheet, request), with_standard_names(origin, sheet, request)
-    if ids is None and "path" not in sheet.header:
+    roles = roles_in(origin, sheet, request)
+    if "id" not in roles and "path" not in roles:
         raise EverlearnError(f'{origin} has no "id" column; it has: {listed(sheet.header)}.')
     scores = [*map(column_name, request.score_columns)]
-    task = infer_task(origin, ["score"] if {*scores} & {*sheet.header} else sheet.header, request)
-    if twice := [name for name in (task, *scores) if sheet.header.count(name or "") > 1]:
-        raise EverlearnError(f'{origin} has several columns named "{twice[0]}".')
+    task = "score" if {*scores} & {*sheet.header} else task_of(origin, sheet, roles, request)
+    require_unique(origin, sheet, [roles.columns.get(task or "", "score"), *scores])
     comma = uses_decimal_comma(cell for _, row in sheet.rows() for cell in row)
-    with_difficulty = request.with_difficulty and "difficulty" in sheet.header
+    with_difficulty = request.with_difficulty and "difficulty" in roles
     parser = RecordParser(task, with_difficulty, comma, request.score_columns)
 
     def entry(number: int, row: Row) -> Entry:
-        place, values = f"{origin}, row {number}", dict(zip(sheet.header, row, strict=False))
-        values["id"] = None if ids is None else dict(enumerate(row)).get(ids)
+        place, cells = f"{origin}, row {number}", by_column(sheet, row)
+        values = roles.cells(cells)
         if scores:
-            values["score"] = [values.get(name) for name in scores]
+            values["score"] = [cells.get(name) for name in scores]
         if any(map(as_text, row[len(sheet.header) :])):
             return Problem("", place, "it has more cells than the header; is a comma unquoted?")
-        if not as_text(values["id"]) and not as_text(values.get("path")):
+        if not as_text(values.get("id")) and not as_text(values.get("path")):
             return Problem("", place, "the id is empty")
         return parser.entry("", place, Path(), values)
 
@@ -52,8 +52,8 @@ def _sheet(table: Any, request: Request) -> tuple[str, Sheet]:
     if isinstance(table, str | os.PathLike):
         if not Path(table).is_file():
             raise EverlearnError(f"{table}: there is no such file.")
-        ids = request.id_column or request.usual_id_column or "id"
-        return str(table), sheet_of_file(Path(table), replace(request, id_column=ids))
+        with_ids = replace(request, usual={"id": "id", **request.usual})
+        return str(table), sheet_of_file(Path(table), with_ids)
     if hasattr(table, "itertuples"):
         return "the DataFrame", sheet_of_frame(table)
     if not isinstance(table, Mapping):

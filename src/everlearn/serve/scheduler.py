@@ -11,15 +11,15 @@ from fastapi.responses import JSONResponse
 
 from everlearn.serve.forms import Form, form_of
 from everlearn.serve.jobs import Job, Queue, Status
-from everlearn.serve.served import Served
+from everlearn.serve.model_cache import ModelCache
 from everlearn.serve.uploads import Upload
 
 Own = TypeVar("Own", bound=Form)
 _JOBS_KEPT, _SECONDS_KEPT, _LONGEST_HEADER = 32, 3600, 6000
 
 
-class Desk:
-    def __init__(self, served: Served) -> None:
+class Scheduler:
+    def __init__(self, served: ModelCache) -> None:
         self.served = served
         # Apart, so that neither a lesson nor an explanation holds up a prediction.
         self.predictions = Queue("predictions", threads=2, places=64)
@@ -85,8 +85,8 @@ class Desk:
         self.served.discard(key)
 
 
-async def _desk_of(request: Request) -> Desk:
-    return request.app.state.desk
+async def _desk_of(request: Request) -> Scheduler:
+    return request.app.state.scheduler
 
 
-AtDesk = Annotated[Desk, Depends(_desk_of)]
+WithScheduler = Annotated[Scheduler, Depends(_desk_of)]

@@ -10,9 +10,7 @@ from everlearn.learner import Learner
 from everlearn.methods.validation import refuse_contradictions
 from everlearn.report import wording
 from everlearn.serve import forms
-from everlearn.serve.asking import in_words
 from everlearn.serve.contents import lesson_in
-from everlearn.serve.desk import AtDesk, Desk
 from everlearn.serve.forms import (
     Correcting,
     Forgetting,
@@ -23,7 +21,9 @@ from everlearn.serve.forms import (
     json_of,
 )
 from everlearn.serve.jobs import Job, Status
-from everlearn.serve.served import Change, state_of
+from everlearn.serve.model_cache import Change, state_of
+from everlearn.serve.read_routes import in_words
+from everlearn.serve.scheduler import Scheduler, WithScheduler
 from everlearn.store.manifest import MANIFEST, holds_model, read_manifest
 
 router = APIRouter(prefix="/api")
@@ -31,10 +31,10 @@ _OF_A_NEW_MODEL = {"separate", "scale"}
 
 
 @router.post("/lessons", status_code=202, openapi_extra=described(Lesson))
-async def teach(request: Request, desk: AtDesk) -> Status:
+async def teach(request: Request, scheduler: WithScheduler) -> Status:
     """Starts a lesson, from a table with its files, an .npz file, or files named `class/file`."""
-    job, upload, form = await desk.received(desk.changes, request, Lesson)
-    served, options = desk.served, form.model_dump(include=_OF_A_NEW_MODEL, exclude_none=True)
+    job, upload, form = await scheduler.received(scheduler.changes, request, Lesson)
+    served, options = scheduler.served, form.model_dump(include=_OF_A_NEW_MODEL, exclude_none=True)
 
     def learn(learner: Learner) -> None:
         if holds_model(served.folder):
@@ -48,72 +48,78 @@ async def teach(request: Request, desk: AtDesk) -> Status:
         make = partial(served.draft, job.status.id) if form.check else served.change
         return in_words(make(learn, form.state, task=form.task, options=options))
 
-    desk.changes.start(job, work, "checked" if form.check else "done")
-    return desk.keep(job)
+    scheduler.changes.start(job, work, "checked" if form.check else "done")
+    return scheduler.keep(job)
 
 
 @router.get("/jobs/{key}")
-async def status(key: str, desk: AtDesk) -> Status:
+async def status(key: str, scheduler: WithScheduler) -> Status:
     """How far a lesson or a review is, with its warnings, and in the end its result or error."""
-    return desk.job(key).status
+    return scheduler.job(key).status
 
 
 @router.delete("/jobs/{key}")
-async def cancel(key: str, desk: AtDesk) -> Status:
+async def cancel(key: str, scheduler: WithScheduler) -> Status:
     """Stops a job, or drops a checked lesson. One that is being saved is past stopping."""
-    (job := desk.job(key)).cancel()
+    (job := scheduler.job(key)).cancel()
     if job.status.state == "checked":
-        desk.served.discard(key)
+        scheduler.served.discard(key)
         job.status.state = "cancelled"
     return job.status
 
 
 @router.post("/jobs/{key}/commit")
-async def commit(key: str, desk: AtDesk) -> Response:
+async def commit(key: str, scheduler: WithScheduler) -> Response:
     """Saves a lesson that was checked."""
-    job = desk.job(key)
-    answer = await desk.answer(desk.changes, lambda: in_words(desk.served.commit(key)))
+    job = scheduler.job(key)
+    answer = await scheduler.answer(
+        scheduler.changes, lambda: in_words(scheduler.served.commit(key))
+    )
     job.status.state = "done"
     return answer
 
 
 @router.post("/undo", openapi_extra=described(forms.Change))
-async def undo(request: Request, desk: AtDesk) -> Response:
+async def undo(request: Request, scheduler: WithScheduler) -> Response:
     """Takes back the last change, unless it was a withdrawal."""
     fields = await json_of(request, forms.Change)
-    return await desk.answer(desk.changes, lambda: in_words(desk.served.undo(fields.state)))
+    return await scheduler.answer(
+        scheduler.changes, lambda: in_words(scheduler.served.undo(fields.state))
+    )
 
 
 @router.post("/forget", openapi_extra=described(Forgetting))
-async def forget(request: Request, desk: AtDesk) -> Response:
+async def forget(request: Request, scheduler: WithScheduler) -> Response:
     """Withdraws a lesson, subjects, samples or a class, for good."""
     fields = await json_of(request, Forgetting)
     what = fields.model_dump(exclude={"state"})
-    return await _edit(desk, fields.state, lambda learner: learner.forget(**what))
+    return await _edit(scheduler, fields.state, lambda learner: learner.forget(**what))
 
 
 @router.post("/correct", openapi_extra=described(Correcting))
-async def correct(request: Request, desk: AtDesk) -> Response:
+async def correct(request: Request, scheduler: WithScheduler) -> Response:
     """Changes the scores or labels of samples by their ids."""
     fields = await json_of(request, Correcting)
     return await _edit(
-        desk,
+        scheduler,
         fields.state,
         lambda it: it.correct(fields.targets, lesson=fields.lesson, site=fields.site),
     )
 
 
 @router.post("/rename", openapi_extra=described(Renaming))
-async def rename(request: Request, desk: AtDesk) -> Response:
+async def rename(request: Request, scheduler: WithScheduler) -> Response:
     """Renames a class, or joins it to another."""
     fields = await json_of(request, Renaming)
-    return await _edit(desk, fields.state, lambda learner: learner.rename(fields.old, fields.new))
+    return await _edit(
+        scheduler, fields.state, lambda learner: learner.rename(fields.old, fields.new)
+    )
 
 
 @router.post("/merge", openapi_extra=described(Merging))
-async def merge(request: Request, desk: AtDesk) -> Response:
+async def merge(request: Request, scheduler: WithScheduler) -> Response:
     """Takes on the lessons of another site's model, from the files of its folder."""
-    job, upload, form = await desk.received(desk.changes, request, Merging)
+    job, upload, form = await scheduler.received(scheduler.changes, request, Merging)
 
     def others(learner: Learner) -> list[Learner]:
         if not (folders := [path.parent for path in upload.files if path.name == MANIFEST]):
@@ -123,19 +129,23 @@ async def merge(request: Request, desk: AtDesk) -> Response:
         return [Learner.load(folder, encoder=encoder, device="cpu") for folder in folders]
 
     def preview() -> dict[str, Any]:
-        desk.served.require_state(form.state)
-        learner = desk.served.taught()
+        scheduler.served.require_state(form.state)
+        learner = scheduler.served.taught()
         plan = learner.check_merge(*others(learner), repeat=form.repeat)
         return plan | {"words": wording.merge(plan), "state": state_of(learner)}
 
     if form.check:
-        return await desk.answer(desk.changes, preview, job)
-    return await _edit(desk, form.state, lambda it: it.merge(*others(it), repeat=form.repeat), job)
+        return await scheduler.answer(scheduler.changes, preview, job)
+    return await _edit(
+        scheduler, form.state, lambda it: it.merge(*others(it), repeat=form.repeat), job
+    )
 
 
-async def _edit(desk: Desk, state: str | None, change: Change, job: Job | None = None) -> Response:
+async def _edit(
+    scheduler: Scheduler, state: str | None, change: Change, job: Job | None = None
+) -> Response:
     def work() -> dict[str, Any]:
-        desk.served.taught()
-        return in_words(desk.served.change(change, state))
+        scheduler.served.taught()
+        return in_words(scheduler.served.change(change, state))
 
-    return await desk.answer(desk.changes, work, job)
+    return await scheduler.answer(scheduler.changes, work, job)

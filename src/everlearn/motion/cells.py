@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.data import limits
-from everlearn.data.sheets import delimited_rows
+from everlearn.data.tables.sheets import delimited_rows
 from everlearn.data.values import as_seconds, is_number, number_or_gap, uses_decimal_comma
 from everlearn.errors import BadSampleError, EverlearnError
 

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.methods.statistics.sufficient import SufficientStatistics
+from everlearn.stats.sufficient import SufficientStatistics
 
 Linear = Callable[[Tensor], Tensor]
 """A linear map from rows (n, columns) to rows (n, outputs)."""
 
 
 @dataclass(frozen=True)
-class Group:
+class Moments:
     """In float64. The columns are the features, then any scores. Scored samples are one class."""
 
     classes: Tensor
@@ -35,7 +35,7 @@ class Group:
     """Its samples lack the scores whose bits are set here, and have zeros in their place."""
 
     @classmethod
-    def of(cls, rows: Tensor, classes: Tensor, fold: int = 0, missing: int = 0) -> "Group":
+    def of(cls, rows: Tensor, classes: Tensor, fold: int = 0, missing: int = 0) -> "Moments":
         return cls(*_by_class(classes, rows.new_ones(len(rows)), rows), fold=fold, missing=missing)
 
     @property
@@ -58,33 +58,33 @@ class Group:
     def scatter_times(self, matrix: Tensor) -> Tensor:
         return self.scatter @ matrix if self.dense else self.scatter.T @ (self.scatter @ matrix)
 
-    def mapped(self, linear: Linear, offset: Tensor | float = 0.0) -> "Group":
+    def mapped(self, linear: Linear, offset: Tensor | float = 0.0) -> "Moments":
         """The statistics that the same samples have after an affine map."""
         scatter = linear(linear(self.scatter).T) if self.dense else linear(self.scatter)
         return replace(self, means=linear(self.means) + offset, scatter=scatter)
 
-    def widened(self, columns: int) -> "Group":
+    def widened(self, columns: int) -> "Moments":
         """With further columns that are zero in every sample."""
         added = columns - self.columns
         return self.mapped(lambda rows: functional.pad(rows, (0, added))) if added else self
 
-    def narrowed(self, columns: Tensor, offset: Tensor | float = 0.0) -> "Group":
+    def narrowed(self, columns: Tensor, offset: Tensor | float = 0.0) -> "Moments":
         """With these columns alone, none of which may be a missing score."""
         return replace(self.mapped(lambda rows: rows[:, columns], offset), missing=0)
 
-    def densified(self) -> "Group":
+    def densified(self) -> "Moments":
         if self.dense:
             return self
         return replace(self, scatter=self.scatter.T @ self.scatter, dense=True)
 
-    def compacted(self) -> "Group":
+    def compacted(self) -> "Moments":
         """As it is stored: in the smaller form, which tells no more than the scatter does."""
         if self.dense or 2 * len(self.scatter) > self.columns:
             return self.densified()
         principal_axes = torch.linalg.eigh(self.scatter @ self.scatter.T).eigenvectors
         return replace(self, scatter=principal_axes.T @ self.scatter)
 
-    def factored(self) -> "Group":
+    def factored(self) -> "Moments":
         """With its scatter as rows, which tell no more than the scatter does."""
         if not (small := self.compacted()).dense:
             return small
@@ -101,7 +101,7 @@ class Group:
         return SufficientStatistics(counts, means, self.densified().scatter)
 
 
-def joined(groups: Sequence[Group]) -> Group:
+def joined(groups: Sequence[Moments]) -> Moments:
     """The statistics of all their samples together."""
     if len(groups) == 1 and len(groups[0].classes.unique()) == len(groups[0].classes):
         return groups[0]
@@ -118,9 +118,9 @@ def joined(groups: Sequence[Group]) -> Group:
     return together
 
 
-def by_fold(groups: Iterable[Group]) -> list[Group]:
+def by_fold(groups: Iterable[Moments]) -> list[Moments]:
     """One group for each fold that has samples, in order, and for each set of missing scores."""
-    folds: dict[tuple[int, int], list[Group]] = {}
+    folds: dict[tuple[int, int], list[Moments]] = {}
     for group in groups:
         folds.setdefault((group.fold, group.missing), []).append(group)
     return [joined(folds[fold]) for fold in sorted(folds)]

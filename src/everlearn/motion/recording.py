@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from everlearn.data import limits
 from everlearn.data.notes import note
 from everlearn.data.options import ReadingOptions
-from everlearn.data.recordings.channels import channel_name, coordinates_in
-from everlearn.data.sequences import bridge_gaps, with_zeros_as_meant
 from everlearn.data.values import LARGEST_NUMBER
 from everlearn.errors import BadSampleError, listed
+from everlearn.motion.channels import channel_name, coordinates_in
+from everlearn.motion.sequences import bridge_gaps, with_zeros_as_meant
 
 Numbers = NDArray[np.float64]
 _METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0, "in": 0.0254}

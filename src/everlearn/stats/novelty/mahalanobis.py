@@ -7,8 +7,8 @@ import torch
 from scipy.special import chdtri
 from torch import Tensor
 
-from everlearn.methods.statistics.groups import Group, joined
-from everlearn.methods.statistics.sufficient import SufficientStatistics
+from everlearn.stats.moments import Moments, joined
+from everlearn.stats.sufficient import SufficientStatistics
 from everlearn.store.tensors import Stored, buffer
 
 _MOST_COLUMNS = 512
@@ -37,7 +37,7 @@ class Novelty(Stored):
         self.fit_on(SufficientStatistics(statistics.counts, means, scatter), columns)
 
     def fit_on(
-        self, statistics: SufficientStatistics, columns: Tensor, folds: Sequence[Group] = ()
+        self, statistics: SufficientStatistics, columns: Tensor, folds: Sequence[Moments] = ()
     ) -> None:
         """From the statistics of these columns of the features alone, and of any folds of them."""
         whitening, shares = _whitening(statistics)
@@ -80,7 +80,7 @@ def _whitening(statistics: SufficientStatistics) -> tuple[Tensor, Tensor]:
     ) / shrunk
 
 
-def _held_out_distance(folds: Sequence[Group]) -> float:
+def _held_out_distance(folds: Sequence[Moments]) -> float:
     """The median, over the folds, of each one's mean squared distance from the others' classes."""
     distances = []
     for fold in folds:

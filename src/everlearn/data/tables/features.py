@@ -7,7 +7,8 @@ from collections.abc import Collection
 from itertools import islice, pairwise
 
 from everlearn.data.sample import Request
-from everlearn.data.sheets import Sheet
+from everlearn.data.tables.roles import Roles
+from everlearn.data.tables.sheets import Sheet
 from everlearn.data.values import as_text, is_gap, is_number
 from everlearn.errors import EverlearnError, listed
 
@@ -61,9 +62,13 @@ def _looks_like_an_identifier(name: str, cells: list[str]) -> bool:
 
 
 def feature_columns(
-    origin: str, sheet: Sheet, request: Request, scores: Collection[str]
+    origin: str, sheet: Sheet, roles: Roles, request: Request, scores: Collection[str]
 ) -> tuple[str, ...]:
-    top = {name: cells for name, cells in top_cells(sheet).items() if name not in scores}
+    top = {
+        name: cells
+        for name, cells in top_cells(sheet).items()
+        if roles.is_free(name) and name not in scores
+    }
     found = tuple(
         name
         for name, cells in top.items()

@@ -5,18 +5,18 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from everlearn.data.columns import is_numeric, top_cells
 from everlearn.data.confinement import confined
 from everlearn.data.folders import INPUT_SUFFIXES
-from everlearn.data.recordings.files import RECORDING_SUFFIXES
 from everlearn.data.sample import Request
-from everlearn.data.sheets import Row, Sheet
+from everlearn.data.tables.features import is_numeric, top_cells
+from everlearn.data.tables.roles import Roles
+from everlearn.data.tables.sheets import Row, Sheet
 from everlearn.data.values import as_text
 from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.motion.files import RECORDING_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
@@ -28,23 +28,30 @@ _FILE = re.compile(
 _PLAINLY_FEATURES = 8
 
 
-def file_columns(sheet: Sheet) -> list[str]:
+def file_columns(sheet: Sheet, roles: Roles) -> list[str]:
     return [
         name
         for name, cells in top_cells(sheet).items()
         if name
-        and name not in ("label", "subject", "domain")
+        and name not in roles.ignored
+        and name not in map(roles.columns.get, ("label", "domain"))
+        and name != "subject"
         and 2 * sum(bool(_FILE.fullmatch(cell)) for cell in cells) > len(cells)
     ]
 
 
-def with_paths(origin: str, sheet: Sheet, folder: Path, request: Request) -> Sheet:
-    """Names a column of files `path`, and an export's own column of classes `label`."""
+def with_paths(
+    origin: str, sheet: Sheet, roles: Roles, folder: Path, request: Request
+) -> tuple[Sheet, Roles]:
+    """Finds a column of files under any name, and an export's own column of classes."""
     is_studio = {"annotation_id", "annotator"} <= {*sheet.header}
-    if is_studio and not {"label", "score"} & {*sheet.header}:
-        sheet = _renamed(sheet, "choice", "label")
-    if "path" in sheet.header or request.kind == "features" or not (columns := file_columns(sheet)):
-        return sheet
+    has_target = "label" in roles or "score" in roles
+    if is_studio and not has_target and "choice" in sheet.header:
+        roles = roles.with_role("label", "choice")
+    if "path" in roles or request.kind == "features":
+        return sheet, roles
+    if not (columns := file_columns(sheet, roles)):
+        return sheet, roles
     top, name = top_cells(sheet), columns[0]
     if len(columns) > 1:
         raise EverlearnError(
@@ -59,17 +66,18 @@ def with_paths(origin: str, sheet: Sheet, folder: Path, request: Request) -> She
         if is_studio or request.kind or sum(map(is_numeric, top.values())) <= _PLAINLY_FEATURES:
             raise EverlearnError(f"{advice}.")
         logger.warning("%s", advice)
-        return sheet
+        return sheet, roles
     if name not in FILE_COLUMNS and not is_studio and request.kind is None:
         logger.warning(
             '%s: the files named in "%s" are the inputs. To learn from its numbers instead, leave '
             "that column out with --ignore-column",
             *(origin, name),
         )
-    is_roboflow = sheet.header[0] == "filename" and not {"label", "score"} & {*sheet.header}
+    is_roboflow = sheet.header[0] == "filename" and not has_target
     ticks = {cell for column, cells in top.items() if column != name for cell in cells}
-    sheet = _renamed(sheet, name, "path")
-    return _with_ticked_labels(sheet) if is_roboflow and ticks and ticks <= {"0", "1"} else sheet
+    if is_roboflow and ticks and ticks <= {"0", "1"}:
+        sheet, roles = _with_ticked_labels(sheet), roles.with_role("label", "label")
+    return sheet, roles.with_role("path", name)
 
 
 def located(folder: Path, name: str) -> Path:
@@ -104,10 +112,6 @@ def _served_as(name: str) -> Iterator[str]:
             yield from (each, f"images/{each}")
 
 
-def _renamed(sheet: Sheet, old: str, new: str) -> Sheet:
-    return replace(sheet, header=[new if name == old else name for name in sheet.header])
-
-
 def _with_ticked_labels(sheet: Sheet) -> Sheet:
     """Roboflow has a column of ones and zeros for each class."""
 
@@ -119,7 +123,7 @@ def _with_ticked_labels(sheet: Sheet) -> Sheet:
         return ticked if len(ticked) > 1 else "".join(ticked)
 
     return Sheet(
-        ["path", "label"],
+        ["filename", "label"],
         lambda: ((n, (row[0], label(row))) for n, row in sheet.rows()),
         sheet.count,
     )

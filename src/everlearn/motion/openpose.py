@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from everlearn.data import limits
-from everlearn.data.joints import SKELETONS
 from everlearn.data.notes import note
-from everlearn.data.recordings.channels import measurements
-from everlearn.data.recordings.recording import Numbers, Recording
 from everlearn.errors import BadSampleError, reason
+from everlearn.motion.channels import measurements
+from everlearn.motion.joints import SKELETONS
+from everlearn.motion.recording import Numbers, Recording
 
 _FILE = re.compile(r"(?!\.).*?(\d{1,15})(_keypoints)?\.json", re.IGNORECASE)
 _PARTS = ("pose", "hand_left", "hand_right")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from everlearn.methods.keep.ridge import squares_about
-from everlearn.methods.statistics.groups import Group
+from everlearn.stats.moments import Moments
 from everlearn.store.tensors import Stored, buffer
 from everlearn.tasks.score import USUAL_NOVELTY
 
@@ -14,7 +14,7 @@ _MOST_DEVIATIONS, _FAR_LIMITS = 10.0, 3.0
 _CHANGED_CONSTANT = 8.0
 
 
-class Ranges(Stored):
+class PerFeatureNovelty(Stored):
     """One wild column among many hardly moves a distance, so each is watched by itself."""
 
     limits: Tensor = buffer("limits", 0, dtype=torch.float64)
@@ -22,7 +22,7 @@ class Ranges(Stored):
     gap_costs: Tensor = buffer("gap_costs", 0, dtype=torch.float64)
     """(width,) what a gap in each adds to the variance of an answer, as a multiple of the usual."""
 
-    def fit(self, folds: Sequence[Group], origin: Tensor, sensitivities: Tensor) -> None:
+    def fit(self, folds: Sequence[Moments], origin: Tensor, sensitivities: Tensor) -> None:
         """The first columns of the folds are the features, less their mean `origin`."""
         count = sum(fold.count for fold in folds)
         squares = torch.stack([squares_about(fold, torch.zeros(1)) for fold in folds]).sum(0)

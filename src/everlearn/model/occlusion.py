@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everlearn.data.joints import part_names
+from everlearn.motion.joints import part_names
 
 GRID, _MOMENTS = 5, 8
 Removal = tuple[dict[str, Any], Tensor]

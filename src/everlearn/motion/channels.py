@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.data.sheets import column_name
+from everlearn.data.tables.sheets import column_name
 
 _SURE = r"v|c|p|vis|conf|score|visibility|likelihood|confidence|presence"
 _AFTER = re.compile(rf"(.+?)[_.:]([xyz]|{_SURE})")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from everlearn.data.oddities import Numbers
+from everlearn.checks.features import Numbers
 
 # The share of suspects that would be chance, were the margins Gaussian (Benjamini and Hochberg).
 _FALSE_SUSPECTS = 0.005

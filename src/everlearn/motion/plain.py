@@ -8,14 +8,14 @@ from itertools import chain, takewhile
 import numpy as np
 
 from everlearn.data import limits
-from everlearn.data.columns import NEVER_FEATURES, is_numeric
 from everlearn.data.notes import note
-from everlearn.data.recordings.cells import Line, is_moment, numbers_of
-from everlearn.data.recordings.channels import measurements
-from everlearn.data.recordings.recording import Numbers, Recording
-from everlearn.data.sheets import column_name
+from everlearn.data.tables.features import NEVER_FEATURES, is_numeric
+from everlearn.data.tables.sheets import column_name
 from everlearn.data.values import is_gap, is_number
 from everlearn.errors import BadSampleError
+from everlearn.motion.cells import Line, is_moment, numbers_of
+from everlearn.motion.channels import measurements
+from everlearn.motion.recording import Numbers, Recording
 
 _UNITS = {
     "s": 1.0,

@@ -1,0 +1,1 @@
+"""Moments, Gaussians and novelty, for any method."""

@@ -1,0 +1,1 @@
+"""Telling an input that is unlike those taught."""
