@@ -1,11 +1,13 @@
 """The public face of the library."""
 
+import dataclasses
 import logging
 import os
+import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -27,8 +29,11 @@ from everlearn.errors import EverlearnError
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
 from everlearn.methods.validation import check_seed, implied_task, target_columns, wants_difficulty
-from everlearn.model import editing, explaining, merging, rows, teaching
+from everlearn.model import editing, explaining, handing_on, merging, teaching, withdrawing
+from everlearn.model.finding import Identifier
 from everlearn.model.model import Model
+from everlearn.model.rereading import Wishes
+from everlearn.model.rows import predicted
 from everlearn.predictions import Prediction
 from everlearn.runtime.devices import SEVERAL, choose_device, processes
 from everlearn.runtime.extras import require_extra
@@ -37,7 +42,8 @@ from everlearn.runtime.options import TaskName
 from everlearn.runtime.progress import Progress, silent
 from everlearn.runtime.workers import cluster
 from everlearn.store import folder as store
-from everlearn.store.records import ModelRecord, Snapshot
+from everlearn.store.manifest import holds_model, read_manifest
+from everlearn.store.records import ModelRecord, Snapshot, require_hidden_rows
 from everlearn.tasks.terms import TERMS
 
 logger = logging.getLogger(__name__)
@@ -118,6 +124,8 @@ class Learner:
         seed: int | None = None,
         skip_bad: bool = False,
         repeat: bool = False,
+        replace: str | None = None,
+        readmit: bool = False,
         path_column: str | None = None,
         target_column: str | Sequence[str] | None = None,
         subject_column: str | None = None,
@@ -130,16 +138,19 @@ class Learner:
     ) -> Self:
         """Teach one lesson: a path, inputs and targets, named arrays, a DataFrame or a Dataset.
 
-        Rows that were taught before are left out, unless `repeat`. Whatever looks like a slip is
-        logged as a warning. `jobs` local processes, or the Dask cluster at `scheduler`, can encode
+        Rows that were taught before are left out, unless `repeat`, and those that have changed
+        correct the model. `replace` names a lesson whose place this one takes. Withdrawn subjects
+        and samples are left out, unless `readmit`. Whatever looks like a slip is logged as a
+        warning. `jobs` local processes, or the Dask cluster at `scheduler`, can encode
         the lesson for `keep`. `site` names where this and later lessons are taught.
         """
-        name = self._lesson_name(name)
+        started, replace = time.perf_counter(), None if replace is None else as_text(replace)
+        name = self._lesson_name(name, replace)
         ignored = (ignore_columns,) if isinstance(ignore_columns, str) else tuple(ignore_columns)
         request = self._request(
             True, path_column, target_column, encoding, subject_column, id_column
         )
-        request = replace(request, ignored_columns=ignored)
+        request = dataclasses.replace(request, ignored_columns=ignored)
         source, model = open_source(data, targets, request), self._model
         if (subject_column or id_column or ignored) and not source.is_table:
             raise EverlearnError(
@@ -148,6 +159,8 @@ class Learner:
             )
         if model is None:
             source, model = self._new_model(source, request)
+        if replace is not None:
+            model.require_ledger("replace a lesson")
         seed = model.record.seed if seed is None else check_seed(seed)
         team = processes() if self._device == SEVERAL else None
         can_shard = isinstance(model.method, Additive) and not team and self._module is None
@@ -161,11 +174,12 @@ class Learner:
             shared_between(team.num_processes if team else 1),
             self._changing(model),
         ):
-            told = teaching.Instructions(name, seed, skip_bad, repeat, self._only_checks)
+            wishes = Wishes(skip_bad, repeat, readmit, replace)
+            occasion = teaching.Occasion(name, seed, self._progress, started, self._only_checks)
             model.record = model.record.model_copy(
                 update={"site": as_text(site) or model.record.site}
             )
-            teaching.learn(model, source, told, self._progress, workers)
+            teaching.learn(model, source, wishes, occasion, workers)
             model.remember_columns(request)
         if model.record.stores == "raw":
             logger.warning("%s keeps raw inputs in the model", model.record.method)
@@ -188,17 +202,47 @@ class Learner:
         id: Any = None,
         label: str | None = None,
         site: str | None = None,
+        rows: Any = None,
+        products: bool = False,
     ) -> Self:
         """Withdraw a lesson from a `keep` model, or else some subjects, some ids or a class.
 
         Beside those, `lesson` and `site` say where to look. An empty list withdraws nothing.
-        A withdrawal is the one change that cannot be undone.
+        `rows` is data that was taught, shown again so that it can be taken out of sums; `subject`
+        or `id` picks some of it. `products` makes a model of a table one that gives no row back.
+        A withdrawal cannot be undone.
         """
-        with self._changing(model := self._taught()[0]):
-            lesson, site, label = (
-                None if each is None else as_text(each) for each in (lesson, site, label)
+        model, options = self._taught()[0], {"subject": _texts(subject), "id": _texts(id)}
+        lesson, site, label = (None if x is None else as_text(x) for x in (lesson, site, label))
+        named: list[tuple[Identifier, list[str]]] = [
+            (what, names) for what in ("subject", "id") if (names := options[what]) is not None
+        ]
+        choices = [bool(named) or rows is not None, label is not None, products]
+        is_placed = lesson is not None or site is not None
+        if len(named) > 1 or sum(choices) > 1 or not (any(choices) or lesson is not None):
+            raise EverlearnError(
+                "name what to forget: a lesson, or one of --subject, --id, --class, --rows and "
+                "--products."
             )
-            editing.forget(model, lesson, site, _texts(subject), _texts(id), label)
+        if is_placed and (products or rows is not None):
+            raise EverlearnError("--rows and --products take no lesson and no site.")
+        if named and not named[0][1]:
+            return self
+        if products:
+            plain = withdrawing.without_products(model)
+            if plain is not model:
+                self._model, self._current, self._previous = plain, plain.snapshot(), None
+            return self
+        with self._changing(model):
+            if rows is not None:
+                source = open_source(rows, None, self._request(True, None, None, None))
+                withdrawing.forget_rows(model, source, next(iter(named), None), self._progress)
+            elif named:
+                withdrawing.forget_named(model, *named[0], lesson, site)
+            elif label is not None:
+                withdrawing.forget_class(model, label, lesson, site)
+            else:
+                withdrawing.forget_lesson(model, lesson or "", site)
         return self
 
     def correct(
@@ -268,9 +312,11 @@ class Learner:
         With `review`, the inputs that are most worth labelling come first.
         """
         names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)
-        request = replace(self._request(False, path_column, None, encoding), copied_columns=names)
+        request = dataclasses.replace(
+            self._request(False, path_column, None, encoding), copied_columns=names
+        )
         source = open_source(inputs, None, request)
-        return rows.predicted(self._taught()[0], source, names, skip_bad, review, self._progress)
+        return predicted(self._taught()[0], source, names, skip_bad, review, self._progress)
 
     def explain(
         self,
@@ -291,7 +337,7 @@ class Learner:
         path, (model, current) = output and checked_output(output, ".html", ".htm"), self._taught()
         source = open_source(inputs, None, self._request(False, path_column, None, encoding))
         found = explaining.explain(model, source, names, skip_bad, self._progress)
-        explanations = [each if path else replace(each, read=None) for each in found]
+        explanations = [each if path else dataclasses.replace(each, read=None) for each in found]
         if path:
             explanations_page(explanations, current.describe()).write(Path(path))
         return [each.described() for each in explanations]
@@ -317,7 +363,9 @@ class Learner:
     ) -> dict[str, Any]:
         """The task's metrics on data with known targets. The model does not change."""
         model = self._taught()[0]
-        request = replace(self._request(True, path_column, target_column, encoding), split="test")
+        request = dataclasses.replace(
+            self._request(True, path_column, target_column, encoding), split="test"
+        )
         results = model.predict(open_source(data, targets, request), skip_bad, self._progress)
         samples, predictions = zip(*(pair for pair in results if pair[0]), strict=True)
         return model.task.metrics(samples, predictions)
@@ -343,9 +391,11 @@ class Learner:
         from everlearn.report.model import model_page
 
         path, (model, current) = checked_output(output, ".html", ".htm"), self._taught()
-        request = replace(self._request(True, path_column, target_column, encoding), split="test")
+        request = dataclasses.replace(
+            self._request(True, path_column, target_column, encoding), split="test"
+        )
         if not TERMS[model.record.task].has_classes:
-            request = replace(request, date_column=date_column or "date")
+            request = dataclasses.replace(request, date_column=date_column or "date")
         source = None if data is None else open_source(data, None, request)
         if date_column and not (source and source.is_dated):
             raise EverlearnError(
@@ -356,12 +406,27 @@ class Learner:
         page.write(path, plots)
 
     def export(self, output: str | os.PathLike[str]) -> float:
-        """Write an ONNX file. Returns how far its answers were from the model's, at most 1e-3."""
+        """Write a model that only answers, for handing on: a new folder, or a file named `.onnx`.
+
+        Returns how far its answers were from the model's. For ONNX that is at most 1e-3.
+        """
+        model, path = self._taught()[0], Path(output)
+        if not re.fullmatch(r"\.[a-z]\w{0,10}", path.suffix, re.IGNORECASE) or (
+            path.is_dir() and path.suffix != ".onnx"
+        ):
+            require_hidden_rows(model.record.exposure)
+            with store.exclusive(path):
+                if holds_model(path) and not read_manifest(path).current.model.answers_only:
+                    raise EverlearnError(
+                        f"{path} holds a model that was taught. Name a new folder."
+                    )
+                store.write(path, handing_on.answering_only(model), None, replaces=None)
+            return 0.0
         path = checked_output(output, ".onnx")
         require_extra("export", "onnx", "onnxruntime", "onnxscript")
         from everlearn.model.export import export
 
-        return export(self._taught()[1], self._module, path)
+        return export(handing_on.answering_only(model), self._module, path)
 
     def info(self) -> dict[str, Any]:
         """The task, method, encoder, options, classes or score range, lessons and size."""
@@ -390,6 +455,8 @@ class Learner:
         """
         if not self._revisions:
             self._taught()
+        if self._current:
+            require_hidden_rows(self._current.record.exposure)
         if self._device != SEVERAL or processes().is_main_process:
             replaces = None if overwrite and self._current else self._revisions
             store.write(Path(folder), self._current, self._previous, replaces)
@@ -399,6 +466,7 @@ class Learner:
     @contextmanager
     def _changing(self, model: Model) -> Iterator[None]:
         """Either the whole change is made, or none of it. One that changes nothing is no step."""
+        model.require_changeable()
         before = model.record
         try:
             yield
@@ -409,7 +477,7 @@ class Learner:
             if self._current:
                 model.restore(self._current)
             raise
-        self._previous = None if changed.record.log[-1].is_withdrawal else self._current
+        self._previous = None if changed.record.log[-1].is_permanent else self._current
         self._model, self._current = model, changed
 
     def _merge_plan(self, others: Sequence["Learner"], repeat: bool) -> merging.Plan:
@@ -425,12 +493,12 @@ class Learner:
             raise EverlearnError("this learner has had no lesson yet. Call learn() first.")
         return self._model, self._current
 
-    def _lesson_name(self, name: str | None) -> str:
+    def _lesson_name(self, name: str | None, replaced: str | None) -> str:
         """Never taken from the data's path, which may name a person."""
-        name = as_text(name)
+        name = as_text(name) or replaced
         record = self._current.record if self._current else None
         taken = [lesson.name for lesson in record.lessons] if record else []
-        if name in taken:
+        if name in taken and name != replaced:
             raise EverlearnError(f'the model already has a lesson named "{name}".')
         numbered = (f"lesson-{n}" for n in count(record.lesson_number + 1 if record else 1))
         return name or next(candidate for candidate in numbered if candidate not in taken)

@@ -17,12 +17,13 @@ from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.encoders.tuned import Tuning, write_tuned
 from everlearn.errors import EverlearnError
 from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded, in_batches
-from everlearn.lessons.folds import FOLDS, keys_of, slot_of, subject_key
+from everlearn.lessons.folds import FOLDS, bucket_of, keys_of, subject_key
 from everlearn.methods.validation import check_seed, implied_task
 from everlearn.model.model import Model
+from everlearn.model.teaching import Occasion, teach
 from everlearn.runtime.options import TaskName
 from everlearn.runtime.progress import Progress, reported, silent, titled
-from everlearn.store.records import ModelRecord
+from everlearn.store.records import ModelRecord, random_key
 from everlearn.tasks.terms import TERMS
 
 _TRAINING = {
@@ -97,12 +98,14 @@ def tune(
         taught, tested = _split(read, source.origin)
         before = _errors(plain, taught, tested, titled(progress, "before"))
         _teach(pupil, taught, progress)
-        keys = {key for sample in taught.samples for key in keys_of(sample)}
+        salt = random_key()
+        keys = {key for sample in taught.samples for key in keys_of(sample, salt)}
         fixed = {
             key: value for key, value in reading.items() if "frames" not in key or kind == "video"
         }
         tuning = Tuning(
             base=record.encoder,
+            salt=salt,
             base_fingerprint=plain.record.fingerprint,
             revision=plain.record.options["revision"],
             reading={key: value for key, value in fixed.items() if value is not None},
@@ -118,8 +121,8 @@ def tune(
 
 
 def _split(read: CachedSamples, origin: str) -> tuple[CachedSamples, CachedSamples]:
-    """By other bits than choose the folds, so that the held-out subjects fill all of those."""
-    held = np.array([slot_of(sample) // FOLDS % _ONE_HELD_OUT_IN == 0 for sample in read.samples])
+    """By whole buckets, so that no subject is on both sides."""
+    held = np.array([bucket_of(sample) // FOLDS % _ONE_HELD_OUT_IN == 0 for sample in read.samples])
     taught, tested = (read.subset(np.flatnonzero(rows).tolist()) for rows in (~held, held))
     if min(len({*map(subject_key, part.samples)}) for part in (taught, tested)) < _FEWEST_SUBJECTS:
         raise EverlearnError(
@@ -136,7 +139,7 @@ def _teach(model: Model, samples: CachedSamples, progress: Progress) -> None:
                 encoded(samples, model.encoder), progress, "Encoding", len(samples.samples)
             )
             samples = caches.enter_context(cached(stems))
-        model.teach(samples, "", model.record.seed, progress, time.perf_counter())
+        teach(model, samples, Occasion("", model.record.seed, progress, time.perf_counter()))
 
 
 def _errors(

@@ -72,9 +72,10 @@ def collect(
         raise UnusableDataError(f"{listing.origin} has no training samples.")
     entries = [*listing.train, *listing.test]
     samples, digests = zip(*read_all(listing.origin, entries, _digest, progress), strict=True)
-    # Samples without a subject are dealt into keep's folds by this.
+    # keep orders samples by this, and deals those without a subject into its buckets.
     samples = tuple(
-        replace(s, fold_digest=int(d, 16)) for s, d in zip(samples, digests, strict=True)
+        replace(s, fold_digest=int(d, 16), input_digest=int(d, 16) % 2**64)
+        for s, d in zip(samples, digests, strict=True)
     )
     count, given = (
         len(listing.train),

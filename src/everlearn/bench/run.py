@@ -21,8 +21,10 @@ from everlearn.bench.shared_inputs import InputStore
 from everlearn.bench.versions import versions
 from everlearn.data.sample import Sample
 from everlearn.lessons.encoding import CachedSamples, Fetch
+from everlearn.methods.keep.memory.files import blob_of
 from everlearn.methods.memory import Memory
 from everlearn.model.model import Model
+from everlearn.model.teaching import Occasion, teach
 from everlearn.runtime.progress import Progress, titled
 from everlearn.store.records import ModelRecord
 from everlearn.tasks.regressor import Regressor
@@ -95,7 +97,11 @@ def run(
         untrained = tester.test(stages, range(count if ahead else 0))
         for i, stage in enumerate(stages):
             report, started = titled(progress, f"lesson {i + 1}/{count}"), time.perf_counter()
-            model.teach(taught.subset(stage.train), stage.name, record.seed, report, started)
+            teach(
+                model,
+                taught.subset(stage.train),
+                Occasion(stage.name, record.seed, report, started),
+            )
             first = 0 if whole or i == count - 1 else i
             matrix.append(tester.test(stages, range(first, min(i + 1 + ahead, count))))
             curve.append(None if first else tester.pooled(stages[: i + 1]))
@@ -147,8 +153,9 @@ def _test_rows(stages: Iterable[Stage]) -> list[int]:
 def _bytes_for_learning(model: Model) -> int:
     """Without what every model keeps only to qualify its answers."""
     state = model.method.state().items()
-    doubt = "summary.", "novelty.", "ranges.", "cones."
-    return sum(tensor.nbytes for name, tensor in state if not name.startswith(doubt))
+    doubt = "summary.", "novelty.", "predictor.angular.", "predictor.mahalanobis.", "predictor.per_"
+    ledger = sum(len(blob_of(entry).content) for entry in model.ledger.entries)
+    return ledger + sum(tensor.nbytes for name, tensor in state if not name.startswith(doubt))
 
 
 def _noisy(samples: Sequence[Sample], noise: float, seed: int) -> Sequence[Sample]:

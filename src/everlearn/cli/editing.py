@@ -62,16 +62,25 @@ def forget(
         list[str] | None, Option("--id", help="Withdraw this sample. Repeat it for several.")
     ] = None,
     label: Annotated[str | None, Option("--class", help="Drop this class.")] = None,
+    rows: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Taught rows, shown again so that they can leave the sums."),
+    ] = None,
+    products: Annotated[
+        bool, Option("--products", help="Remove all that could give a table's rows back.")
+    ] = False,
     site: Site = None,
     encoder: arguments.EncoderCopy = None,
 ) -> None:
     """Withdraw a lesson, a subject, a sample or a class from a keep model, for good."""
     subject, ids = subject or None, ids or None
-    done = None if subject or ids or label else f'Forgot "{lesson}".'
+    done = None if subject or ids or label or rows or products else f'Forgot "{lesson}".'
     _edit(
         model,
         encoder,
-        lambda it: it.forget(lesson, subject=subject, id=ids, label=label, site=site),
+        lambda it: it.forget(
+            lesson, subject=subject, id=ids, label=label, rows=rows, products=products, site=site
+        ),
         done,
     )
 

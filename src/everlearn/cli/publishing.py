@@ -64,11 +64,16 @@ def report(
 
 def export(
     model: arguments.ModelFolder,
-    output: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
+    output: Annotated[
+        Path, Argument(metavar="FOLDER|OUT.onnx", help="A new folder, or an ONNX file.")
+    ],
     encoder: arguments.EncoderCopy = None,
 ) -> None:
-    """Write the model, with its encoder, as an ONNX file that predicts without torch."""
+    """Write a model that only answers, to hand on. As ONNX, it predicts without torch."""
     from everlearn.learner import Learner
 
     difference = Learner.load(model, encoder=encoder, device="cpu").export(output)
+    if output.is_dir():
+        show(f"Wrote {output}. It gives answers, and holds nothing of the lessons but its weights.")
+        return
     show(f"Wrote {output}. In ONNX Runtime it differs from the model by at most {difference:.1g}.")

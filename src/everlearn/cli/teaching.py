@@ -17,6 +17,7 @@ from everlearn.runtime.options import TaskName
 from everlearn.runtime.progress import Progress
 from everlearn.store import folder as store
 from everlearn.store.manifest import holds_model, read_manifest
+from everlearn.store.records import require_hidden_rows
 from everlearn.tasks.terms import TERMS
 
 
@@ -32,6 +33,12 @@ def learn(
     device: arguments.Device = "auto",
     skip_bad: arguments.SkipBad = False,
     repeat: arguments.Repeat = False,
+    replace: Annotated[
+        str | None, Option(metavar="LESSON", help="This data takes the place of that lesson.")
+    ] = None,
+    readmit: Annotated[
+        bool, Option("--readmit", help="Take back the withdrawn subjects and samples that it has.")
+    ] = False,
     path_column: arguments.PathColumn = None,
     target_column: Annotated[
         list[str] | None,
@@ -81,6 +88,8 @@ def learn(
             "seed": seed,
             "skip_bad": skip_bad,
             "repeat": repeat,
+            "replace": replace,
+            "readmit": readmit,
             "path_column": path_column,
             "target_column": target_column,
             "subject_column": subject_column,
@@ -93,6 +102,7 @@ def learn(
         }
         if check:
             info = learner.check(data, **lesson)
+            require_hidden_rows(info["exposure"])
         else:
             learner.learn(data, **lesson).save(model)
             info = learner.info()
@@ -126,7 +136,15 @@ def _show_content(info: dict[str, Any]) -> None:
     lesson, is_first = info["lessons"][-1], len(info["lessons"]) == 1
     if info["columns"] and is_first:
         show(f"It reads these columns: {listed(info['columns'])}.")
-    show(f"This lesson had {TERMS[info['task']].content(lesson)}.")
+    if lesson.keys() & {"classes", "score_range", "score_ranges"}:
+        show(f"This lesson had {TERMS[info['task']].content(lesson)}.")
+    if info["log"][-1]["joins_sums"]:
+        show(
+            "So that no row can be told from the change, it cannot be undone. Rows can still be "
+            "taken out, with `everlearn forget MODEL --rows TABLE`."
+        )
+    if corrected := info["log"][-1]["corrected"]:
+        show(f"It also corrects {counted(corrected, 'earlier sample')}.")
     if is_first and (scale := lesson.get("likely_scale")):
         show(
             "They look like ratings. To keep answers on their scale, create the model with --set "
@@ -141,22 +159,31 @@ def _samples(lesson: dict[str, Any]) -> str:
 
 
 def _show_check(info: dict[str, Any], seconds: float) -> None:
-    show(f"Checked in {seconds:.1f} s. It would learn from {_samples(info['lessons'][-1])}.")
-    _show_content(info)
+    change = info["log"][-1]
+    if change["action"] == "correct":
+        show(
+            f"Checked in {seconds:.1f} s. It would correct {counted(change['samples'], 'sample')}."
+        )
+    else:
+        show(f"Checked in {seconds:.1f} s. It would learn from {_samples(info['lessons'][-1])}.")
+        _show_content(info)
     if wording.tests_itself(info):
         show(wording.verdict(info))
     show("Nothing was taught or saved.")
 
 
 def _show_lesson(info: dict[str, Any], seconds: float) -> None:
-    lesson = info["lessons"][-1]
-    show(f'Learnt "{lesson["name"]}" from {_samples(lesson)} in {seconds:.1f} s.')
-    _show_content(info)
+    lesson, change = info["lessons"][-1], info["log"][-1]
+    if change["action"] == "correct":
+        show(f"{wording.change(change)} in {seconds:.1f} s. No row was new.")
+    else:
+        show(f'Learnt "{lesson["name"]}" from {_samples(lesson)} in {seconds:.1f} s.')
+        _show_content(info)
     show(
         "The model now knows "
         f"{wording.knowledge_from_lessons(info)}.\n{wording.verdict(info)}\n{wording.storage(info)}"
     )
-    if len(info["lessons"]) > 1 and not wording.tests_itself(info):
+    if len(info["lessons"]) > 1 and "separate" not in info["options"]:
         fits = [
             (row["name"], wording.fit(info, row, "then"), wording.fit(info, row, "now"))
             for row in info["lessons"]

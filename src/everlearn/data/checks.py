@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -36,11 +36,12 @@ def read_each(
 
 
 def screened(
-    source: Source, outcomes: Iterable[Outcome[Content]], skip_bad: bool | None
+    source: Source, outcomes: Iterable[Outcome[Content]], skip_bad: bool | None, others: Sized = ()
 ) -> Iterator[Outcome[Content]]:
     """Passes outcomes on, and at their end refuses the source or warns of what was skipped.
 
     Once it is bound to be refused, the rest is only checked. With None, skipping is not on offer.
+    `others` are the source's usable rows that do not pass here.
     """
     problems, usable, noted, firsts = [], 0, Counter[str](), dict[str, str]()
     for outcome in outcomes:
@@ -56,6 +57,7 @@ def screened(
     for remark, count in noted.most_common(_NOTES_LISTED):
         others = f" and {counted(count - 1, 'more input')}" * (count > 1)
         logger.warning("%s%s: %s", firsts[remark], others, remark)
+    usable += len(others)
     if problems:
         _report(source, problems, skip_bad if usable else None)
     elif not usable:

@@ -1,8 +1,9 @@
 """Choosing an encoder's stages for a kind of input, and defaults for its unset options."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
@@ -56,9 +57,11 @@ class EncoderPlan(NamedTuple):
     """Among descriptors of pictures, the network's own feature."""
     random_width: int = 0
     """How many of the last features are random functions of numbers, which have no range."""
-    tuned_on: frozenset[int] = frozenset()
+    tuned_on: Mapping[str, frozenset[int]] = MappingProxyType({})
     kernel_parts: int = 0
     """How many of the last parts look at a whole movement. The others are plain statistics."""
+    extension_parts: int = 0
+    """How many of the last parts are too wide for sums, and serve only single samples."""
 
 
 def plan_encoder(
@@ -108,7 +111,7 @@ def plan_encoder(
 
 
 def _describing_rows(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
-    if options.descriptor_version == 1 or reader.width <= _WIDEST_WITHOUT_LOOKS:
+    if options.descriptor_version != 2 or reader.width <= _WIDEST_WITHOUT_LOOKS:
         return EncoderPlan(reader, [], [], [], [reader.width], options)
     neck, added = [WithRandomFeatures(reader.width)], WithRandomFeatures.ADDED
     return EncoderPlan(reader, [], neck, [], [reader.width, added], options, None, added)
@@ -183,14 +186,23 @@ def _for_pixels(
 
 
 def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions) -> EncoderPlan:
-    parts, of_frames = [backbone.width], reader.kind == "video"
+    parts, extension, of_frames = [backbone.width], list[int](), reader.kind == "video"
     if not backbone.reads_video:
-        backbone, parts = with_inner_maps(backbone, reader.pixels.size, of_frames, options)
+        backbone, parts, extension = with_inner_maps(
+            backbone, reader.pixels.size, of_frames, options
+        )
         backbone = frame_by_frame(backbone) if of_frames else backbone
     neck = [OverTime(parts)] if backbone.gives_frames else []
-    main, parts = len(parts) - 1, neck[0].parts if neck else parts
     return EncoderPlan(
-        reader, backbone.stages, neck, [], parts, options, main, 0, backbone.tuned_on
+        reader,
+        backbone.stages,
+        neck,
+        blocks=[],
+        parts=[*(neck[0].parts if neck else parts), *extension],
+        options=options,
+        main_part=len(parts) - 1,
+        tuned_on=backbone.tuned_on,
+        extension_parts=len(extension),
     )
 
 

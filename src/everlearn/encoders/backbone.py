@@ -1,6 +1,6 @@
 """The one description that every family of pretrained networks is brought to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,7 +50,7 @@ class Backbone:
     """Height and width that frames are resized to before cropping, where the network fixes it."""
     defaults: dict[str, Any] = field(default_factory=dict)
     fixed_options: dict[str, Any] = field(default_factory=dict)
-    tuned_on: frozenset[int] = frozenset()
+    tuned_on: Mapping[str, frozenset[int]] = field(default_factory=dict)
     """Hashes of the inputs and subjects that tuned it, which can never test it."""
 
 

@@ -46,16 +46,23 @@ class _Tapped(nn.Module):
             stages = {depth: block.stage for depth, block in tapped.items() if block.stage in maps}
             self.summary = edition(stages, maps, feature.shape[1], size)
             parts = *self.summary.shape(maps), *self.summary.rest(maps, feature), feature
-        self.parts = [part.shape[1] for part in parts]
+            extension = *self.summary.wide_shape(maps), *self.summary.wide_rest(maps)
+        self.parts, self.extension = ([part.shape[1] for part in own] for own in (parts, extension))
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The feature comes from the plain view alone, and so still tells colours apart."""
+        summary = self.summary
         maps, feature = self._run(pixels, len(self.stages))
-        shape, rest = self.summary.shape(maps), self.summary.rest(maps, feature)
-        for view in self.views:
-            further = self.summary.shape(self._run(self._view(pixels, *view), self.halfway)[0])
-            shape = [a + b for a, b in zip(shape, further, strict=True)]
-        return torch.cat([*(total / (1 + len(self.views)) for total in shape), *rest, feature], 1)
+        views = [
+            maps,
+            *(self._run(self._view(pixels, *view), self.halfway)[0] for view in self.views),
+        ]
+        shape, wide_shape = (
+            [torch.stack(each).mean(0) for each in zip(*map(describe, views), strict=True)]
+            for describe in (summary.shape, summary.wide_shape)
+        )
+        leading = *shape, *summary.rest(maps, feature), feature
+        return torch.cat([*leading, *wide_shape, *summary.wide_rest(maps)], dim=1)
 
     def _run(self, hidden: Tensor, stages: int) -> tuple[dict[int, Tensor], Tensor]:
         maps = {}
@@ -82,11 +89,16 @@ class _Tapped(nn.Module):
 
 def with_inner_maps(
     backbone: Backbone, size: int, of_frames: bool, options: EncoderOptions
-) -> tuple[Backbone, list[int]]:
-    """Also gives the width of each part of the new output. The network's feature is the last."""
+) -> tuple[Backbone, list[int], list[int]]:
+    """Also gives the widths of the leading parts, the feature last, and of the extension."""
     sized = replace(backbone, pixels=replace(backbone.pixels, size=size))
     tapped = _Tapped(sized, EDITIONS[options.descriptor_version, of_frames], options.adapt)
-    return replace(backbone, stages=[tapped], blocks=[], width=sum(tapped.parts)), tapped.parts
+    width = sum(tapped.parts) + sum(tapped.extension)
+    return (
+        replace(backbone, stages=[tapped], blocks=[], width=width),
+        tapped.parts,
+        tapped.extension,
+    )
 
 
 def _as_map(places: Tensor) -> Tensor:
@@ -97,17 +109,18 @@ def _as_map(places: Tensor) -> Tensor:
 
 
 class OverTime(nn.Module):
-    """The mean of each part of the frames' descriptions, and the last one's spread and trend."""
+    """The mean of each part of the frames' descriptions, and the feature's spread and trend."""
 
     def __init__(self, frame_parts: Sequence[int]) -> None:
         super().__init__()
         *inner, feature = frame_parts
-        self.inner, self.pool = sum(inner), PoolOverTime()
+        self.edges, self.pool = [sum(inner), sum(frame_parts)], PoolOverTime()
         self.parts = [*inner, *[min(feature, _MOST_FRAME_FEATURES)] * PoolOverTime.STATISTICS]
 
     def forward(self, frames: Tensor) -> Tensor:
-        features = narrowed(frames[..., self.inner :], _MOST_FRAME_FEATURES)
-        return torch.cat([frames[..., : self.inner].mean(1), self.pool(features)], dim=1)
+        inner, features, extension = frames.tensor_split(self.edges, dim=2)
+        pooled = self.pool(narrowed(features, _MOST_FRAME_FEATURES))
+        return torch.cat([inner.mean(1), pooled, extension.mean(1)], dim=1)
 
 
 class WithRandomFeatures(nn.Module):

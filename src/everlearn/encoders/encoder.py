@@ -39,8 +39,8 @@ class Encoder(Stored):
         self.register_buffer("_here", torch.zeros(0), persistent=False)
         self.reader, self.blocks, self.options = plan.reader, plan.blocks, plan.options
         self.parts, self.main_part, self.width = plan.parts, plan.main_part, sum(plan.parts)
-        self.plain_width, self.tuned_on = self.width - plan.random_width, plan.tuned_on
-        self.kernel_parts = plan.kernel_parts
+        self.plain_width, self.tuned_on = self.width - plan.random_width, dict(plan.tuned_on)
+        self.kernel_parts, self.extension_parts = plan.kernel_parts, plan.extension_parts
         # A measurement may need all its digits.
         self.precision = plan.options.bfloat16 if isinstance(plan.reader, PixelReader) else None
         self.backbone, self.neck = nn.ModuleList(plan.backbone), nn.ModuleList(plan.neck)

@@ -19,8 +19,8 @@ class EncoderOptions(ReadingOptions):
     descriptors: bool = False
     """Describe each input from several depths and places, with nothing fitted.
     Needs depth=frozen. Default: only for keep."""
-    descriptor_version: int = Field(2, ge=1, le=2)
-    """Which edition of the descriptors. A model keeps its own, and merges only with its like."""
+    descriptor_version: int = Field(3, ge=1, le=3)
+    """Which edition of the descriptors. A model keeps its own."""
     coordinates: int | None = Field(None, ge=0, le=16)
     """How many channels each joint of a skeleton has, or 0 for a sequence that is no skeleton.
     Default: the last axis of arrays shaped (steps, joints, 2 to 4)."""

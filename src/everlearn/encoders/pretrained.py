@@ -40,7 +40,7 @@ _LOADING = threading.Lock()
 
 
 def load_backbone(
-    name: str, revision: str | None = None, version: int = 2
+    name: str, revision: str | None = None, version: int = 3
 ) -> tuple[Backbone, str | None]:
     """Also gives its commit on the hub, if it came from there.
 

@@ -39,6 +39,13 @@ class Summary(nn.Module):
     def rest(self, maps: Maps, feature: Tensor) -> list[Tensor]:
         return []
 
+    def wide_shape(self, maps: Maps) -> list[Tensor]:
+        """Like `shape`, for the extension, which follows the network's feature."""
+        return []
+
+    def wide_rest(self, maps: Maps) -> list[Tensor]:
+        return []
+
 
 class FirstOfImages(Summary):
     # Middle blocks keep the shapes and strokes that the last has learnt to ignore.
@@ -94,11 +101,42 @@ class SecondOfFrames(Summary):
         return [*parts, torch.cat(self.texture(maps), dim=1)] if parts else []
 
 
+class ThirdOfImages(SecondOfImages):
+    """The second, and then a far wider texture with its peaks, or a tiny picture's whole layout."""
+
+    def __init__(self, stages: Mapping[float, int], probe: Maps, feature: int, size: int) -> None:
+        super().__init__(stages, probe, feature, size)
+        self._is_tiny = size <= TINY_SIZE
+        cells = sum(_cells(probe[stage], 4)[0].numel() for stage in self._laid_out)
+        self.wide_layout = Sketch(20, cells, 16 * feature) if cells and self._is_tiny else None
+        self.wide_texture = _WideTexture(
+            probe, self.at(*self.depths), 512 if self._is_tiny else 1024
+        )
+
+    def wide_shape(self, maps: Maps) -> list[Tensor]:
+        cells = [_cells(maps[stage], 4).flatten(1) for stage in self._laid_out]
+        return [self.wide_layout(torch.cat(cells, dim=1))] if self.wide_layout else []
+
+    def wide_rest(self, maps: Maps) -> list[Tensor]:
+        return self.wide_texture(maps)[: 1 if self._is_tiny else 2]
+
+
+class ThirdOfFrames(SecondOfFrames):
+    def __init__(self, stages: Mapping[float, int], probe: Maps, feature: int, size: int) -> None:
+        super().__init__(stages, probe, feature, size)
+        self.wide_texture = _WideTexture(probe, self.at(*self.depths), 1024)
+
+    def wide_rest(self, maps: Maps) -> list[Tensor]:
+        return self.wide_texture(maps)[:1]
+
+
 EDITIONS: dict[tuple[int, bool], type[Summary]] = {
     (1, False): FirstOfImages,
     (1, True): FirstOfFrames,
     (2, False): SecondOfImages,
     (2, True): SecondOfFrames,
+    (3, False): ThirdOfImages,
+    (3, True): ThirdOfFrames,
 }
 """By `descriptor_version`, and whether the pictures are frames."""
 
@@ -117,6 +155,30 @@ class _Texture(Fixed):
         outputs = (maps[s].flatten(1, 2) @ self.get_buffer(f"units{s}") for s in self._stages)
         units = ((each - each.mean(1, keepdim=True)).relu() for each in outputs)
         return [(each.square().mean(1) + 1e-8).sqrt() for each in units]
+
+
+class _WideTexture(Fixed):
+    """Like `_Texture`, with more units than channels. It also gives the peaks of half of them."""
+
+    def __init__(self, probe: Maps, stages: Sequence[int], most: int) -> None:
+        super().__init__()
+        self._stages = stages
+        for stage in stages:
+            channels = probe[stage].shape[-1]
+            units = gaussian(200 + stage, channels, min(4 * channels, most))
+            self.constant(f"units{stage}", units.T.contiguous())
+
+    def forward(self, maps: Maps) -> list[Tensor]:
+        powers, peaks = [], []
+        for stage in self._stages:
+            patches = maps[stage].flatten(1, 2)
+            departures = patches - patches.mean(1, keepdim=True)
+            units = (
+                nn.functional.linear(departures, self.get_buffer(f"units{stage}")).float().relu()
+            )
+            peaks.append(units[..., : units.shape[2] // 2].amax(1))
+            powers.append((units.square().mean(1) + 1e-8).sqrt())
+        return [torch.cat(each, dim=1) for each in (powers, peaks) if each]
 
 
 def _cells(places: Tensor, side: int) -> Tensor:

@@ -21,6 +21,8 @@ DESCRIPTION, _TENSORS, _KEYS = "tuned.json", "tuned.safetensors", "tuned_on"
 class Tuning(BaseModel):
     format: Literal[1] = 1
     base: str
+    salt: str = ""
+    """Of the hashes by which it knows the samples and subjects that tuned it."""
     base_fingerprint: str | None
     revision: str | None = None
     reading: dict[str, Any]
@@ -54,5 +56,6 @@ def with_tuned_weights(base: Backbone, folder: Path, tuning: Tuning) -> Backbone
         )
     for name, weight in stages.named_parameters():
         weight.copy_(tensors.get(names[name], weight))
-    tuned_on = base.tuned_on.union(tensors[_KEYS].tolist())
+    tuned_on = {**base.tuned_on}
+    tuned_on[tuning.salt] = tuned_on.get(tuning.salt, frozenset()).union(tensors[_KEYS].tolist())
     return replace(base, fixed_options=tuning.reading, tuned_on=tuned_on)

@@ -7,6 +7,7 @@ tensor, or the problem that stands in its place:
 """
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ Row = TypeVar("Row")
 Fetch = Callable[[Tensor], Tensor]
 """From row numbers (n,) to those inputs (n, ...), as `Encoder.prepare` left them."""
 _NO_CONTENT = Path()
+_BYTES_AT_AN_END = 65_536
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class CachedSamples:
     """How many more were left out as already taught."""
 
     def __iter__(self) -> Iterator[tuple[Sample, Tensor]]:
-        for rows in torch.arange(len(self.samples)).split(64):
+        for rows in torch.arange(len(self.samples)).split(64) if self.samples else ():
             yield from zip((self.samples[i] for i in rows.tolist()), self.fetch(rows), strict=True)
 
     @property
@@ -51,7 +53,7 @@ class CachedSamples:
         return f"{sum(sample.digest for sample in self.samples) % 2**64:016x}"
 
     def subset(self, rows: Sequence[int]) -> "CachedSamples":
-        chosen, samples = torch.tensor(rows), [self.samples[row] for row in rows]
+        chosen, samples = torch.tensor(rows, dtype=torch.long), [self.samples[row] for row in rows]
         return replace(self, fetch=lambda positions: self.fetch(chosen[positions]), samples=samples)
 
 
@@ -78,8 +80,22 @@ def decoded(source: Source, reader: Reader, order: Sequence[int] = ()) -> Iterat
             "digest": _number(hasher),
             "input_digest": of_input,
             "fold_digest": for_fold,
+            "file_digest": _file_digest(sample),
         }
         yield replace(sample, content=_NO_CONTENT, **digests), tensor
+
+
+def _file_digest(sample: Sample) -> int:
+    """For a clip, from the size and the ends of its file."""
+    path, is_cut = sample.content, sample.start is not None or sample.end is not None
+    if not (is_cut and isinstance(path, Path) and path.is_file()):
+        return 0
+    with path.open("rb") as file:
+        hasher = hashlib.sha256(file.read(_BYTES_AT_AN_END))
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _BYTES_AT_AN_END, 0))
+        hasher.update(file.read() + str(size).encode())
+    return _number(hasher) >> 1
 
 
 def _number(hasher: Any) -> int:

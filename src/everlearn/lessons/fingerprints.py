@@ -7,7 +7,7 @@ target. So a target can be corrected in it once the input is gone.
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from everlearn.store.records import by_name
 RowHashes = NDArray[np.int64]
 _TARGET_BITS = 16
 # Where a new row is this likely to equal an old one, a match alone proves nothing.
-_NOTABLE_CHANCE = 1e-3
+NOTABLE_CHANCE = 1e-3
 _SHORTEST_TELLING_RUN = 8
 
 
@@ -53,6 +53,13 @@ def with_targets(
     return np.array(changed, np.int64)
 
 
+def shortened(prints: RowHashes, input_bits: Any) -> RowHashes:
+    """With only so many bits of the input's hash. With none, the target's goes too."""
+    bits = np.asarray(input_bits, np.uint64)
+    masks = np.where(bits > 0, ~np.uint64(0) >> (np.uint64(64 - _TARGET_BITS) - bits), np.uint64(0))
+    return prints & masks.view(np.int64)
+
+
 def relabelled(prints: RowHashes, old: str, new: str) -> RowHashes:
     before, after = (with_targets(prints, [label] * len(prints)) for label in (old, new))
     return np.where(prints == before, after, prints)
@@ -61,7 +68,7 @@ def relabelled(prints: RowHashes, old: str, new: str) -> RowHashes:
 def look_up(prints: RowHashes, lessons: Sequence[RowHashes], chance: float) -> Matches:
     """`chance` is that of two unrelated samples having the same input."""
     earlier = np.concatenate([prints[:0], *lessons])
-    if chance * (len(earlier) or len(prints)) > _NOTABLE_CHANCE:
+    if chance * (len(earlier) or len(prints)) > NOTABLE_CHANCE:
         return Matches(_whole_lessons(prints, lessons), [])
     unmatched, known = Counter(earlier.tolist()), set(earlier.tolist())
     inputs, matches = set(inputs_of(earlier).tolist()), Matches([], [])

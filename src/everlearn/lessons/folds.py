@@ -1,14 +1,13 @@
-"""Dealing samples into folds by a hash, so that a subject keeps its fold in any lesson or site."""
+"""Dealing samples into buckets by a hash, so that a subject keeps its own at any time or site."""
 
 import hashlib
 
 from everlearn.data.sample import Sample
+from everlearn.lessons.identifiers import hashed
 
 FOLDS = 5
-NEVER_TESTED = FOLDS
-"""One more fold, for the samples that tuned the encoder."""
-SLOTS = 50 * FOLDS
-"""A sample's fold is its slot modulo `FOLDS`. The filled slots count subjects without names."""
+BUCKETS = 50 * FOLDS
+"""A bucket is held out as a whole. The filled ones count subjects without their names."""
 
 
 def subject_key(sample: Sample) -> int:
@@ -16,14 +15,15 @@ def subject_key(sample: Sample) -> int:
     if sample.subject is None:
         return sample.fold_digest
     return int.from_bytes(hashlib.sha256(sample.subject.casefold().encode()).digest()) % (
-        SLOTS << 55
+        BUCKETS << 55
     )
 
 
-def slot_of(sample: Sample) -> int:
-    return subject_key(sample) % SLOTS
+def bucket_of(sample: Sample) -> int:
+    return subject_key(sample) % BUCKETS
 
 
-def keys_of(sample: Sample) -> set[int]:
-    """By which a tuned encoder knows the sample, or another of its subject."""
-    return {subject_key(sample) >> 1, sample.input_digest >> 1}
+def keys_of(sample: Sample, salt: str) -> set[int]:
+    """By which a tuned encoder knows the sample, or its subject. Early ones had no salt."""
+    keys = subject_key(sample) >> 1, sample.input_digest >> 1
+    return set(hashed(map(str, keys), salt).tolist() if salt else keys)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import Fetch
-from everlearn.lessons.identifiers import Roster
 from everlearn.runtime.progress import Progress
 
 
@@ -32,12 +31,8 @@ class Lesson:
     scores: Tensor = field(default_factory=torch.Tensor)
     """(n, scores) per unit of difficulty, in float64 on the CPU. Labels have no columns.
     A missing score is NaN."""
-    slots: Tensor = field(default_factory=torch.Tensor)
-    """(n,) on the CPU. Samples of one subject share theirs, and so their fold."""
-    tuned: Tensor = field(default_factory=torch.Tensor)
-    """(n,) on the CPU, whether the encoder was tuned on the sample or its subject."""
-    roster: Roster | None = None
-    """For a method whose statistics add."""
+    buckets: Tensor = field(default_factory=torch.Tensor)
+    """(n,) on the CPU. Samples of one subject share theirs."""
     _features: tuple[Tensor, Tensor] | None = field(default=None, init=False)
 
     def __len__(self) -> int:

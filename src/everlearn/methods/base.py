@@ -11,23 +11,19 @@ from torch import Tensor
 
 from everlearn.checks.features import Numbers
 from everlearn.encoders.encoder import Encoder
-from everlearn.lessons.lesson import Lesson
-from everlearn.methods.statistics.cells import Cells
-from everlearn.methods.statistics.pools import Pool, Reordering
+from everlearn.methods.keep.layout import Layout
+from everlearn.methods.keep.memory.ledger import Addition, Ledger
 from everlearn.stats.novelty.mahalanobis import Novelty
 from everlearn.store.tensors import Stored, key_of, stored
 from everlearn.tasks.base import Task
 from everlearn.tasks.verdicts import Estimate
-
-Sums = Pool | Cells
-"""What is stored of a lesson: one whole, or a part for each subject or sample."""
 
 
 class Learnt(NamedTuple):
     """What a method reports once it has changed."""
 
     task: Task
-    fits: Sequence[float | None]
+    fits: Sequence[float | None] = ()
     """For each lesson so far, the accuracy or error on its own samples, where that can be told."""
     estimates: Sequence[Estimate | None] = ()
     """For each score, or for the labels."""
@@ -51,10 +47,6 @@ class BaseMethod(Stored, ABC):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder, self.novelty = encoder, Novelty()
-
-    @abstractmethod
-    def learn(self, lesson: Lesson, task: Task) -> Learnt:
-        """`task` already has the lesson's classes or scores."""
 
     def extract_features(self, inputs: Tensor) -> Tensor:
         """The features (n, width) that its predictions rest on."""
@@ -109,22 +101,23 @@ class BaseMethod(Stored, ABC):
 
 @runtime_checkable
 class Additive(Protocol):
-    """A method that rests on sufficient statistics of fixed features, and on nothing else.
+    """A method that is a function of a ledger of fixed features, and of nothing else.
 
-    Every edit is then a change to its sums, and any machine can encode a lesson.
+    Every edit is then a change to the ledger, and any machine can encode a lesson.
     """
 
-    def sums(self) -> list[Sums]:
-        """The statistics of its lessons, oldest first."""
+    layout: Layout
+    hides_rows: bool
+    """Whether its ledger must be sums that give no row back."""
 
-    def refit(self, sums: Sequence[Sums], task: Task) -> Learnt:
-        """Replaces all that it knows by what follows from these."""
+    def has_room_for(self, ledger: Ledger, count: int) -> bool:
+        """Whether so many more samples would be stored singly."""
 
-    def reordering(self, features: list[int], scores: list[int]) -> Reordering | None:
-        """For sums whose features and scores are in other places, if those can be moved."""
+    def remember(self, ledger: Ledger, addition: Addition, task: Task) -> tuple[Ledger, Learnt]:
+        """Adds a lesson, and fits the result. `task` already has its classes or scores."""
 
-    def bytes_with(self, sizes: Sequence[int], task: Task) -> int:
-        """What it would store with further subjects or samples apart, each of so many samples."""
+    def refit(self, ledger: Ledger, task: Task) -> tuple[Ledger, Learnt]:
+        """Replaces all that it knows by what follows from the ledger."""
 
 
 def is_pretrained(path: str) -> bool:

@@ -62,8 +62,8 @@ METHODS = {
         "icon.method:Icon",
     ),
     "keep": Registration(
-        "Ridge regression or LDA from sums, in any order of lessons. Can forget and merge.",
-        "statistics",
+        "Ridge regression or LDA on fixed features, in any order of lessons. Can be corrected.",
+        "features",
         {"score": KeepScore, "label": KeepLabel},
         "keep.method:Keep",
         _FROZEN | {"descriptors": True},

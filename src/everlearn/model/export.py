@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from everlearn.data.sample import Sample
 from everlearn.encoders.readers import NumberReader, PixelReader
 from everlearn.errors import EverlearnError, reason
+from everlearn.model.handing_on import probes
 from everlearn.model.model import Model
 from everlearn.runtime.files import atomic_output
 from everlearn.runtime.randomness import PrivateDraws
@@ -53,7 +54,7 @@ def export(snapshot: Snapshot, module: nn.Module | None, path: Path) -> float:
     model.restore(Snapshot(record, snapshot.tensors))
     graph = _Graph(model).eval().requires_grad_(False)
     with PrivateDraws(0):
-        traced, checked = _probes(model, count=2, steps=7), _probes(model, count=3, steps=12)
+        traced, checked = probes(model, count=2, steps=7), probes(model, count=3, steps=12)
     try:
         content = _serialised(graph, traced, _metadata(model, snapshot.describe()))
         difference = _difference(content, graph, checked)
@@ -69,22 +70,6 @@ def export(snapshot: Snapshot, module: nn.Module | None, path: Path) -> float:
     with atomic_output(path) as partial:
         partial.write_bytes(content)
     return difference
-
-
-def _probes(model: Model, count: int, steps: int) -> dict[str, Tensor]:
-    """Random, as the model holds no inputs."""
-    reader, record = model.encoder.reader, model.record
-    if isinstance(reader, PixelReader):
-        frames = (reader.decoded_frames,) if record.kind == "video" else ()
-        # Smooth patches lie nearer to real pictures than noise does.
-        coarse = 255 * torch.rand(count * reader.decoded_frames, 3, 6, 6)
-        pictures = nn.functional.interpolate(coarse, reader.canvas, mode="bilinear")
-        inputs = pictures.movedim(1, -1).reshape(count, *frames, *reader.canvas, 3).byte()
-    else:
-        length = (steps,) if record.kind == "sequence" else ()
-        inputs = torch.randn(count, *length, record.input_width or 0)
-    difficulty = {"difficulty": 1 + torch.rand(count)} if record.options.get("difficulty") else {}
-    return {"inputs": inputs.contiguous(), **difficulty}
 
 
 def _metadata(model: Model, info: dict[str, Any]) -> dict[str, Any]:
@@ -103,18 +88,20 @@ def _metadata(model: Model, info: dict[str, Any]) -> dict[str, Any]:
     return {key: info[key] for key in wanted if key in info} | {"preprocessing": preprocessing}
 
 
-def _serialised(graph: _Graph, probes: dict[str, Tensor], metadata: dict[str, Any]) -> bytes:
+def _serialised(
+    graph: _Graph, inputs_by_name: dict[str, Tensor], metadata: dict[str, Any]
+) -> bytes:
     free = {0: "batch", 1: "steps"} if metadata["kind"] == "sequence" else {0: "batch"}
     with _quietly():
         program = torch.onnx.export(
             graph,
-            tuple(probes.values()),
-            input_names=list(probes),
+            tuple(inputs_by_name.values()),
+            input_names=list(inputs_by_name),
             output_names=[
                 *graph.task.exported(torch.zeros(1, graph.task.score_count), torch.zeros(1), 1.0),
                 "strangeness",
             ],
-            dynamic_shapes=[free, {0: "batch"}][: len(probes)],
+            dynamic_shapes=[free, {0: "batch"}][: len(inputs_by_name)],
             verbose=False,
         )
     assert program is not None
@@ -125,15 +112,17 @@ def _serialised(graph: _Graph, probes: dict[str, Tensor], metadata: dict[str, An
     return program.model_proto.SerializeToString()
 
 
-def _difference(content: bytes, graph: _Graph, probes: dict[str, Tensor]) -> float:
+def _difference(content: bytes, graph: _Graph, inputs_by_name: dict[str, Tensor]) -> float:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
     session = onnxruntime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
-    exported: list[NDArray[Any]] = session.run(None, {k: v.numpy() for k, v in probes.items()})
-    inputs, *difficulty = probes.values()
+    exported: list[NDArray[Any]] = session.run(
+        None, {k: v.numpy() for k, v in inputs_by_name.items()}
+    )
+    inputs, *difficulty = inputs_by_name.values()
     reader = graph.method.encoder.reader
     read = torch.stack([reader.read(Sample("", "", item)) for item in inputs.numpy()])
     gaps = [

@@ -1,36 +1,28 @@
-"""One model from several, which may share lessons that each has since edited.
+"""One model from several: planning the merged ledger, saying what that does, and adopting it."""
 
-A lesson has the same key in every copy, and a cell the same serial number. Cells are only ever
-removed, so two copies agree on those that both still have. That needs no trace of the others.
-"""
-
+import secrets
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
-from everlearn.data.tables.sheets import column_name
 from everlearn.errors import EverlearnError, counted
+from everlearn.lessons.fingerprints import shortened
 from everlearn.lessons.review import warn_of_each
-from everlearn.methods.base import Additive
-from everlearn.methods.statistics.cells import Cells, Tag
-from everlearn.model.holdings import Held, held_by, rebuild
+from everlearn.lessons.roster import Mask, Roster
+from everlearn.methods.keep.memory.entries import LessonSums
+from everlearn.methods.keep.memory.ledger import Ledger
+from everlearn.methods.keep.memory.merging import EntangledError, merged, rekeyed
+from everlearn.methods.keep.memory.sums import have_the_same_rows
+from everlearn.model import restating, rostering
+from everlearn.model.aligning import aligned
 from everlearn.model.model import Model
-from everlearn.store.records import LessonRecord, ModelRecord, Removal, random_key
-from everlearn.tasks.base import Task
+from everlearn.store.records import LessonRecord, ModelRecord, Removal, Withdrawal, number_of
 from everlearn.tasks.registry import untaught_task
 
-# What two models must share, as users know it.
-_SHARED = {
-    "task": "task",
-    "kind": "kind of input",
-    "input_width": "number of features",
-    "fingerprint": "encoder's weights",
-    "preprocessing": "preprocessing",
-}
-_FREE_OPTIONS = ("forget_room", "bfloat16", "revision")
+_TELLING_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -38,23 +30,29 @@ class Plan:
     """What a merge would leave in the first model. Making it fits and changes nothing."""
 
     records: Sequence[ModelRecord]
-    held: Sequence[Held]
-    order: Sequence[str]
+    before: Ledger
+    ledger: Ledger
+    lessons: Sequence[LessonRecord]
     left_out: dict[str, Removal]
-    changes_anything: bool
+    withdrawn: tuple[Withdrawal, ...]
     warnings: Sequence[str]
 
+    @property
+    def changes_anything(self) -> bool:
+        is_same = set(self.ledger.entries) == set(self.before.entries)
+        return not is_same or set(self.withdrawn) != set(self.records[0].withdrawn)
+
     def describe(self) -> dict[str, Any]:
-        before = {row.key: row for row in self.records[0].lessons}
-        after = {row.key: row for row in _lessons(self.held) if row.n}
-        added = [(row, row.n) for key, row in after.items() if key not in before]
-        removed = [
-            (row, row.n - (after[key].n if key in after else 0)) for key, row in before.items()
-        ]
+        def rows_only_in(ledger: Ledger, other: Ledger) -> list[dict[str, Any]]:
+            own = ledger.roster.lesson[~np.isin(ledger.roster.key, other.roster.key)]
+            counts = Counter(own.tolist())
+            rows = [row for row in self.lessons if row.number in counts]
+            return [{"name": row.name, "site": row.site, "n": counts[row.number]} for row in rows]
+
         return {
             "changes": self.changes_anything,
-            "adds": [{"name": row.name, "site": row.site, "n": n} for row, n in added],
-            "removes": [{"name": row.name, "site": row.site, "n": n} for row, n in removed if n],
+            "adds": rows_only_in(self.ledger, self.before),
+            "removes": rows_only_in(self.before, self.ledger),
             "warnings": list(self.warnings),
         }
 
@@ -62,30 +60,38 @@ class Plan:
 def plan(model: Model, others: Sequence[Model], repeat: bool) -> Plan:
     """With `repeat`, every lesson of every model counts, as if none were shared."""
     records = [model.record, *(other.record for other in others)]
-    held = original = held_by(model, "be merged")
+    ledger = before = model.require_ledger("be merged")
     left_out = dict(model.record.removed) if repeat else _left_out(records)
-    order: list[str] = []
-    warnings: list[str] = []
-    for number, other in enumerate(others, 2):
-        keys = {row.key: random_key() if repeat else row.key for row in other.record.lessons}
-        theirs = [
-            replace(
-                part,
-                lessons=[row.model_copy(update={"key": keys[row.key]}) for row in part.lessons],
-            )
-            for part in _in_the_order_of(model, other, number)
-        ]
-        order += keys.values()
-        warnings += _review(model.record, held, theirs, set(left_out), number, repeat)
-        held = [
-            part
-            for pair in _overlaps(held, theirs)
-            for part in _agreed(*pair, set(left_out), number)
-        ]
+    withdrawn = rostering.latest(each for record in records for each in record.withdrawn)
+    undone = [
+        int(key) for record in records for key in record.undone if key.isdecimal() and len(key) < 20
+    ]
+    lessons, warnings = {row.key: row for row in model.record.lessons}, list[str]()
+
+    def is_withdrawn(roster: Roster) -> Mask:
+        sites = rostering.sites_of(roster, lessons.values())
+        return rostering.are_withdrawn(roster, sites, withdrawn)
+
+    ledgers = [aligned(model, other, number) for number, other in enumerate(others, 2)]
+    for number, (theirs, record) in enumerate(zip(ledgers, records[1:], strict=True), 2):
+        rows = record.lessons
+        if repeat:
+            offset = secrets.randbits(60)
+            theirs, rows = rekeyed(theirs, offset), tuple(row.rekeyed(offset) for row in rows)
+        theirs = theirs.relabel(_renamings(model, record, ledger, theirs))
+        known = [row for row in lessons.values() if row.key not in left_out]
+        new = [row for row in rows if row.key not in lessons and row.key not in left_out]
+        warnings += _review(model.record, ledger, theirs, known, rows, new, number, repeat)
+        lessons |= {row.key: row for row in rows if row.key not in lessons}
+        try:
+            ledger = merged(ledger, theirs, list(map(number_of, left_out)), is_withdrawn, undone)
+        except EntangledError as error:
+            raise _entangled(number, error.has_withdrawn_rows) from None
+        if not len(ledger):
+            raise EverlearnError("these models have withdrawn all of each other's samples.")
     if not repeat:
-        warnings += _disagreements(records, held)
-    changes_anything = set(map(id, held)) != set(map(id, original))
-    return Plan(records, held, order, left_out, changes_anything, warnings)
+        warnings += _disagreements(records, ledgers, ledger, list(lessons.values()))
+    return Plan(records, before, ledger, list(lessons.values()), left_out, withdrawn, warnings)
 
 
 def merge(model: Model, planned: Plan) -> None:
@@ -102,22 +108,20 @@ def merge(model: Model, planned: Plan) -> None:
     if not planned.changes_anything:
         return
     own = {row.key for row in model.record.lessons if not row.merged}
-    rebuild(model, planned.held, planned.order)
-    lessons = [
-        row.model_copy(update={"merged": row.key not in own}) for row in model.record.lessons
-    ]
-    emptied = {row.key: "emptied" for row in _lessons(planned.held) if not row.n}
+    lessons = [row.model_copy(update={"merged": row.key not in own}) for row in planned.lessons]
     undone = {key for record in planned.records for key in record.undone}
-    log = {entry.key: entry for record in planned.records for entry in record.log}
+    log = {e.key: e for record in planned.records for e in record.log if e.key not in undone}
     update = {
-        "lessons": tuple(lessons),
         "log": tuple(sorted(log.values(), key=lambda entry: entry.date)),
-        "removed": planned.left_out | emptied,
+        "removed": planned.left_out,
         "undone": tuple(sorted(undone)),
+        "withdrawn": planned.withdrawn,
+        "renamed": {k: v for record in planned.records[::-1] for k, v in record.renamed.items()},
     }
     model.record = model.record.model_copy(update=update)
+    restating.refit(model, planned.ledger, lessons, "emptied")
     added, removed = (sum(row["n"] for row in summary[key]) for key in ("adds", "removes"))
-    model.log("merge", added, removed)
+    model.log("merge", added, removed=removed, before=planned.before)
 
 
 def _left_out(records: Sequence[ModelRecord]) -> dict[str, Removal]:
@@ -132,196 +136,105 @@ def _left_out(records: Sequence[ModelRecord]) -> dict[str, Removal]:
     return left_out
 
 
-def _disagreements(records: Sequence[ModelRecord], held: Sequence[Held]) -> Iterator[str]:
-    sizes = {row.key: row.n for row in _lessons(held)}
-    for number, record in enumerate(records[1:], 2):
-        if gone := sum(row.n - sizes.get(row.key, 0) for row in record.lessons):
+def _renamings(model: Model, other: ModelRecord, ours: Ledger, theirs: Ledger) -> dict[str, str]:
+    """Those of the first model reach the lessons that it takes on."""
+    names = model.record.renamed.items()
+    return {
+        old: new for old, new in names if old not in ours.classes and other.renamed.get(new) != old
+    }
+
+
+def _entangled(number: int, has_withdrawn_rows: bool) -> EverlearnError:
+    if has_withdrawn_rows:
+        return EverlearnError(
+            f"model {number} cannot be merged: one of the models has sums with the rows of someone "
+            "whom another has withdrawn. Withdraw them there too, with `everlearn forget --rows`."
+        )
+    return EverlearnError(
+        f"model {number} shares sums with the models before it, and the two copies have each "
+        "changed them since. Merge each site's latest model instead."
+    )
+
+
+def _disagreements(
+    records: Sequence[ModelRecord],
+    ledgers: Sequence[Ledger],
+    result: Ledger,
+    lessons: Sequence[LessonRecord],
+) -> Iterator[str]:
+    kept = set(result.roster.lesson.tolist())
+    for number, (record, ledger) in enumerate(zip(records[1:], ledgers, strict=True), 2):
+        if gone := int((~np.isin(ledger.roster.key, result.roster.key)).sum()):
             yield (
                 f"model {number} holds {counted(gone, 'sample')} that another of these models has "
                 "withdrawn, which the merged model leaves out"
             )
-        for row in _lessons(held):
-            if row.n and row.key in record.removed:
+        for row in lessons:
+            if row.number in kept and row.key in record.removed:
                 yield (
                     f'model {number} has undone or forgotten "{row.name}", which the merged model '
                     "keeps. If it should go, forget it there too"
                 )
 
 
-def _in_the_order_of(model: Model, other: Model, number: int) -> list[Held]:
-    """The other's lessons, with their features and scores matched by name."""
-    assert isinstance(model.method, Additive)
-    held, ours, theirs = held_by(other, "be merged"), model.record, other.record
-    differences = [
-        what for key, what in _SHARED.items() if getattr(ours, key) != getattr(theirs, key)
-    ]
-    places = []
-    for what, key in (("feature columns", "columns"), ("scores", "score_columns")):
-        wanted, given = ([*map(column_name, getattr(record, key))] for record in (ours, theirs))
-        if odd := sorted({*wanted} ^ {*given}):
-            differences.append(f'{what} (only one has "{odd[0]}")')
-        else:
-            places.append([*map(given.index, wanted)])
-    options = [
-        f"option {key} ({value} and {theirs.options.get(key)})"
-        for key, value in ours.options.items()
-        if key not in _FREE_OPTIONS and value != theirs.options.get(key)
-    ]
-    differences += [", ".join(options)] if options else []
-    if not differences:
-        if all(each == sorted(each) for each in places):
-            return held
-        if order := model.method.reordering(places[0], places[1] or [0] * model.task.score_count):
-            return [
-                replace(
-                    part,
-                    sums=part.sums.reordered(order),
-                    lessons=[_with_scores(row, ours) for row in part.lessons],
-                    task=model.task if ours.score_columns else part.task,
-                )
-                for part in held
-            ]
-        differences.append("order of columns, on which their encoder depends")
-    raise EverlearnError(
-        f"models 1 and {number} cannot be merged: they differ in their {differences[0]}."
-    )
-
-
-def _with_scores(lesson: LessonRecord, ours: ModelRecord) -> LessonRecord:
-    given = {column_name(name): ends for name, ends in (lesson.score_ranges or {}).items()}
-    ranges = {name: given[column_name(name)] for name in ours.score_columns}
-    return lesson.model_copy(update={"score_ranges": ranges or None})
-
-
-def _overlaps(ours: Sequence[Held], theirs: Sequence[Held]) -> list[tuple[list[Held], list[Held]]]:
-    """The smallest sets of both sides' parts that share no lesson with another set."""
-    sets = [(part.keys, [part], list[Held]()) for part in ours]
-    for part in theirs:
-        keys, own, others = part.keys, list[Held](), [part]
-        for each in [each for each in sets if each[0] & keys]:
-            keys, own, others = keys | each[0], own + each[1], others + each[2]
-        sets = [*(each for each in sets if not each[0] & keys), (keys, own, others)]
-    return [(own, others) for _, own, others in sets]
-
-
-def _agreed(ours: list[Held], theirs: list[Held], withdrawn: set[str], number: int) -> list[Held]:
-    """From two copies of the same lessons, those with every edit that either has had."""
-    wanted = {key for part in (*ours, *theirs) for key in part.keys} - withdrawn
-    sides = [[part for part in side if part.keys & wanted] for side in (ours, theirs)]
-    if all(sides) and isinstance(ours[0].sums, Cells):
-        return [_agreed_cells(ours[0], theirs[0])]
-    latest = {
-        row.key: row for row in sorted(_lessons([*theirs, *ours]), key=lambda row: row.renamed)
-    }
-    for side in sorted(sides, key=len, reverse=True):
-        if {row.key: row.classes for row in _lessons(side)} == {
-            key: latest[key].classes for key in wanted
-        }:
-            return side
-    raise EverlearnError(
-        f"model {number} shares lessons with the models before it, but some were added together "
-        "to save room, and the two copies have changed since. Merge each site's latest model "
-        "instead."
-    )
-
-
-def _agreed_cells(ours: Held, theirs: Held) -> Held:
-    """The later correction of a sample holds, or else the later name of its class."""
-    task, mine, other = (
-        ours.task.extended(theirs.lessons[0].telling_targets),
-        ours.cells,
-        theirs.cells,
-    )
-    ours = ours.only(torch.isin(mine[Tag.SERIAL], other[Tag.SERIAL]))
-    theirs = theirs.only(torch.isin(other[Tag.SERIAL], mine[Tag.SERIAL]))
-    mine, other = ours.cells, theirs.cells.renumbered(task.class_numbers(theirs.task))
-    renamed = [part.lessons[0].renamed for part in (ours, theirs)]
-    later = other[Tag.CORRECTED] + (renamed[1] > renamed[0]) > mine[Tag.CORRECTED]
-    if not later.any():
-        return ours
-    prints = np.where(mine.samples_in(later).numpy(), theirs.prints[0], ours.prints[0])
-    lesson = ours.lessons[0].model_copy(update={"renamed": max(renamed)})
-    return replace(ours, lessons=[lesson], task=task).changed(
-        mine.with_targets_of(other, later), prints
-    )
-
-
 def _review(
     record: ModelRecord,
-    ours: Sequence[Held],
-    theirs: Sequence[Held],
-    withdrawn: set[str],
+    ours: Ledger,
+    theirs: Ledger,
+    known: Sequence[LessonRecord],
+    their_lessons: Sequence[LessonRecord],
+    new: Sequence[LessonRecord],
     number: int,
     repeat: bool,
 ) -> Iterator[str]:
     """Checks the lessons that are new against those that the other model has never had."""
-    place, keys = (
-        f"model {number}",
-        [{row.key for row in _lessons(side)} for side in (ours, theirs)],
+    shared, place = {row.key for row in their_lessons}, f"model {number}"
+    old = [row for row in known if row.key not in shared]
+    is_old = ours.places_of([row.number for row in old]) & ~np.isin(
+        ours.roster.key, theirs.roster.key
     )
-    old, new = (
-        [
-            (row, own)
-            for part in side
-            for row, own in zip(part.lessons, part.prints, strict=True)
-            if row.key not in known | withdrawn
-        ]
-        for side, known in ((ours, keys[1]), (theirs, keys[0]))
+    is_new = theirs.places_of([row.number for row in new]) & ~np.isin(
+        theirs.roster.key, ours.roster.key
     )
-    if not new:
+    if not is_new.any():
         return
-    digests = {row.digest for row, _ in old} - {None}
-    if not repeat and (twice := [row.name for row, _ in new if row.digest in digests]):
+    earlier = [entry for entry, span in ours.spans() if is_old[span].any()]
+    added = [entry for entry, span in theirs.spans() if is_new[span].any()]
+    digests = {row.digest for row in old} - {None}
+    twins = {
+        entry.lessons[0]
+        for entry in added
+        for other in earlier
+        if isinstance(entry, LessonSums) and isinstance(other, LessonSums)
+        if have_the_same_rows(entry, other)
+    }
+    if not repeat and (twice := [r.name for r in new if r.digest in digests or r.number in twins]):
         raise EverlearnError(
             f'lesson "{twice[0]}" of {place} has the same data as a lesson of an earlier model, '
             "and would count twice. Forget it, or pass --repeat."
         )
-    task: Task = untaught_task(record).extended(
-        [t for row in _lessons(ours) for t in row.telling_targets]
-    )
-    targets, taught = (
-        [t for row, _ in new for t in row.telling_targets],
-        sum(row.n for row in _lessons(ours)),
-    )
+    task = untaught_task(record).extended(restating.telling_targets(ours.entries, record))
+    targets = restating.telling_targets(added, record)
     yield from task.doubts(targets, [place] * len(targets))
-    yield from task.mismatch(targets, sum(row.n for row, _ in new), taught, place)
-    added = np.concatenate([own for _, own in new])
-    # Where a model has many twins of its own, those in another are chance too.
-    shared = np.isin(added, np.concatenate([added[:0], *(own for _, own in old)])).sum()
-    if shared > 3 * (len(added) - len(np.unique(added))) and not repeat:
-        twins = counted(shared, "sample")
-        yield f"{place} shares {twins} with the models before it, which count twice"
-    if record.grain != "lesson":
-        yield from _warn_of_subjects(
-            ours, theirs, place, {row.site for row, _ in old} & {row.site for row, _ in new}
-        )
-
-
-def _warn_of_subjects(
-    ours: Sequence[Held], theirs: Sequence[Held], place: str, sites: set[str]
-) -> Iterator[str]:
-    """`sites` are those under whose name both sides have taught lessons of their own."""
-    if sites:
+    yield from task.mismatch(targets, int(is_new.sum()), len(ours), place)
+    if not repeat and (count := _count_twins(ours.roster[is_old], theirs.roster[is_new])):
+        samples = counted(count, "sample")
+        yield f"{place} shares {samples} with the models before it, which count twice"
+    has_names = theirs.roster.subject[is_new].any() or theirs.roster.id[is_new].any()
+    if has_names and (sites := {row.site for row in old} & {row.site for row in new}):
         yield (
             f'{place} and an earlier model have each taught lessons as "{min(sites)}", so subjects '
             "with one name there count as one. Give each copy of a model its own --site when you "
             "teach it"
         )
-    known = {row.key for row in _lessons(ours)}
-    kept, shared, new = (
-        {each for part in parts for each in part.cells[Tag.SUBJECT].tolist()}
-        for parts in (
-            ours,
-            [p for p in theirs if p.keys & known],
-            [p for p in theirs if not p.keys & known],
-        )
-    )
-    if back := (shared - kept - {0}) & new:
-        yield (
-            f"{place} has new samples of {counted(len(back), 'subject')} that an earlier model has "
-            "withdrawn. If they must stay out, withdraw them at their site too, and merge again"
-        )
 
 
-def _lessons(held: Sequence[Held]) -> list[LessonRecord]:
-    return [lesson for part in held for lesson in part.lessons]
+def _count_twins(old: Roster, new: Roster) -> int:
+    old, new = (roster[roster.input_bits >= _TELLING_BITS] for roster in (old, new))
+    if not (len(old) and len(new)):
+        return 0
+    bits = min(old.input_bits.min(), new.input_bits.min())
+    added = shortened(new.row_hash, bits)
+    shared = int(np.isin(added, shortened(old.row_hash, bits)).sum())
+    # Where a model has many twins of its own, those in another are chance too.
+    return shared if shared > 3 * (len(added) - len(np.unique(added))) else 0

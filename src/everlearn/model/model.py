@@ -2,8 +2,8 @@
 
 import logging
 import re
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -15,24 +15,28 @@ from everlearn.data.checks import Outcome, screened
 from everlearn.data.sample import Problem, Request, Sample, Source
 from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.encoder import Encoder
-from everlearn.encoders.precision import choose_arithmetic, in_lesson
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, counted, listed
-from everlearn.lessons.encoding import CachedSamples, decoded, in_batches
-from everlearn.lessons.fingerprints import Matches, RowHashes, chance_of_a_twin, look_up, prints_of
+from everlearn.lessons.encoding import CachedSamples, Fetch, decoded, in_batches
+from everlearn.lessons.fingerprints import RowHashes, chance_of_a_twin, look_up, prints_of
 from everlearn.lessons.folds import keys_of
-from everlearn.lessons.identifiers import Roster, hashed
 from everlearn.lessons.review import noting_gaps
+from everlearn.lessons.roster import Integers, Rows
 from everlearn.methods.base import Additive, BaseMethod, Learnt
+from everlearn.methods.keep.memory import privacy
+from everlearn.methods.keep.memory.earlier_formats import ledger_in
+from everlearn.methods.keep.memory.files import blob_of, entry_in
+from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.plugins import saved_method
 from everlearn.methods.registry import split_options
+from everlearn.model.recognising import recognise
+from everlearn.model.rostering import rows_of
 from everlearn.predictions import Prediction
 from everlearn.runtime.devices import choose_device
 from everlearn.runtime.progress import Progress, reported
-from everlearn.runtime.randomness import PrivateDraws, seeded
-from everlearn.runtime.workers import assigned
-from everlearn.store.migrations import FORMAT, migrate_tensors
-from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot, now
+from everlearn.runtime.randomness import PrivateDraws
+from everlearn.store.migrations import EARLIER_LEDGER, FORMAT, migrate_tensors
+from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
 from everlearn.tasks.registry import untaught_task
 
@@ -40,7 +44,7 @@ logger = logging.getLogger(__name__)
 
 Answer = tuple[torch.Tensor, float]
 """One input's output, on the CPU, and its novelty."""
-_FINGERPRINTS = "fingerprints"
+FINGERPRINTS = "fingerprints"
 _NUMBERS_FOR_CHANCE = 100_000
 
 
@@ -51,7 +55,7 @@ class Model:
         """Untaught. `restore` gives it a saved state."""
         registration, self.device = saved_method(record.method), device
         options, for_encoder = split_options(record.method, record.task, record.options)
-        method = registration.load()
+        method, options, self._module = registration.load(), options.settled(record.kind), module
         with PrivateDraws(record.seed):
             inputs = record.kind, record.input_width
             plan = plan_encoder(record.encoder, *inputs, for_encoder, module, record.input_shape)
@@ -59,13 +63,15 @@ class Model:
             self.method: BaseMethod = method(self.encoder, options)
         self.method.place(choose_device(device))
         self.prints: list[RowHashes] = []
-        """The fingerprints of each lesson's rows."""
+        """The fingerprints of each lesson's rows, where there is no ledger to hold them."""
+        self.has_ledger = isinstance(self.method, Additive)
+        self._ledger: Ledger | Snapshot = Ledger()
         self.record = record.model_copy(
             update={
                 "options": options.model_dump() | self.encoder.options.model_dump(),
                 "fingerprint": self.encoder.fingerprint,
                 "preprocessing": self._preprocessing(),
-                "stores": options.more_stored or registration.stores,
+                "stores": options.stores or registration.stores,
             }
         )
 
@@ -78,10 +84,51 @@ class Model:
     def sample_count(self) -> int:
         return sum(lesson.n for lesson in self.record.lessons)
 
+    @property
+    def additive(self) -> Additive:
+        assert self.has_ledger
+        return self.method  # type: ignore[return-value]
+
+    @property
+    def ledger(self) -> Ledger:
+        """It is unpacked when first needed, which answering never does."""
+        if isinstance(saved := self._ledger, Snapshot):
+            if saved.record.tensor_format < 4:
+                self._ledger = ledger_in(_tensors_of(saved), saved.record, self.additive.layout)
+            else:
+                self._ledger = Ledger(tuple(map(entry_in, saved.entries)))
+        assert isinstance(self._ledger, Ledger)
+        return self._ledger
+
+    @ledger.setter
+    def ledger(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def require_ledger(self, purpose: str) -> Ledger:
+        self.require_changeable()
+        if not self.has_ledger:
+            raise EverlearnError(
+                f"a model taught with {self.record.method} cannot {purpose}, as its lessons are "
+                "mixed into its weights. One created with --method keep can."
+            )
+        return self.ledger
+
+    def require_changeable(self) -> None:
+        if self.record.answers_only:
+            raise EverlearnError(
+                "this model was exported to give answers only, and has nothing of its lessons. "
+                "Change the model that it was exported from."
+            )
+
+    def with_options(self, options: dict[str, Any]) -> "Model":
+        """An untaught one, with this one's record."""
+        return Model(self.record.model_copy(update={"options": options}), self.device, self._module)
+
     def snapshot(self) -> Snapshot:
         tensors = {name: tensor.detach().cpu() for name, tensor in self.method.state().items()}
-        tensors[_FINGERPRINTS] = torch.from_numpy(np.concatenate(self.prints))
-        return Snapshot(self.record, safetensors.torch.save(tensors))
+        tensors[FINGERPRINTS] = torch.from_numpy(np.concatenate([np.zeros(0, int), *self.prints]))
+        entries = tuple(map(blob_of, self.ledger.entries))
+        return Snapshot(self.record, safetensors.torch.save(tensors), entries)
 
     def restore(self, snapshot: Snapshot) -> None:
         saved = snapshot.record
@@ -91,23 +138,67 @@ class Model:
                     f'encoder "{saved.encoder}" differs in its {what} from the one that this '
                     "model was taught with. Pass a copy of the original as --encoder."
                 )
-        tensors = migrate_tensors(
-            safetensors.torch.load(snapshot.tensors), saved.tensor_format, saved.method
-        )
-        if tensors.keys() != {*self.method.state(), _FINGERPRINTS}:
+        tensors = {
+            k: v for k, v in _tensors_of(snapshot).items() if not k.startswith(EARLIER_LEDGER)
+        }
+        if tensors.keys() != {*self.method.state(), FINGERPRINTS}:
             raise EverlearnError("the model's manifest was altered: it does not fit its weights.")
         self.method.restore(tensors)
-        ends = np.cumsum([lesson.fingerprints for lesson in saved.lessons])
-        self.prints = np.split(tensors[_FINGERPRINTS].numpy(), ends[:-1])
+        if self.has_ledger:
+            self._ledger = snapshot
+        else:
+            ends = np.cumsum([lesson.fingerprints for lesson in saved.lessons])
+            self.prints = np.split(tensors[FINGERPRINTS].numpy(), ends[:-1])
         self.record = saved.model_copy(update={"tensor_format": FORMAT})
 
-    def recognise(self, samples: Sequence[Sample], inputs: Iterable[torch.Tensor]) -> Matches:
-        """`inputs` are theirs, as decoded. Only a table's first few are looked at."""
-        chance = 0.0
-        if self.record.kind == "features":
-            first = islice(inputs, max(_NUMBERS_FOR_CHANCE // (self.record.input_width or 1), 2))
-            chance = chance_of_a_twin(torch.stack([*first]).numpy())
-        return look_up(prints_of(samples, self.record.score_columns), self.prints, chance)
+    def chance_of_a_twin(self, read: CachedSamples) -> float:
+        """That two unrelated samples have the same input. It goes by a table's first rows."""
+        if self.record.kind != "features" or not read.samples:
+            return 0.0
+        first = islice(read, max(_NUMBERS_FOR_CHANCE // (self.record.input_width or 1), 2))
+        return chance_of_a_twin(torch.stack([row for _, row in first]).numpy())
+
+    def features_of(
+        self, fetch: Fetch, is_prepared: bool = True
+    ) -> Callable[[Integers], torch.Tensor]:
+        """From a source of inputs, as `Encoder.prepare` or else the reader left them."""
+        encoder = self.encoder
+
+        @torch.no_grad()
+        def features(rows: Integers) -> torch.Tensor:
+            batches = map(
+                fetch, torch.from_numpy(rows).split(2048 if is_prepared else encoder.batch_size)
+            )
+            inputs = map(encoder.resume if is_prepared else encoder.stem, batches)
+            return torch.cat([self.method.extract_features(each).cpu() for each in inputs])
+
+        return features
+
+    def as_summed(self, rows: Rows) -> Rows:
+        """With the model's own answer for each score that was filled in when they were taught."""
+        details, filled = rows.details, np.isnan(rows.details.scores) & rows.roster.altered[:, None]
+        if not filled.any():
+            return rows
+        features = rows.fetch(np.arange(len(rows))).to(self.encoder.device)
+        answers = self.method.predict_from_features(features).numpy() * details.difficulty[:, None]
+        return replace(
+            rows, details=replace(details, scores=np.where(filled, answers, details.scores))
+        )
+
+    def was_tuned_on(self, sample: Sample) -> bool:
+        tunings = self.encoder.tuned_on.items()
+        return any(not keys.isdisjoint(keys_of(sample, salt)) for salt, keys in tunings)
+
+    def renaming(self) -> Callable[[Sample], Sample]:
+        """Gives a sample the present name of its class."""
+        classes = self.record.targets.get("classes", ())
+        names = {old: new for old, new in self.record.renamed.items() if old not in classes}
+
+        def renamed(sample: Sample) -> Sample:
+            is_renamed = isinstance(sample.target, str) and sample.target in names
+            return replace(sample, target=names[str(sample.target)]) if is_renamed else sample
+
+        return renamed
 
     def noting_gaps(
         self, outcomes: Iterable[Outcome[torch.Tensor]], source: Source
@@ -133,83 +224,45 @@ class Model:
             }
         )
 
-    def teach(
+    def log(
         self,
-        cache: CachedSamples,
-        name: str,
-        seed: int,
-        progress: Progress,
-        started: float,
-        for_real: bool = True,
-    ) -> torch.Tensor | None:
-        """From samples that are checked and prepared. `started` is when work on them began.
-
-        Gives their outputs from models that have not seen them, where the method has such.
-        """
-        earlier, encoder = self.record.lessons, self.encoder
-        targets: list[Any] = [sample.target for sample in cache.samples]
-        task = self.task.extended(targets)
-        learnt = Learnt(task, [None] * (len(earlier) + 1))
-        if for_real:
-            with seeded(seed, len(earlier) + 1), torch.enable_grad(), assigned(in_lesson, True):
-                lesson = task.lesson(cache, not earlier, encoder, progress)
-                lesson.roster = self._roster(cache.samples, task.encode(targets)[2])
-                learnt = self.method.learn(lesson, task)
-        trains = encoder.split < len(encoder.backbone)
-        arithmetic = choose_arithmetic(encoder.device, encoder.precision, trains, trains)
-        entry = LessonRecord(
-            name=name,
+        action: Action,
+        samples: int,
+        *,
+        removed: int = 0,
+        corrected: int = 0,
+        before: Ledger | None = None,
+        moment: int | None = None,
+    ) -> None:
+        """`before` is the earlier ledger, and `moment` the mark on the rows that were edited."""
+        hides_rows = bool(before) and self.additive.hides_rows
+        entry = LogEntry(
+            action=action,
+            samples=samples,
+            removed=removed,
+            corrected=corrected,
+            joins_sums=hides_rows and not privacy.may_stand_beside(before or Ledger(), self.ledger),
             site=self.record.site,
-            salt=self.record.salt,
-            n=len(targets),
-            skipped=cache.skipped,
-            already_taught=cache.known,
-            with_subject=sum(sample.subject is not None for sample in cache.samples),
-            fingerprints=len(targets),
-            seed=seed,
-            date=now(),
-            seconds=round(time.perf_counter() - started, 2),
-            arithmetic=f"{arithmetic} on {encoder.device.type}",
-            digest=cache.digest if isinstance(self.method, Additive) else None,
-            fit_then=learnt.fits[-1],
-            **self.task.lesson_facts(targets),
         )
-        prints = prints_of(cache.samples, self.record.score_columns)
-        self.record = self.record.model_copy(
-            update={"lesson_number": self.record.lesson_number + 1}
-        )
-        self.update_record(learnt, (*earlier, entry), [*self.prints, prints])
-        self.log("learn", len(targets))
-        return learnt.unseen
-
-    def log(self, action: Action, samples: int, removed: int = 0) -> None:
-        entry = LogEntry(action=action, samples=samples, removed=removed, site=self.record.site)
+        entry = entry.model_copy(update={"key": str(moment)}) if moment else entry
         self.record = self.record.model_copy(update={"log": (*self.record.log, entry)})
 
-    def update_record(
-        self, learnt: Learnt, lessons: Sequence[LessonRecord], prints: list[RowHashes]
-    ) -> None:
+    def update_record(self, learnt: Learnt, lessons: Sequence[LessonRecord]) -> None:
         """Brings the record up to date with what the method has just learnt."""
         # Laid out as it will be once loaded, or the last digits of its answers would differ.
         for tensor in self.method.state().values():
             tensor.data = tensor.data.contiguous()
-        pairs, self.prints = zip(lessons, learnt.fits, strict=True), prints
         by_subject = sum(row.with_subject for row in lessons) >= 0.9 * sum(row.n for row in lessons)
-        remembered, room = self.method.remembered(), self.record.options.get("forget_room")
-        if room and "added_lessons" in remembered.keys() - self.record.remembered.keys():
-            logger.warning(
-                "the room for separate lessons, %g MB, is full. From now on the oldest are added "
-                "together, and can no longer be forgotten one by one",
-                room,
-            )
         figures = learnt.task.held_out(learnt.estimates) if learnt.estimates else None
+        hides_rows = self.has_ledger and self.additive.hides_rows
         self.record = self.record.model_copy(
             update={
                 "targets": learnt.task.model_dump(mode="json"),
                 "held_out": figures and figures | {"by": "subject" if by_subject else "sample"},
-                "remembered": remembered,
+                "remembered": self.method.remembered() | self.ledger.counts(),
+                "exposure": privacy.exposure(self.ledger) if hides_rows else None,
                 "lesson_number": max(self.record.lesson_number, len(lessons), *_numbers(lessons)),
-                "lessons": tuple(row.model_copy(update={"fit_now": fit}) for row, fit in pairs),
+                "lessons": tuple(lessons),
             }
         )
 
@@ -245,16 +298,17 @@ class Model:
             source.count,
         )
         usable = self.noting_gaps(screened(source, outcomes, skip_bad), source)
+        renamed = self.renaming()
         for outcome in in_batches(usable, encoder, answered):
             if not isinstance(outcome, Problem) and outcome[0].target is not None:
+                outcome = renamed(outcome[0]), outcome[1]
                 samples.append(outcome[0])
             yield outcome
-        tuned = {row for row, sample in enumerate(samples) if keys_of(sample) & encoder.tuned_on}
-        if samples and (taught := tuned.union(self.recognise(samples, inputs).taught)):
+        if samples and (taught := self._count_taught(samples, inputs)):
             logger.warning(
                 "%s: the model was taught %s of these %s, so the figures flatter it. Test it on "
                 "data that it has not seen",
-                *(source.origin, f"{len(taught):,}", counted(len(samples), "sample")),
+                *(source.origin, f"{taught:,}", counted(len(samples), "sample")),
             )
 
     @torch.no_grad()
@@ -263,14 +317,23 @@ class Model:
         outputs, novelty = self.method.predict(inputs)
         return zip(outputs.cpu(), novelty.tolist(), strict=True)
 
-    def _roster(self, samples: Sequence[Sample], scores: torch.Tensor) -> Roster:
-        record = self.record
-        sites = [*dict.fromkeys([*(lesson.site for lesson in record.lessons), record.site])]
-        subjects = (s.subject if record.grain != "lesson" else None for s in samples)
-        ids = (s.id if record.grain == "sample" else None for s in samples)
-        hashes = [torch.tensor(hashed(names, record.salt)) for names in (subjects, ids)]
-        difficulty = scores.new_tensor([sample.difficulty or 1.0 for sample in samples])
-        return Roster(sites.index(record.site), hashes[0], hashes[1], scores, difficulty)
+    def _count_taught(self, samples: Sequence[Sample], inputs: Sequence[torch.Tensor]) -> int:
+        """`inputs` are those of the first samples."""
+        stack = torch.stack(list(inputs)) if self.record.kind == "features" else torch.zeros(0)
+        chance = chance_of_a_twin(stack.numpy()) if len(stack) else 0.0
+        taught = np.array([self.was_tuned_on(sample) for sample in samples])
+        if not self.has_ledger:
+            taught[
+                look_up(prints_of(samples, self.record.score_columns), self.prints, chance).taught
+            ] = True
+            return int(taught.sum())
+        rows = rows_of(samples, self.record, self.features_of(stack.__getitem__, False))
+        own_ids = np.array([sample.has_own_id for sample in samples])
+        found = recognise(
+            self.ledger, self.record, rows, own_ids, chance, len(stack) == len(samples)
+        )
+        is_same = found.known & ~found.replaced & ~found.unverified & (not found.changed_sums)
+        return int((taught | is_same).sum())
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader
@@ -291,6 +354,11 @@ class Model:
                 *(source.origin, listed(source.columns), advice),
             )
         return by_position
+
+
+def _tensors_of(snapshot: Snapshot) -> dict[str, torch.Tensor]:
+    record, tensors = snapshot.record, safetensors.torch.load(snapshot.tensors)
+    return migrate_tensors(tensors, record.tensor_format, record.method, record.options)
 
 
 def _numbers(lessons: Sequence[LessonRecord]) -> list[int]:

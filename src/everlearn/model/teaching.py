@@ -1,30 +1,35 @@
-"""A lesson from its source to the method: reading it, checking it and leaving out known rows."""
+"""Teaching a prepared lesson: by gradients, or by writing it into a ledger."""
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from everlearn.data import limits
-from everlearn.data.checks import Outcome, screened
-from everlearn.data.sample import Problem, Sample, Source
-from everlearn.encoders.readers import NumberReader
-from everlearn.errors import EverlearnError, counted
+import numpy as np
+import torch
+from torch import Tensor
+
+from everlearn.data.sample import Sample, Source
+from everlearn.encoders.precision import choose_arithmetic, in_lesson
+from everlearn.errors import listed
 from everlearn.lessons import review
-from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded
-from everlearn.lessons.fingerprints import Matches, inputs_of, prints_of
-from everlearn.lessons.shards import encoded_by
-from everlearn.methods.base import Additive
-from everlearn.methods.statistics.cells import Tag
-from everlearn.model.finding import Finder
-from everlearn.model.holdings import held_by
+from everlearn.lessons.encoding import CachedSamples
+from everlearn.lessons.fingerprints import prints_of
+from everlearn.lessons.roster import Rows
+from everlearn.methods.base import Learnt
+from everlearn.methods.keep.memory.entries import Brought, Features
+from everlearn.methods.keep.memory.ledger import Addition, Ledger
+from everlearn.methods.keep.memory.privacy import FEWEST_OF_A_KIND, shuffled_keys
+from everlearn.methods.training import GradientMethod
+from everlearn.model import restating, rostering
 from everlearn.model.model import Model
-from everlearn.runtime.progress import Progress, reported
+from everlearn.model.preparing import prepare
+from everlearn.model.rereading import Known, Wishes
+from everlearn.runtime.progress import Progress
 from everlearn.runtime.randomness import seeded
-from everlearn.runtime.workers import Workers
+from everlearn.runtime.workers import Workers, assigned
+from everlearn.store.records import LessonRecord, now
 
 logger = logging.getLogger(__name__)
 
@@ -32,157 +37,168 @@ _MOST_SUSPECTS = 200
 
 
 @dataclass(frozen=True)
-class Instructions:
+class Occasion:
     name: str
     seed: int
-    skip_bad: bool
-    repeat: bool
-    only_check: bool
+    progress: Progress
+    started: float
+    """When work on the lesson began, by `time.perf_counter`."""
+    only_check: bool = False
     """Spares a gradient method its training, which no warning needs."""
 
 
 def learn(
-    model: Model, source: Source, told: Instructions, progress: Progress, workers: Workers | None
+    model: Model, source: Source, wishes: Wishes, occasion: Occasion, workers: Workers | None
 ) -> None:
     """On failure the weights are in no useful state; the caller restores a snapshot."""
-    started, encoder, before = time.perf_counter(), model.encoder, model.task
-    outcomes = decoded(source, encoder.reader, model.record.column_order)
-    if workers:
-        outcomes = encoded_by(workers, source, model.record, model.device, encoder.batch_size)
-    outcomes = _with_fit_targets(
-        reported(outcomes, progress, "Reading", source.count), source, model
-    )
+    before, encodes = model.task, model.has_ledger or not occasion.only_check
     # A Dataset's own transforms may draw random numbers.
-    with seeded(told.seed), ExitStack() as caches:
-        read = caches.enter_context(
-            cached(model.noting_gaps(screened(source, outcomes, told.skip_bad), source))
-        )
-        lesson = new = read if told.repeat else _new_rows(model, read, source)
-        _review(model, new, source)
-        if model.record.grain != "lesson":
-            _review_identifiers(model, new.samples, source)
-        model.adopt_columns(source)
-        trains = isinstance(model.method, Additive) or not told.only_check
-        # Only now, with every input known to be good, does the slow work start.
-        if trains and encoder.caches_stem and not workers:
-            stems = reported(encoded(new, encoder), progress, "Encoding", len(new.samples))
-            lesson = replace(new, fetch=caches.enter_context(cached(stems)).fetch)
-        unseen = model.teach(lesson, told.name, told.seed, progress, started, trains)
+    with (
+        seeded(occasion.seed),
+        prepare(model, source, wishes, occasion.progress, workers, encodes) as prepared,
+    ):
+        unseen = teach(model, prepared.samples, occasion, prepared.known)
     if unseen is not None:
-        review.warn_of_each(
-            model.task.likely_label_errors(lesson.samples, unseen, before),
-            "suspects",
-            _MOST_SUSPECTS,
+        doubts = model.task.likely_label_errors(
+            prepared.samples.samples[: len(unseen)], unseen, before
         )
+        review.warn_of_each(doubts, "suspects", _MOST_SUSPECTS)
 
 
-def _new_rows(model: Model, read: CachedSamples, source: Source) -> CachedSamples:
-    taught, retargeted = model.recognise(read.samples, (features for _, features in read))
-    if model.record.grain == "sample" and model.record.lessons:
-        taught, retargeted = _matched_by_id(model, read.samples, Matches(taught, retargeted))
-    digest, count = read.digest, len(read.samples)
-    same = [f', as "{row.name}"' for row in model.record.lessons if row.digest == digest]
-    if isinstance(model.method, Additive) and (same or len(taught) == count):
-        raise EverlearnError(
-            f"{source.origin} was already taught{''.join(same[:1])}, and would count twice. "
-            "Pass --repeat if that is meant."
-        )
-    review.warn_of_each(
-        (
-            f"{read.samples[row].place}: the same input came before with another "
-            f"{model.record.task}. The model learns both, so withdraw whichever is wrong"
-            for row in retargeted
-        ),
-        "such inputs",
+def teach(
+    model: Model, lesson: CachedSamples, occasion: Occasion, known: Known | None = None
+) -> Tensor | None:
+    """From samples that are checked and encoded.
+
+    Gives the new ones' outputs from models that have not seen them, where the method has such.
+    """
+    with seeded(occasion.seed, len(model.record.lessons) + 1), assigned(in_lesson, True):
+        if not model.has_ledger:
+            return _train(model, lesson, occasion)
+        nothing = np.zeros(0, np.int64)
+        known = known or Known(model.ledger, len(lesson.samples), nothing, nothing)
+        return _write_down(model, lesson, occasion, known)
+
+
+def _train(model: Model, lesson: CachedSamples, occasion: Occasion) -> Tensor | None:
+    assert isinstance(model.method, GradientMethod)
+    earlier, targets = model.record.lessons, _targets(lesson.samples)
+    task = model.task.extended(targets)
+    learnt = Learnt(task, [None] * (len(earlier) + 1))
+    if not occasion.only_check:
+        with torch.enable_grad():
+            seen = task.lesson(lesson, not earlier, model.encoder, occasion.progress)
+            learnt = model.method.learn(seen, task)
+    entry = _timed(_record_of(model, lesson, lesson.samples, occasion), occasion)
+    lessons = [*earlier, entry.model_copy(update={"fit_then": learnt.fits[-1]})]
+    pairs = zip(lessons, learnt.fits, strict=True)
+    model.prints = [*model.prints, prints_of(lesson.samples, model.record.score_columns)]
+    model.update_record(learnt, [row.model_copy(update={"fit_now": fit}) for row, fit in pairs])
+    model.log("learn", len(targets))
+    return learnt.unseen
+
+
+def _write_down(
+    model: Model, lesson: CachedSamples, occasion: Occasion, known: Known
+) -> Tensor | None:
+    method, before, new = model.additive, model.ledger, lesson.samples[: known.new_count]
+    fetch = model.features_of(lesson.fetch)
+    rows = rostering.rows_of(lesson.samples, model.record, fetch, model.was_tuned_on)
+    ledger, moment = known.ledger, time.time_ns()
+    replaced = np.arange(len(new), len(rows) - len(known.audited_keys))
+    if known.corrections:
+        ledger = _corrected(ledger, known, rows[replaced], method.layout.leading_width, moment)
+    corrected = len(known.corrected_samples)
+    if not new:
+        restating.refit(model, ledger)
+        model.log("correct", corrected, before=before, moment=moment)
+        return None
+    entry = _record_of(model, lesson, new, occasion)
+    keys = entry.number + np.arange(len(new))
+    keys = shuffled_keys(entry.number, len(new)) if method.hides_rows else keys
+    rows = rows[np.delete(np.arange(len(rows)), replaced)]
+    owners = np.full(len(rows), entry.number)
+    roster = replace(rows.roster, key=np.concatenate([keys, known.audited_keys]), lesson=owners)
+    brought = Brought(known.keys, np.full(len(known.keys), entry.number))
+    occasion.progress("Fitting", 0, None)
+    is_unedited = ledger is before
+    task = (model.task if is_unedited else restating.task_of(model, ledger)).extended(_targets(new))
+    addition = Addition(
+        rows=replace(rows, roster=roster),
+        is_new=np.arange(len(rows)) < len(new),
+        site=model.record.site,
+        brought=brought,
+        may_stand_apart=not known.repeats_part,
     )
-    if len(taught) == count:
-        logger.warning("%s was already taught, and is trained on once more", source.origin)
-    elif taught:
-        logger.warning(
-            "%s: left out %s of %s as already taught. Pass --repeat to count them again",
-            *(source.origin, f"{len(taught):,}", counted(count, "row")),
-        )
-        return replace(read.subset(sorted(set(range(count)).difference(taught))), known=len(taught))
-    return read
+    ledger, learnt = method.remember(ledger, addition, task)
+    entry = _as_stored(model, _timed(entry, occasion), ledger)
+    lessons = [*model.record.lessons, entry]
+    if not is_unedited:
+        lessons = restating.restated(model, ledger, lessons, "forgotten")
+    model.ledger = ledger
+    model.update_record(learnt, lessons)
+    model.log("learn", len(new), corrected=corrected, before=before, moment=moment)
+    return learnt.unseen
 
 
-def _matched_by_id(model: Model, samples: Sequence[Sample], matches: Matches) -> Matches:
-    """A sheet that is taught whole may still have a score that was since corrected."""
-    finder, taught = Finder(held_by(model, ""), site=model.record.site), set(matches.taught)
-    prints, doubts = prints_of(samples, model.record.score_columns), []
-    for row, places in enumerate(finder.look_up(Tag.ID, [sample.id for sample in samples])):
-        start = f'{samples[row].place}: the id "{samples[row].id}" was taught before'
-        if inputs_of(prints[row]) in finder.inputs(places):
-            taught.add(row)
-            if all(finder.held[part].prints[0][cell] != prints[row] for part, cell in places):
-                doubts.append(
-                    f"{start} with another {model.record.task}, which stands. To change it, use "
-                    "`everlearn correct`"
-                )
-        elif places and row not in taught:
-            doubts.append(f"{start} with another input. To edit either, name its lesson as well")
-    review.warn_of_each(doubts, "such ids", 3)
-    return Matches(sorted(taught), [row for row in matches.retargeted if row not in taught])
+def _corrected(ledger: Ledger, known: Known, replaced: Rows, width: int, moment: int) -> Ledger:
+    assert known.corrections
+    corrections = known.corrections
+    details = corrections.details | {"corrected": np.full(len(corrections.places), moment)}
+    ledger = ledger.correct(corrections.places, corrections.roster, details)
+    if not len(replaced):
+        return ledger
+    places = corrections.places[corrections.replaced]
+    return ledger.correct(places, {}, {}, Features.of(replaced, width))
 
 
-def _review_identifiers(model: Model, samples: Sequence[Sample], source: Source) -> None:
-    """Of a model that stores subjects or samples separately."""
-    assert isinstance(model.method, Additive)
-    by_subject, unnamed = model.record.grain == "subject", [s for s in samples if s.subject is None]
-    if by_subject and unnamed:
-        place = source.origin if len(unnamed) == len(samples) else unnamed[0].place
-        raise EverlearnError(
-            f"{place} names no subject, which separate=subject needs. Give each row one, in a "
-            'column "subject" or the one named by --subject-column.'
-        )
-    if 0 < len(unnamed) < len(samples):
+def _as_stored(model: Model, entry: LessonRecord, ledger: Ledger) -> LessonRecord:
+    """The record of a table's lesson says no more of its rows than the sums do."""
+    if not model.additive.hides_rows:
+        return entry
+    stored = next(each for each in reversed(ledger.entries) if entry.number in each.lessons)
+    own = stored.roster[stored.roster.lesson == entry.number]
+    update = {"digest": None, "fingerprints": int((own.input_bits > 0).sum())}
+    if own.altered.any() and (hidden := np.flatnonzero(getattr(stored, "hidden", ()))).size:
+        names = model.record.columns or [f"x[:, {j}]" for j in range(hidden.max() + 1)]
         logger.warning(
-            "%s: the subject is empty, so withdrawing a subject will miss it", unnamed[0].place
+            "fewer than %s rows have a value of their own in %s. The sums would give those rows "
+            "away, so those values are left out. A model with separate=sample keeps them",
+            *(FEWEST_OF_A_KIND, listed([f'"{names[j]}"' for j in hidden if j < len(names)])),
         )
-    ids = Counter(sample.id and sample.id.casefold() for sample in samples)
-    if not by_subject and (count := ids.pop(None, 0)):
-        logger.warning(
-            '%s: %s without an id cannot be corrected or withdrawn singly. Add a column "id", or '
-            "name one with --id-column",
-            *(source.origin, counted(count, "sample")),
-        )
-    if not by_subject and (shared := [s for s in samples if s.id and ids[s.id.casefold()] > 1]):
-        logger.warning(
-            '%s: the id "%s" is also that of an earlier row, so neither can be corrected',
-            *(shared[-1].place, shared[-1].id),
-        )
-    cells = Counter((s.subject, s.target if isinstance(s.target, str) else "") for s in samples)
-    sizes = [*cells.values()] if by_subject else [1] * len(samples)
-    limits.SEPARATE_BYTES.check(
-        model.method.bytes_with(sizes, model.task), f"with {source.origin}, the model"
+    if len(stored.lessons) > 1 or stored in ledger.samples:
+        update |= restating.NO_TARGETS
+    return entry.model_copy(update=update)
+
+
+def _record_of(
+    model: Model, lesson: CachedSamples, samples: Sequence[Sample], occasion: Occasion
+) -> LessonRecord:
+    encoder = model.encoder
+    trains = encoder.split < len(encoder.backbone)
+    arithmetic = choose_arithmetic(encoder.device, encoder.precision, trains, trains)
+    model.record = model.record.model_copy(update={"lesson_number": model.record.lesson_number + 1})
+    return LessonRecord(
+        name=occasion.name,
+        site=model.record.site,
+        salt=model.record.salt,
+        n=len(samples),
+        skipped=lesson.skipped,
+        already_taught=lesson.known,
+        with_subject=sum(sample.subject is not None for sample in samples),
+        fingerprints=len(samples),
+        seed=occasion.seed,
+        date=now(),
+        seconds=0,
+        arithmetic=f"{arithmetic} on {encoder.device.type}",
+        digest=replace(lesson, samples=samples).digest if model.has_ledger else None,
+        **model.task.lesson_facts(_targets(samples)),
     )
 
 
-def _review(model: Model, lesson: CachedSamples, source: Source) -> None:
-    samples, task, reader = lesson.samples, model.task, model.encoder.reader
-    targets: Sequence[Any] = [sample.target for sample in samples]
-    places = [sample.place for sample in samples]
-    review.warn_of_each(task.doubts(targets, places), "such targets")
-    review.warn_of_each(task.mismatch(targets, len(targets), model.sample_count, source.origin), "")
-    if isinstance(reader, NumberReader) and not reader.steps:
-        blocks = review.blocks(lesson, reader.width)
-        if reader.kind == "features":
-            review.review_table(blocks, source, task.copies_of_the_target, model.method.far_cells)
-        else:
-            review.review_sequences(blocks, source)
+def _timed(entry: LessonRecord, occasion: Occasion) -> LessonRecord:
+    return entry.model_copy(update={"seconds": round(time.perf_counter() - occasion.started, 2)})
 
 
-def _with_fit_targets(
-    outcomes: Iterable[Outcome[Any]], source: Source, model: Model
-) -> Iterator[Outcome[Any]]:
-    """A column of names, mistaken for labels, is refused before all of it is read."""
-    labels, task = set[str](), model.task
-    for outcome in outcomes:
-        if not isinstance(outcome, Problem):
-            sample = outcome[0]
-            if isinstance(sample.target, str):
-                labels.add(sample.target)
-                limits.CLASSES.check(len(labels), source.origin)
-            if cause := task.validate_target(sample):
-                outcome = Problem(sample.name, sample.place, cause)
-        yield outcome
+def _targets(samples: Sequence[Sample]) -> list[Any]:
+    return [sample.target for sample in samples]

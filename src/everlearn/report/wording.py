@@ -1,6 +1,6 @@
 """The facts of a model in words, for the terminal and for reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.filesize import decimal
@@ -8,8 +8,6 @@ from rich.filesize import decimal
 from everlearn.errors import counted, listed, spelt
 from everlearn.tasks.terms import TERMS
 
-_STORED = {"separate_sums": "lesson total"}
-_SAID_APART = ("lone_samples", "added_lessons", "separate_cells")
 _CHANGES = {
     "learn": "Learnt a lesson of {}",
     "forget": "Forgot a lesson of {}",
@@ -19,13 +17,10 @@ _CHANGES = {
     "rename": "Renamed a class",
     "join": "Joined two classes",
     "merge": "Merged with other models, which added {}",
+    "conceal": "Forgot all that could give a row back",
 }
-_SEPARATE = {
-    ("subject", False): "the statistics of each subject's features",
-    ("subject", True): "each subject's statistics, and so for most the rows themselves",
-    ("sample", False): "the features of every sample, each with its {task}",
-    ("sample", True): "the rows themselves, each with its {task}",
-}
+_FEWEST_DESCRIBED = 3
+_GUARD_IT = "Guard it as you would the data."
 _TRENDS = {
     True: "More data is still helping.",
     False: "More of the same data helps little now.",
@@ -128,32 +123,62 @@ def fit_note(info: dict[str, Any]) -> str:
 
 
 def storage(info: dict[str, Any]) -> str:
+    size = f"The model takes {decimal(info['bytes'])}"
+    if info["answers_only"]:
+        return f"{size}. It only gives answers, and holds nothing of its lessons but its weights."
+    if "separate" in info["options"]:
+        return " ".join([f"{size}.", *_ledger(info)])
     kept = [
-        counted(count, _STORED.get(what, what.removesuffix("s").replace("_", " ")))
+        counted(count, what.removesuffix("s").replace("_", " "))
         for what, count in info["remembered"].items()
-        if what not in _SAID_APART
     ]
     if prints := sum(lesson["fingerprints"] for lesson in info["lessons"]):
         kept.append(counted(prints, "row fingerprint"))
     inputs = "It also holds RAW INPUTS" if info["stores"] == "raw" else "It holds no raw inputs"
-    if lone := info["remembered"].get("lone_samples"):
-        inputs = "It holds sums and no files" if info["kind"] == "features" else inputs
-        inputs += (
-            f", but the features of {counted(lone, 'sample')} can be read from sums that have no "
-            "other"
+    return f"{size}: {', '.join(['its weights', *kept])}. {inputs}."
+
+
+def _ledger(info: dict[str, Any]) -> Iterator[str]:
+    """The earlier formats did not count their samples, and had only one kind of entry."""
+    options, counts = info["options"], info["remembered"]
+    total = sum(lesson["n"] for lesson in info["lessons"])
+    summed = counts.get("summed_samples", total if options["separate"] == "lesson" else 0)
+    single = counts.get("samples", total - summed)
+    if info["kind"] != "features":
+        yield "It holds no pictures or recordings."
+        if single:
+            yield (
+                f"So that it can be corrected, it holds numbers that describe each of "
+                f"{counted(single, 'sample')}, with its {info['task']}."
+            )
+        if summed:
+            yield (
+                f"For {counted(summed, 'sample')} it holds sums of the numbers that describe them. "
+                "A sum over very few gives their numbers away."
+            )
+    elif options["separate"] != "lesson" or info["exposure"]:
+        yield f"It holds the rows themselves, each with its {info['task']}. {_GUARD_IT}"
+    elif options["products"] or options["descriptor_version"] < 3:
+        yield (
+            f"It holds sums from which the rows of its table may be worked out. {_GUARD_IT} "
+            "`everlearn forget MODEL --products` removes what gives them away."
         )
-    if what := _SEPARATE.get((info["options"].get("separate"), info["kind"] == "features")):
-        inputs = (
-            f"So that it can be edited later, it stores {what.format(**info)}. Guard it as you "
-            "would the data. Subjects and ids are kept only as salted hashes"
-        )
-    if added := info["remembered"].get("added_lessons"):
-        inputs += (
-            f". To save room, {added:,} lessons are added together and cannot be forgotten singly"
-        )
-    return (
-        f"The model takes {decimal(info['bytes'])}: {', '.join(['its weights', *kept])}. {inputs}."
-    )
+    else:
+        yield "It holds sums over at least ten rows each, and no row."
+    if added := counts.get("added_lessons"):
+        yield f"{added:,} lessons are added together, and cannot be forgotten by name."
+    if any(lesson["with_subject"] for lesson in info["lessons"]):
+        yield "Subjects and ids are kept only as hashes."
+    if withdrawn := info["withdrawn"]:
+        yield f"It has hashes of {withdrawn:,} withdrawn subjects or ids, to keep them out."
+
+
+def content(info: dict[str, Any], lesson: dict[str, Any]) -> str:
+    """The range or the classes of a tiny lesson would be those of single samples."""
+    is_told = lesson.keys() & {"classes", "score_range", "score_ranges"}
+    if not is_told or lesson["n"] < _FEWEST_DESCRIBED:
+        return "too few to describe" if is_told else "added to the totals"
+    return TERMS[info["task"]].content(lesson)
 
 
 def history(info: dict[str, Any]) -> list[Sequence[object]]:
@@ -162,7 +187,7 @@ def history(info: dict[str, Any]) -> list[Sequence[object]]:
     lessons = [
         (
             *(row["name"], row["date"][:10], row["n"], f"{row['seconds']:.1f}"),
-            *(fit(info, row, "then"), fit(info, row, "now"), terms.content(row)),
+            *(fit(info, row, "then"), fit(info, row, "now"), content(info, row)),
         )
         for row in info["lessons"]
     ]
@@ -172,7 +197,9 @@ def history(info: dict[str, Any]) -> list[Sequence[object]]:
 
 def change(entry: dict[str, Any]) -> str:
     removed = f" and removed {entry['removed']:,}" if entry["removed"] else ""
-    return _CHANGES[entry["action"]].format(counted(entry["samples"], "sample")) + removed
+    corrected = f" and corrected {entry['corrected']:,}" if entry["corrected"] else ""
+    done = _CHANGES[entry["action"]].format(counted(entry["samples"], "sample"))
+    return done + removed + corrected
 
 
 def merge(plan: dict[str, Any]) -> str:
@@ -185,10 +212,10 @@ def merge(plan: dict[str, Any]) -> str:
         total = counted(sum(row["n"] for row in lessons), "sample")
         return f"{total} ({listed(each)})" if lessons else "no samples"
 
-    ending = "It cannot be undone" if plan["removes"] else "It can be undone"
+    ending = " It cannot be undone." if plan["removes"] else ""
     return (
         f"The merge adds {samples(plan['adds'])}, and removes {samples(plan['removes'])}. Any "
-        f"later corrections and names of classes are taken on. {ending}."
+        f"later corrections and names of classes are taken on.{ending}"
     )
 
 

@@ -23,9 +23,13 @@ class Options(BaseModel):
     """Set by the options of a method, which has one class of them for each task."""
 
     @property
-    def more_stored(self) -> str | None:
-        """What a method stores with these settings, where that is more than it usually does."""
+    def stores(self) -> str | None:
+        """What a method stores with these settings, where that is not what it usually does."""
         return None
+
+    def settled(self, kind: InputKind) -> Self:
+        """With the defaults that depend on the kind of input."""
+        return self
 
     @classmethod
     def pick(cls, settings: Mapping[str, Any]) -> Self:

@@ -46,6 +46,8 @@ class Lesson(Inputs, Change):
     name: str | None = None
     site: str | None = None
     repeat: bool = False
+    replace: str | None = None
+    readmit: bool = False
     target_column: list[str] | None = None
     subject_column: str | None = None
     id_column: str | None = None

@@ -16,6 +16,7 @@ from everlearn.learner import Learner
 from everlearn.serve.jobs import report_progress
 from everlearn.store import folder as store
 from everlearn.store.manifest import MANIFEST, holds_model
+from everlearn.store.records import require_hidden_rows
 
 Stamp = tuple[int, int, int] | None
 """Of the manifest, which every save replaces. None while there is no model."""
@@ -93,6 +94,7 @@ class ModelCache:
         self._draft, base = None, self._stamp()
         self.require_state(state)
         change(learner := self._copy(if_new))
+        require_hidden_rows(learner.info()["exposure"])
         report_progress("Checked", 0, None)
         self._draft = Draft(name, learner, base)
         return learner

@@ -14,13 +14,15 @@ from everlearn.store.lock import LOCK, locked
 from everlearn.store.manifest import (
     MANIFEST,
     SPARE,
+    File,
     Manifest,
     State,
     holds_model,
+    name_of,
     read_manifest,
     read_spare,
 )
-from everlearn.store.records import ModelRecord, Snapshot
+from everlearn.store.records import Blob, ModelRecord, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -31,16 +33,16 @@ _LITTER = re.compile(
 )
 NOTHING_TO_UNDO = (
     "there is no earlier model to go back to. Only the last change can be undone, and a "
-    "withdrawal cannot."
+    "withdrawal cannot, nor a change to a table's sums."
 )
 
 
 def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
     """The model, and its state before the last change if that is kept."""
     while True:
-        manifest = read_manifest(folder)
-        current = read_state(folder, manifest.current)
-        previous = read_state(folder, manifest.previous)
+        manifest, shared = read_manifest(folder), dict[str, Blob | None]()
+        current = read_state(folder, manifest.current, shared)
+        previous = read_state(folder, manifest.previous, shared)
         is_whole = current and (previous or not manifest.previous)
         if is_whole or read_manifest(folder) == manifest:  # otherwise a writer came in between
             break
@@ -48,7 +50,8 @@ def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
         raise _unreadable(folder, manifest.current, can_go_back=previous is not None)
     if manifest.previous and previous is None:
         logger.warning(
-            "%s is missing or damaged, so undo is not possible", folder / manifest.previous.file
+            "%s is missing or damaged, so undo is not possible",
+            _first_unreadable(folder, manifest.previous)[0],
         )
     return current, previous
 
@@ -90,7 +93,7 @@ def write(
             )
         is_saved = held and current and held.current.revision == current.revision
         if not (is_saved and held and read_state(folder, held.current)):
-            commit(folder, held, current, previous)
+            commit(folder, held, current, previous, verifies=bool(is_saved) or replaces is None)
 
 
 def undo(folder: Path) -> ModelRecord:
@@ -107,29 +110,42 @@ def undo(folder: Path) -> ModelRecord:
     return undone
 
 
-def read_state(folder: Path, state: State | None) -> Snapshot | None:
-    """None if it is missing or damaged."""
-    if state is None or not (folder / state.file).is_file():
+def read_state(
+    folder: Path, state: State | None, shared: dict[str, Blob | None] | None = None
+) -> Snapshot | None:
+    """None if it is missing or damaged. `shared` has the files that were read for another state."""
+    if state is None:
         return None
-    try:
-        snapshot = Snapshot(state.model, (folder / state.file).read_bytes())
-    except FileNotFoundError:
+    shared = {} if shared is None else shared
+    shared |= {
+        file.sha256: _read(folder, file) for file in state.files if file.sha256 not in shared
+    }
+    blobs = [blob for file in state.files if (blob := shared[file.sha256])]
+    if len(blobs) < len(state.files):
         return None
-    except OSError as error:
-        raise EverlearnError(f"{folder / state.file} cannot be read: {reason(error)}.") from error
-    return snapshot if snapshot.checksum == state.sha256 else None
+    return Snapshot(state.model, blobs[0].content, tuple(blobs[1:]))
 
 
 def commit(
-    folder: Path, held: Manifest | None, current: Snapshot | None, previous: Snapshot | None
+    folder: Path,
+    held: Manifest | None,
+    current: Snapshot | None,
+    previous: Snapshot | None,
+    verifies: bool = False,
 ) -> None:
-    """Replaces what the locked folder holds. With no `current`, it then holds no model."""
-    states = {State.of(each).file: each for each in (current, previous) if each}
+    """Replaces what the locked folder holds. With no `current`, it then holds no model.
+
+    Files that it has already are written again only if it `verifies` them and they are damaged.
+    """
+    blobs = {name_of(b.checksum): b for each in (current, previous) if each for b in each.blobs}
+    present = held.files if held else {}
     try:
-        Journal(folder).open([*states, *(held.files if held else ())])
-        for name, snapshot in states.items():
-            if read_state(folder, State.of(snapshot)) is None:
-                write_file(folder / name, snapshot.tensors)
+        Journal(folder).open([*blobs, *present])
+        for name, blob in blobs.items():
+            if name not in present or (
+                verifies and _read(folder, File(sha256=blob.checksum)) is None
+            ):
+                write_file(folder / name, blob.content)
         if current:
             manifest = Manifest(
                 saves=held.saves + 1 if held else 1,
@@ -184,14 +200,30 @@ def _warn_of(remaining: dict[Path, OSError]) -> None:
 
 
 def _unreadable(folder: Path, state: State, can_go_back: bool) -> EverlearnError:
-    path = folder / state.file
-    if not arrival.has_arrived(path, state.size):
+    path, size = _first_unreadable(folder, state)
+    if not arrival.has_arrived(path, size):
         return arrival.not_arrived(path)
     way_back = "`everlearn undo` goes back to before the last change"
     return EverlearnError(
         f"{path} is missing or damaged. If the folder is being synced or copied, wait until that "
         f"has finished. Otherwise {way_back if can_go_back else 'restore it from a backup'}."
     )
+
+
+def _first_unreadable(folder: Path, state: State) -> tuple[Path, int | None]:
+    file = next((file for file in state.files if _read(folder, file) is None), state)
+    return folder / file.name, file.size
+
+
+def _read(folder: Path, file: File) -> Blob | None:
+    path = folder / file.name
+    try:
+        blob = Blob(path.read_bytes()) if path.is_file() else None
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
+    return blob if blob and blob.checksum == file.sha256 else None
 
 
 def _manifest_if_any(folder: Path) -> Manifest | None:

@@ -18,24 +18,34 @@ SPARE = "manifest.spare.json"
 """A copy, as the tensors are useless without the classes and options that the manifest holds."""
 
 
-class State(BaseModel):
-    model: ModelRecord
+class File(BaseModel):
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     size: int | None = None
     """In bytes. It tells a file that is still being copied from a damaged one."""
 
+    @property
+    def name(self) -> str:
+        return name_of(self.sha256)
+
+
+class State(File):
+    """The file of its weights, and those of its ledger's entries."""
+
+    model: ModelRecord
+    entries: list[File] = []
+
     @classmethod
     def of(cls, snapshot: Snapshot) -> "State":
-        return cls(model=snapshot.record, sha256=snapshot.checksum, size=len(snapshot.tensors))
+        own, *entries = ({"sha256": b.checksum, "size": len(b.content)} for b in snapshot.blobs)
+        return cls.model_validate(own | {"model": snapshot.record, "entries": entries})
 
     @property
-    def file(self) -> str:
-        """Made from the hash, so a manifest cannot point outside its folder."""
-        return f"state-{self.sha256[:16]}.safetensors"
+    def files(self) -> list[File]:
+        return [self, *self.entries]
 
     @property
     def revision(self) -> str:
-        return revision(self.model, self.sha256)
+        return revision(self.model, [file.sha256 for file in self.files])
 
 
 class Manifest(BaseModel):
@@ -48,7 +58,8 @@ class Manifest(BaseModel):
     @property
     def files(self) -> dict[str, int | None]:
         """The size of each."""
-        return {state.file: state.size for state in (self.current, self.previous) if state}
+        states = filter(None, (self.current, self.previous))
+        return {file.name: file.size for state in states for file in state.files}
 
     @property
     def can_undo(self) -> bool:
@@ -57,6 +68,11 @@ class Manifest(BaseModel):
     def sealed(self) -> bytes:
         content = self.model_dump(mode="json")
         return json.dumps(content | {"sha256": _seal(content)}, indent=2).encode()
+
+
+def name_of(checksum: str) -> str:
+    """Made from the hash, so a manifest cannot point outside its folder."""
+    return f"state-{checksum[:16]}.safetensors"
 
 
 def holds_model(folder: Path) -> bool:

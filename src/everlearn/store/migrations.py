@@ -11,6 +11,8 @@ from typing import Any
 from everlearn.errors import EverlearnError
 
 FORMAT = 4
+EARLIER_LEDGER = ("pools.", "cells.")
+"""The tensors in which formats 1 to 3 held `keep`'s lessons. They are read when it next changes."""
 
 
 def require_readable(saved_format: int, origin: object) -> None:
@@ -27,16 +29,43 @@ def migrate_record(record: dict[str, Any], saved_format: int) -> dict[str, Any]:
     return record
 
 
-def migrate_tensors(tensors: dict[str, Any], saved_format: int, method: str) -> dict[str, Any]:
+def migrate_tensors(
+    tensors: dict[str, Any], saved_format: int, method: str, options: dict[str, Any]
+) -> dict[str, Any]:
     for step in (_tensors_to_format_2, _tensors_to_format_3)[saved_format - 1 :]:
         tensors = step(tensors, method)
-    return tensors
+    return (
+        _predictor_of_format_4(tensors, options)
+        if method == "keep" and saved_format < 4
+        else tensors
+    )
+
+
+def _predictor_of_format_4(tensors: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """`keep`'s weights gain a module of their own, and take in its centre and its logits' scale."""
+    tensors = dict(tensors)
+    origin, centre, weights, bias = map(tensors.pop, ("origin", "centre", "weights", "bias"))
+    scale = 0.4 if "priors" in options and not options["held_out"] else 1.0
+    parts = {"cones": "angular", "ranges": "per_feature", "novelty": "mahalanobis"}
+    for key in list(tensors):
+        part, _, name = key.partition(".")
+        if part in parts:
+            tensors[f"predictor.{parts[part]}.{name}"] = tensor = tensors.pop(key)
+        if part == "novelty":
+            tensors[key] = tensor.new_zeros(0)
+    return tensors | {
+        "predictor.origin": origin,
+        "predictor.weights": scale * weights,
+        "predictor.bias": scale * (bias - centre @ weights),
+        "predictor.penalties": bias.new_zeros(0),
+    }
 
 
 def _record_to_format_4(record: dict[str, Any]) -> dict[str, Any]:
     """Format 3 did not say why a lesson was gone, nor which lessons had come from other models."""
     actions = [entry["action"] for entry in record["log"]]
-    gone = record.get("withdrawn", ())
+    record = dict(record)
+    gone = record.pop("withdrawn", ())
     # An undone lesson leaves the log, and a forgotten one adds to it.
     none_undone = actions.count("learn") == len(record["lessons"]) + len(gone)
     by_people = none_undone and "forget" not in actions and "drop" not in actions
@@ -44,7 +73,11 @@ def _record_to_format_4(record: dict[str, Any]) -> dict[str, Any]:
         row | {"merged": "merge" in actions and row["site"] != record["site"]}
         for row in record["lessons"]
     ]
+    options = dict(record["options"])
+    if options.get("separate", "lesson") != "lesson":  # those grains had a fixed room
+        options["forget_room"] = 1000.0
     return record | {
+        "options": options,
         "lessons": lessons,
         "removed": dict.fromkeys(gone, "emptied" if by_people else "forgotten"),
         "lesson_number": len(lessons) + len(gone),

@@ -5,25 +5,42 @@ import math
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from everlearn.errors import EverlearnError
 from everlearn.runtime.options import InputKind, TaskName
 from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 
-Action = Literal["learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge"]
+Action = Literal[
+    "learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge", "conceal"
+]
 Removal = Literal["forgotten", "declined", "emptied"]
 """A lesson was forgotten or undone where it was taught, or forgotten by a model that had merged
 it, or lost its last sample when people were withdrawn."""
-_BOOKKEEPING = {"key", "salt", "renamed", "merged"}
+_BOOKKEEPING = {"key", "salt", "merged"}
 
 
 def random_key() -> str:
     return secrets.token_hex(16)
+
+
+def number_of(key: str) -> int:
+    """By which a ledger knows a lesson. Its rows' keys count up from it."""
+    return int(key[:15], 16)
+
+
+def require_hidden_rows(exposure: str | None) -> None:
+    if exposure:
+        raise EverlearnError(
+            f"this model would give the rows of its table away, as {exposure}. So it cannot be "
+            "saved. Teach more rows at once or, if the model may hold them, create it with --set "
+            "separate=sample."
+        )
 
 
 def now(timespec: str = "seconds") -> str:
@@ -46,14 +63,33 @@ class LogEntry(BaseModel):
     """How many were taught, added, removed or changed."""
     removed: int = 0
     """How many a merge took out."""
+    corrected: int = 0
+    """How many earlier ones a lesson changed."""
+    joins_sums: bool = False
+    """Whether it changed a table's sums, so that the earlier ones would give its rows away."""
     site: str
     date: str = Field(default_factory=lambda: now("milliseconds"))
     key: str = Field(default_factory=random_key)
 
     @property
-    def is_withdrawal(self) -> bool:
+    def is_permanent(self) -> bool:
         """Such a change cannot be undone, as the earlier state would keep what must go."""
-        return self.action in ("forget", "withdraw", "drop") or self.removed > 0
+        is_withdrawal = self.action in ("forget", "withdraw", "drop", "conceal")
+        return is_withdrawal or self.removed > 0 or self.joins_sums
+
+
+class Withdrawal(BaseModel):
+    """A subject or a sample that stays out of later lessons and merges."""
+
+    model_config = ConfigDict(frozen=True)
+
+    site: str
+    hash: int
+    """The salted hash of the subject or the id."""
+    check: int | None = None
+    """With an id, 16 bits of the input's hash."""
+    moment: int
+    is_lifted: bool = False
 
 
 class LessonRecord(BaseModel):
@@ -68,7 +104,7 @@ class LessonRecord(BaseModel):
     merged: bool = False
     """Whether it came from another model."""
     renamed: int = 0
-    """When one of its classes was last renamed, in nanoseconds."""
+    """In the earlier formats, when one of its classes was last renamed, in nanoseconds."""
     n: int
     skipped: int
     already_taught: int = 0
@@ -93,6 +129,13 @@ class LessonRecord(BaseModel):
     fit_then: float | None = None
     fit_now: float | None = None
     """Its accuracy or root mean squared error, worked out from what is stored, if that can tell."""
+
+    @property
+    def number(self) -> int:
+        return number_of(self.key)
+
+    def rekeyed(self, offset: int) -> "LessonRecord":
+        return self.model_copy(update={"key": f"{self.number ^ offset:015x}{random_key()[15:]}"})
 
     @property
     def telling_targets(self) -> Sequence[Any]:
@@ -144,6 +187,12 @@ class ModelRecord(BaseModel):
     """The keys of lessons that are gone, which a merge must not bring back."""
     undone: tuple[str, ...] = ()
     """The keys of the log's entries that were undone."""
+    withdrawn: tuple[Withdrawal, ...] = ()
+    renamed: dict[str, str] = Field(default_factory=dict)
+    """The present name for each former name of a class."""
+    exposure: str | None = None
+    """Why it cannot yet hide the rows of its table, and so cannot be saved."""
+    answers_only: bool = False
     lesson_number: int = 0
     """The highest that any lesson has had, so that no default name is used twice."""
     tensor_format: int = Field(default=FORMAT, ge=1, le=FORMAT)
@@ -173,14 +222,32 @@ class ModelRecord(BaseModel):
         return not lesson.merged or lesson.site == self.site
 
 
+@dataclass(frozen=True, eq=False)
+class Blob:
+    """The content of one file."""
+
+    content: bytes
+
+    @cached_property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+
 @dataclass(frozen=True)
 class Snapshot:
     record: ModelRecord
     tensors: bytes
-    """In the safetensors format."""
+    """In the safetensors format, like the entries."""
+    entries: tuple[Blob, ...] = ()
+    """Of its ledger. States share those that a change has left alone."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "record": self.record, "tensors": self.tensors}
+        return {
+            "format": FORMAT,
+            "record": self.record,
+            "tensors": self.tensors,
+            "entries": self.entries,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickled learner is a saved model too, and is migrated like a folder."""
@@ -191,21 +258,21 @@ class Snapshot:
         rows = {key: list(map(vars, fields.get(key, ()))) for key in ("lessons", "log")}
         record = migrate_record(fields | rows, saved_format)
         vars(self).update(record=ModelRecord.model_validate(record), tensors=state["tensors"])
+        vars(self).update(entries=state.get("entries", ()))
 
     @cached_property
-    def checksum(self) -> str:
-        return hashlib.sha256(self.tensors).hexdigest()
+    def blobs(self) -> tuple[Blob, ...]:
+        return Blob(self.tensors), *self.entries
 
-    @property
+    @cached_property
     def revision(self) -> str:
-        return revision(self.record, self.checksum)
+        return revision(self.record, [blob.checksum for blob in self.blobs])
 
     def with_encoder(self, name: str) -> "Snapshot":
         """A revision belongs to the name that it was recorded with."""
         options = self.record.options | ({} if name == self.record.encoder else {"revision": None})
-        return Snapshot(
-            self.record.model_copy(update={"encoder": name, "options": options}), self.tensors
-        )
+        update = {"encoder": name, "options": options}
+        return replace(self, record=self.record.model_copy(update=update))
 
     def after_undoing(self, later: ModelRecord) -> "Snapshot":
         """Another model may have merged the undone change meanwhile."""
@@ -217,26 +284,27 @@ class Snapshot:
             "undone": (*self.record.undone, change.key),
             "lesson_number": later.lesson_number,
         }
-        return Snapshot(self.record.model_copy(update=update), self.tensors)
+        return replace(self, record=self.record.model_copy(update=update))
 
     def describe(self) -> dict[str, Any]:
         record = self.record
         hidden = {"targets", "lessons", "tensor_format", "began_with_arrays"}
-        hidden |= {"removed", "undone", "lesson_number"}
+        hidden |= {"removed", "undone", "lesson_number", "withdrawn"}
         described = record.model_dump(mode="json", exclude=hidden | _BOOKKEEPING)
         known = {key: record.targets.get(key) for key in ("classes", "score_range", "score_ranges")}
         return described | {
             **{key: value for key, value in known.items() if value is not None},
             "lessons": [
-                row.model_dump(mode="json", exclude=_BOOKKEEPING, exclude_none=True)
+                row.model_dump(mode="json", exclude={"renamed", *_BOOKKEEPING}, exclude_none=True)
                 for row in record.lessons
             ],
             "log": [entry.model_dump(exclude=_BOOKKEEPING) for entry in record.log],
-            "bytes": len(self.tensors),
+            "withdrawn": sum(not each.is_lifted for each in record.withdrawn),
+            "bytes": sum(len(blob.content) for blob in self.blobs),
             "state": self.revision[:16],
         }
 
 
-def revision(record: ModelRecord, checksum: str) -> str:
+def revision(record: ModelRecord, checksums: Sequence[str]) -> str:
     """Names one state of one model."""
-    return hashlib.sha256((record.model_dump_json() + checksum).encode()).hexdigest()
+    return hashlib.sha256((record.model_dump_json() + "".join(checksums)).encode()).hexdigest()

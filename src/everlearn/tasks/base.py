@@ -12,7 +12,7 @@ from everlearn.checks.features import Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.encoders.encoder import Encoder
 from everlearn.lessons.encoding import CachedSamples
-from everlearn.lessons.folds import keys_of, slot_of
+from everlearn.lessons.folds import bucket_of
 from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
 from everlearn.runtime.progress import Progress
@@ -117,23 +117,11 @@ class Task(BaseModel, ABC):
         """The `targets`, `classes` and `scores` of a `Lesson`, before any difficulty."""
 
     @abstractmethod
-    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
-        """From (n,) and (n, scores), as `encode` gives them, back to the targets."""
-
-    @abstractmethod
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         """What the record of a lesson says of its targets, given the task before that lesson."""
 
     def require_examples(self) -> None:
         """Refuses to be fitted where some target has never been seen."""
-
-    def class_numbers(self, other: Self) -> list[int]:
-        """For each of another model's classes, its number here, or -1."""
-        return [0]
-
-    def class_ranks(self) -> list[int]:
-        """For each class, its place among their sorted names."""
-        return [0]
 
     def before_training(self, lesson: Lesson, head: Head) -> tuple[Self, Lesson]:
         """Learns what a lesson tells while it is still unseen, and readies it for gradients."""
@@ -179,6 +167,5 @@ class Task(BaseModel, ABC):
         targets, classes, scores = self.encode([sample.target or 0.0 for sample in samples])
         difficulty = torch.tensor([s.difficulty or 1.0 for s in samples], dtype=torch.float64)
         on_device = targets.to(device), difficulty.float().to(device)
-        exact = classes, scores / difficulty[:, None], torch.tensor([*map(slot_of, samples)])
-        tuned = torch.tensor([bool(keys_of(sample) & encoder.tuned_on) for sample in samples])
-        return Lesson(cached.fetch, *on_device, first, encoder, progress, None, *exact, tuned)
+        exact = classes, scores / difficulty[:, None], torch.tensor([*map(bucket_of, samples)])
+        return Lesson(cached.fetch, *on_device, first, encoder, progress, None, *exact)

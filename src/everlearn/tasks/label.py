@@ -67,17 +67,6 @@ class LabelTask(Task):
         classes = torch.tensor([numbers[str(target)] for target in targets])
         return classes, classes, torch.zeros(len(classes), 0, dtype=torch.float64)
 
-    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
-        return [self.classes[number] for number in classes.tolist()]
-
-    def class_numbers(self, other: Self) -> list[int]:
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        return [numbers.get(name, -1) for name in other.classes]
-
-    def class_ranks(self) -> list[int]:
-        ranks = {name: rank for rank, name in enumerate(sorted(self.classes))}
-        return [ranks[name] for name in self.classes]
-
     def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
         if not (estimate := estimates[0]):
             return None

@@ -100,9 +100,6 @@ class ScoreTask(Task):
         scores = torch.tensor(targets, dtype=torch.float64)
         return scores.float(), torch.zeros(len(scores), dtype=torch.long), scores[:, None]
 
-    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
-        return [*scores[:, 0].tolist()]
-
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         likely = None if self.scale else target_checks.likely_scale(np.array(targets))
         facts: dict[str, Any] = {"score_range": ScoreTask().extended(targets).score_range}
@@ -117,13 +114,13 @@ class ScoreTask(Task):
             lesson = replace(lesson, targets=targets, scores=scores)
         features, wanted = lesson.features(), lesson.scores[:, 0]
         if lesson.first:
-            squares = len(lesson) * _left_out_error(features.cpu(), wanted, lesson.slots)
+            squares = len(lesson) * _left_out_error(features.cpu(), wanted, lesson.buckets)
         else:
             squares = float((head(features).cpu() - wanted).square().sum())
         count, squares = self.error_count + len(lesson), self.error_squares + squares
         update = {"origin": origin, "error_count": count, "error_squares": squares}
         if lesson.first or self.error_dof:
-            subjects = len(lesson.slots.unique())
+            subjects = len(lesson.buckets.unique())
             update["error_dof"] = max((self.error_dof or -1) + subjects, 1)
         return self.model_copy(update=update), lesson
 
@@ -219,20 +216,24 @@ def _origin_of(scores: Any) -> float:
     return low if abs(low) > 1e3 * (spread or 10) else 0.0
 
 
-def _left_out_error(features: Tensor, scores: Tensor, slots: Tensor) -> float:
+def _left_out_error(features: Tensor, scores: Tensor, buckets: Tensor) -> float:
     """Before the first lesson there is no model to test, so a ridge regression stands in.
 
     Its errors with each subject left out come in closed form and cost no training data.
     """
     rows = torch.randperm(len(scores))[:_ROWS_FOR_FIRST_ERRORS]
-    inputs, wanted, slots = features[rows].double(), scores[rows] - scores[rows].mean(), slots[rows]
+    inputs, wanted, buckets = (
+        features[rows].double(),
+        scores[rows] - scores[rows].mean(),
+        buckets[rows],
+    )
     inputs = inputs - inputs.mean(0)
     total_variance = float(inputs.square().mean(0).sum())
-    if len(slots.unique()) < 3 or not total_variance > 0:
+    if len(buckets.unique()) < 3 or not total_variance > 0:
         return 2 * float(wanted.square().mean())
     # A large constant in the kernel is an intercept that is hardly penalised.
     eigenvalues, axes = torch.linalg.eigh(inputs @ inputs.T / total_variance + 1e4)
-    together, errors = slots[:, None] == slots, []
+    together, errors = buckets[:, None] == buckets, []
     for penalty in torch.logspace(-3, 3, 7):
         inverse = axes / (eigenvalues + penalty) @ axes.T
         errors.append(torch.linalg.solve(inverse * together, inverse @ wanted).square().mean())

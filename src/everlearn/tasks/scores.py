@@ -76,9 +76,6 @@ class ScoresTask(Task):
         scores = torch.tensor(targets, dtype=torch.float64)
         return scores.float(), torch.zeros(len(scores), dtype=torch.long), scores
 
-    def decode(self, classes: Tensor, scores: Tensor) -> list[Target]:
-        return [*map(tuple, scores.tolist())]
-
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
         ranges = {name: (min(scores), max(scores)) for name, _, _, scores in self._columns(targets)}
         return {"score_ranges": dict.fromkeys(self.each) | ranges}

@@ -156,7 +156,7 @@ class RealigningOptions(_Masked):
     """Store sums for each node, and set the nodes to their discriminants after each lesson."""
 
     @property
-    def more_stored(self) -> str | None:
+    def stores(self) -> str | None:
         return "statistics" if self.realign else None
 
 

@@ -1,27 +1,32 @@
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
 from everlearn.methods.options import Scoring
-from everlearn.runtime.options import Options, TaskName
+from everlearn.runtime.options import InputKind, Options, TaskName
 
 
 class KeepOptions(Options):
-    separate: Literal["lesson", "subject", "sample"] = "lesson"
-    """What is stored separately, and so can be withdrawn later. Correcting needs "sample". With
-    "subject" or "sample" the model holds people's features, and for a table the rows themselves."""
-    forget_room: float = Field(30.0, ge=0)
-    """With separate=lesson, the megabytes for keeping lessons' statistics apart, which `forget`
-    needs. Beyond that, the oldest lessons are added together for good."""
-    products: bool = True
-    """Also fit powers and products of a table's columns, as far as there is room for them."""
+    separate: Literal["lesson", "subject", "sample"] | None = None
+    """With "sample" each sample's features are stored, so that any can be corrected or withdrawn.
+    For a table those are its rows. "subject" is the same, but every row must name a subject. With
+    "lesson" only sums are stored. Default: "lesson" for a table, else "sample"."""
+    forget_room: float = Field(1000.0, ge=0)
+    """The megabytes for single samples. A lesson that does not fit is stored as sums."""
+    products: bool = False
+    """Also fit powers and products of a table's columns. Its rows can then be worked out from the
+    model."""
     held_out: bool = True
-    """Keep the statistics in five folds, by subject. They choose the penalties and give the model's
-    own figure and its doubt. Without them it is smaller, and near twins make it too sure."""
+    """Test each subject on a model of the others. That chooses the penalties, and gives the model's
+    own figure and its doubt. Without it, near twins make the model too sure."""
+
+    def settled(self, kind: InputKind) -> Self:
+        usual = "lesson" if kind == "features" else "sample"
+        return self.model_copy(update={"separate": self.separate or usual})
 
     @property
-    def more_stored(self) -> str | None:
-        return None if self.separate == "lesson" else "features"
+    def stores(self) -> str | None:
+        return "statistics" if self.separate == "lesson" else None
 
 
 class KeepLabel(KeepOptions):

@@ -17,7 +17,7 @@ export async function refresh() {
 }
 
 export const task = () => known.summary.model?.task ?? known.choices?.task;
-export const grain = () => known.summary.model?.options.separate ?? known.choices?.separate ?? "lesson";
+export const grain = () => known.summary.model?.options.separate ?? "lesson";
 
 export async function request(path, { json, ...options } = {}) {
   const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};

@@ -35,7 +35,7 @@ export class Cards {
       const entry = {
         ...input,
         target: targetInput(task(), { value: input.value ?? folder ?? "", required: true, oninput: this.changed }),
-        subject: el("input", { value: input.person ?? "", required: grain() !== "lesson", autocomplete: "off", oninput: this.changed }),
+        subject: el("input", { value: input.person ?? "", required: grain() === "subject", autocomplete: "off", oninput: this.changed }),
         doubt: el("p.hint"),
       };
       const cut = () =>

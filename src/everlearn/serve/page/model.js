@@ -90,7 +90,7 @@ export function modelScreen() {
       "div.columns",
       model.classes && editor("Rename a class", "Giving it another class’s name joins the two.", "Rename", rename, field("Class", old), field("New name", name)),
       grain() !== "lesson" && editor("Withdraw a person", "Everything learnt from them is taken out.", "Withdraw", withdraw, field("Person or object", subject)),
-      grain() === "sample" &&
+      grain() !== "lesson" &&
         editor("Correct an example", "Its id is the one in your spreadsheet, or else its file’s name with any dropped folder.", "Correct", correct, field("Id", id), field(`The right ${model.task}`, target)),
     );
   }

@@ -10,9 +10,9 @@ const QUESTIONS = {
     ["score", "To give a score", "You give each example a number, such as a judge’s mark or a rating."],
   ],
   separate: [
-    "Might you need to take a person out later?",
-    ["lesson", "No", "The model keeps only totals for each lesson. A whole lesson can still be forgotten."],
-    ["sample", "Yes", "It keeps numbers that describe each example, so that you can withdraw a person or correct a mistake. Guard it as you would the recordings."],
+    "If you teach it a table of measurements, may it keep the rows?",
+    ["", "No", "It keeps only totals of a table. Pictures and clips are never kept, and can always be corrected or withdrawn."],
+    ["sample", "Yes", "You can then correct a row or withdraw a person without the table. Guard the model as you would the table."],
   ],
 };
 

@@ -1,12 +1,8 @@
 """Telling a row of features that is unlike those taught, by its columns one at a time."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
-from everlearn.methods.keep.ridge import squares_about
-from everlearn.stats.moments import Moments
 from everlearn.store.tensors import Stored, buffer
 from everlearn.tasks.score import USUAL_NOVELTY
 
@@ -22,14 +18,11 @@ class PerFeatureNovelty(Stored):
     gap_costs: Tensor = buffer("gap_costs", 0, dtype=torch.float64)
     """(width,) what a gap in each adds to the variance of an answer, as a multiple of the usual."""
 
-    def fit(self, folds: Sequence[Moments], origin: Tensor, sensitivities: Tensor) -> None:
-        """The first columns of the folds are the features, less their mean `origin`."""
-        count = sum(fold.count for fold in folds)
-        squares = torch.stack([squares_about(fold, torch.zeros(1)) for fold in folds]).sum(0)
-        deviations = (squares[: len(origin)] / max(count - 1, 1)).sqrt()
+    def fit(self, origin: Tensor, deviations: Tensor, count: float, sensitivities: Tensor) -> None:
+        """Each tensor is (width,). A sensitivity is how far a unit moves the answers, in doubts."""
         limits = _MOST_DEVIATIONS * (1 + 3 / count) * deviations
         self.limits = torch.where(deviations > 0, limits, -1e-4 * origin.abs() - 1e-30)
-        self.gap_costs = (sensitivities[: len(origin)] * deviations).square()
+        self.gap_costs = (sensitivities * deviations).square()
 
     def far_cells(self, centred: Tensor) -> Tensor:
         return (self.limits > 0) & (centred.abs() > _FAR_LIMITS * self.limits)

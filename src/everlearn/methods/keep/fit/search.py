@@ -12,16 +12,16 @@ Point = NDArray[np.float64]
 _SCIPYS_THREADS = ThreadpoolController().select(prefix="libscipy_openblas")
 
 
-def lowest(
-    value_and_slopes: Callable[[Point], tuple[float, Point]],
+def minimise(
+    objective_and_gradient: Callable[[Point], tuple[float, Point]],
     start: Point,
     bounds: Sequence[Any],
     trials: int,
-    least_slope: float,
+    least_gradient: float,
 ) -> tuple[Point, float]:
     """The best point that L-BFGS finds within the bounds, and its value."""
-    options = {"maxfun": trials, "gtol": least_slope, "ftol": 0}
+    options = {"maxfun": trials, "gtol": least_gradient, "ftol": 0}
     # Between steps SciPy's threads would spin on the cores that torch needs.
     with _SCIPYS_THREADS.limit(limits=1):
-        best = minimize(value_and_slopes, start, jac=True, bounds=bounds, options=options)
+        best = minimize(objective_and_gradient, start, jac=True, bounds=bounds, options=options)
     return best.x, best.fun

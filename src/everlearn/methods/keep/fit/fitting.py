@@ -1,0 +1,156 @@
+"""`fit`: a ledger's predictor, and what it can say of itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from everlearn.lessons.folds import FOLDS
+from everlearn.lessons.roster import Mask, Rows
+from everlearn.methods.keep.fit import auditing
+from everlearn.methods.keep.fit.labels import LabelRegression
+from everlearn.methods.keep.fit.observations import Observations
+from everlearn.methods.keep.fit.regression import Regression
+from everlearn.methods.keep.fit.scores import ScoreRegression
+from everlearn.methods.keep.layout import Layout
+from everlearn.methods.keep.memory.entries import Audit, LessonSums
+from everlearn.methods.keep.memory.ledger import Ledger
+from everlearn.methods.keep.options import KeepLabel, KeepScore
+from everlearn.methods.keep.predictor import Predictor
+from everlearn.stats.moments import Moments, joined
+from everlearn.stats.novelty.mahalanobis import watched_columns
+from everlearn.tasks.verdicts import Estimate
+
+
+@dataclass(frozen=True)
+class Fit:
+    ledger: Ledger
+    """With the audits of any rows that were at hand."""
+    predictor: Predictor
+    estimates: Sequence[Estimate | None]
+    errors: Sequence[tuple[float, float | None]]
+    """For each score, the squared error to expect, and on how many subjects that rests."""
+    unseen: Tensor | None
+    """(n, outputs) for the rows at hand, each without its subject. NaN where that is not known."""
+
+
+def fit(
+    ledger: Ledger,
+    layout: Layout,
+    options: KeepLabel | KeepScore,
+    classes: Sequence[str],
+    at_hand: tuple[Rows, Mask] | None = None,
+    fewest_audited: int = 1,
+) -> Fit:
+    """`classes` has the order of the outputs. The mask tells which rows `at_hand` are new."""
+    observations, regressions = _regressions(ledger, layout, options)
+    audits: Mapping[LessonSums, Audit] = {entry: entry.audit for entry in ledger.sums}
+    trials: Sequence[auditing.Trial] = ()
+    if at_hand and ledger.sums and options.held_out:
+        probe = auditing.Probe.of(*at_hand, ledger, observations)
+        trials = [auditing.Trial.of(probe, each) for each in regressions]
+        last = np.flatnonzero(np.isin(ledger.roster.key, probe.keys[probe.is_new]))[-1:]
+        for entry, *_ in ledger.locate(last):
+            assert isinstance(entry, LessonSums)
+            limits = auditing.limits_for_twins(probe, trials, regressions, entry)
+            if limits is not None:
+                ledger = ledger.replaced({entry: replace(entry, variance_limits=limits)})
+                observations, regressions = _regressions(ledger, layout, options)
+                trials = [auditing.Trial.of(probe, each) for each in regressions]
+        audits = auditing.audits_after(ledger, probe, trials, regressions, fewest_audited)
+    errors = [
+        (each.mean_square(audits), each.subjects if options.held_out else None)
+        for each in regressions
+        if isinstance(each, ScoreRegression)
+    ]
+    numbers = {name: number for number, name in enumerate(observations.classes)}
+    order = [numbers[name] for name in classes] or list(range(len(regressions)))
+    predictor = _predictor(observations, regressions, audits, order, errors)
+    unseen = at_hand and _unseen(at_hand[0], observations, regressions, trials)[:, order]
+    changed = {e: replace(e, audit=audit) for e, audit in audits.items() if audit is not e.audit}
+    estimates = [each.estimate(audits) if options.held_out else None for each in regressions]
+    return Fit(ledger.replaced(changed), predictor, estimates, errors, unseen)  # type: ignore[arg-type]
+
+
+def _regressions(
+    ledger: Ledger, layout: Layout, options: KeepLabel | KeepScore
+) -> tuple[Observations, list[Regression]]:
+    observations = Observations.of(ledger, layout, options.held_out)
+    kind = ScoreRegression if isinstance(options, KeepScore) else LabelRegression
+    targets = range(max(observations.samples.scores.shape[1], 1))
+    return observations, [kind(observations, target, options) for target in targets]
+
+
+def _predictor(
+    observations: Observations,
+    regressions: Sequence[Regression],
+    audits: Mapping[LessonSums, Audit],
+    order: list[int],
+    errors: Sequence[tuple[float, float | None]],
+) -> Predictor:
+    layout, origin, predictor = observations.layout, observations.origin, Predictor()
+    models = [regression.model(audits) for regression in regressions]
+    predictor.origin = origin
+    predictor.weights = torch.cat([model.weights for model in models], dim=1)[:, order]
+    predictor.bias = torch.cat([model.bias for model in models])[order]
+    predictor.penalties = 1 / torch.stack([each.solution.variances for each in regressions])
+    if layout.main:
+        predictor.angular.fit(_folds(observations, torch.arange(layout.width)[layout.main], order))
+        return predictor
+    columns = watched_columns(layout.plain_width)
+    folds = _folds(observations, columns, order)
+    predictor.mahalanobis.fit_on(joined(folds).summed(), columns, folds)
+    if regressions[0].options.held_out:
+        plain = slice(layout.plain_width)
+        sensitivities = predictor.weights[plain].std(1, correction=0)
+        if errors:
+            doubts = torch.tensor(
+                [max(square, 1e-200) for square, _ in errors], dtype=torch.float64
+            )
+            sensitivities = (predictor.weights[plain].abs() / doubts.sqrt()).amax(1)
+        deviations, count = _deviations(observations, plain)
+        predictor.per_feature.fit(origin[plain], deviations, count, sensitivities)
+    return predictor
+
+
+def _folds(observations: Observations, columns: Tensor, order: list[int]) -> list[Moments]:
+    """These features' moments, with the classes in the outputs' order. Sums have no folds."""
+    samples, origin = observations.samples, observations.origin[columns]
+    rows, folds = samples.terms[:, columns].double() + origin, samples.buckets % FOLDS
+    parts = [Moments.of(rows[folds == n], samples.classes[folds == n]) for n in folds.unique()]
+    if observations.total:
+        parts = [joined([*parts, observations.total.narrowed(columns, origin)])]
+    places = torch.tensor(order).argsort() if len(observations.classes) > 1 else torch.tensor([0])
+    return [joined([replace(part, classes=places[part.classes])]) for part in parts]
+
+
+def _deviations(observations: Observations, columns: slice) -> tuple[Tensor, float]:
+    terms = observations.samples.terms[:, columns]
+    squares, count = terms.square().sum(0).double(), float(len(terms))
+    if total := observations.total:
+        squares += (total.within_squares + total.counts @ total.means.square())[columns]
+        count += total.count
+    return (squares / max(count - 1, 1)).sqrt(), count
+
+
+def _unseen(
+    rows: Rows,
+    observations: Observations,
+    regressions: Sequence[Regression],
+    trials: Sequence[auditing.Trial],
+) -> Tensor:
+    columns = []
+    for target, regression in enumerate(regressions):
+        scores, keys = observations.samples.scores, observations.keys
+        keys = keys[~scores[:, target].isnan().numpy()] if scores.shape[1] else keys
+        keys, outputs = keys[regression.tested.numpy()], regression.finished(regression.held_out)
+        if trials:
+            keys = np.concatenate([keys, trials[target].keys])
+            outputs = torch.cat([outputs, trials[target].outputs])
+        column = outputs.new_full((len(rows), outputs.shape[1]), torch.nan)
+        _, own, found = np.intersect1d(rows.roster.key, keys, return_indices=True)
+        column[own] = outputs[found]
+        columns.append(column)
+    return torch.cat(columns, dim=1)

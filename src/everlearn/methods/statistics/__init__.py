@@ -1,1 +1,0 @@
-"""Sufficient statistics, and what is estimated from them: calibration and novelty."""

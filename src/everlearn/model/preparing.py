@@ -1,0 +1,144 @@
+"""`prepare`: from a source to a lesson that is read, checked, rid of known rows and encoded."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from everlearn.data import limits
+from everlearn.data.checks import Outcome, screened
+from everlearn.data.sample import Problem, Sample, Source
+from everlearn.encoders.readers import NumberReader
+from everlearn.errors import EverlearnError
+from everlearn.lessons import review
+from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded
+from everlearn.lessons.fingerprints import look_up, prints_of
+from everlearn.lessons.shards import encoded_by
+from everlearn.model import rereading
+from everlearn.model.model import Model
+from everlearn.model.rereading import Known, Wishes
+from everlearn.runtime.progress import Progress, reported
+from everlearn.runtime.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    samples: CachedSamples
+    """The new ones, and then any known ones that `known` has a use for."""
+    known: Known | None
+    """For a method with a ledger."""
+
+
+@contextmanager
+def prepare(
+    model: Model,
+    source: Source,
+    wishes: Wishes,
+    progress: Progress,
+    workers: Workers | None,
+    encodes: bool = True,
+) -> Iterator[Prepared]:
+    """The tensors are held on disk for the length of the block."""
+    encoder = model.encoder
+    with (
+        read(model, source, wishes.skip_bad, progress, workers) as (present, absent),
+        ExitStack() as caches,
+    ):
+        known = None
+        if model.has_ledger:
+            lesson, known = rereading.understand(model, source, present, absent, wishes)
+        else:
+            lesson = present if wishes.repeat else _without_known_rows(model, present, source)
+        new = lesson.subset(range(known.new_count)) if known else lesson
+        _review(model, new, source, known.corrected_samples if known else ())
+        model.adopt_columns(source)
+        # Only now, with every input known to be good, does the slow work start.
+        if encodes and encoder.caches_stem and not workers:
+            stems = reported(encoded(lesson, encoder), progress, "Encoding", len(lesson.samples))
+            lesson = replace(lesson, fetch=caches.enter_context(cached(stems)).fetch)
+        yield Prepared(lesson, known)
+
+
+@contextmanager
+def read(
+    model: Model, source: Source, skip_bad: bool, progress: Progress, workers: Workers | None = None
+) -> Iterator[tuple[CachedSamples, list[Problem]]]:
+    """Gives the usable samples, and the rows whose files are gone but which the model may know."""
+    encoder, absent = model.encoder, list[Problem]()
+    outcomes = decoded(source, encoder.reader, model.record.column_order)
+    if workers:
+        outcomes = encoded_by(workers, source, model.record, model.device, encoder.batch_size)
+    outcomes = _with_fit_targets(
+        reported(outcomes, progress, "Reading", source.count), source, model
+    )
+    if model.has_ledger:
+        outcomes = rereading.setting_aside(outcomes, model, absent)
+    with cached(model.noting_gaps(screened(source, outcomes, skip_bad, absent), source)) as present:
+        yield present, absent
+
+
+def _without_known_rows(model: Model, present: CachedSamples, source: Source) -> CachedSamples:
+    prints = prints_of(present.samples, model.record.score_columns)
+    taught, retargeted = look_up(prints, model.prints, model.chance_of_a_twin(present))
+    review.warn_of_each(
+        (
+            f"{present.samples[row].place}: the same input came before with another "
+            f"{model.record.task}. The model learns both"
+            for row in retargeted
+        ),
+        "such inputs",
+    )
+    count = len(present.samples)
+    if len(taught) == count:
+        logger.warning("%s was already taught, and is trained on once more", source.origin)
+    elif taught:
+        rereading.warn_of_known_rows(source, len(taught), count)
+        new = sorted(set(range(count)).difference(taught))
+        return replace(present.subset(new), known=len(taught))
+    return present
+
+
+def _review(model: Model, new: CachedSamples, source: Source, corrected: Sequence[Sample]) -> None:
+    samples, task, reader = [*new.samples, *corrected], model.task, model.encoder.reader
+    if not samples:
+        return
+    targets: Sequence[Any] = [sample.target for sample in samples]
+    places = [sample.place for sample in samples]
+    review.warn_of_each(task.doubts(targets, places), "such targets")
+    review.warn_of_each(task.mismatch(targets, len(targets), model.sample_count, source.origin), "")
+    if new.samples and isinstance(reader, NumberReader) and not reader.steps:
+        blocks = review.blocks(new, reader.width)
+        if reader.kind == "features":
+            review.review_table(blocks, source, task.copies_of_the_target, model.method.far_cells)
+        else:
+            review.review_sequences(blocks, source)
+    if model.record.grain == "subject" and (unnamed := [s for s in new.samples if not s.subject]):
+        place = source.origin if len(unnamed) == len(new.samples) else unnamed[0].place
+        raise EverlearnError(
+            f"{place} names no subject, which separate=subject needs. Give each row one, in a "
+            'column "subject" or the one named by --subject-column.'
+        )
+
+
+def _with_fit_targets(
+    outcomes: Iterable[Outcome[Any]], source: Source, model: Model
+) -> Iterator[Outcome[Any]]:
+    """A column of names, mistaken for labels, is refused before all of it is read."""
+    labels, task, renamed = set[str](), model.task, model.renaming()
+    for outcome in outcomes:
+        sample = outcome.missing if isinstance(outcome, Problem) else outcome[0]
+        if sample:
+            sample = renamed(sample)
+            if isinstance(sample.target, str):
+                labels.add(sample.target)
+                limits.CLASSES.check(len(labels), source.origin)
+            if cause := task.validate_target(sample):
+                outcome = Problem(sample.name, sample.place, cause)
+            elif isinstance(outcome, Problem):
+                outcome = replace(outcome, missing=sample)
+            else:
+                outcome = sample, outcome[1]
+        yield outcome
