@@ -131,3 +131,9 @@ class Contrary(Method):
     def predict_from_features(self, features):
         return self.head(SIGN * self.options.factor * features)
 '''
+
+
+def assert_same_verdict(found, wanted):
+    figures = wanted.info()["held_out"] or {}
+    close = {key: pytest.approx(x, rel=1e-4) for key, x in figures.items() if type(x) is float}
+    assert (found.info()["held_out"] or {}) == figures | close

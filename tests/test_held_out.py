@@ -6,6 +6,8 @@ from synthetic import answers, coloured_images, scored_features, write_feature_t
 
 from everlearn import EverlearnError, Learner
 
+GRAINS = pytest.mark.parametrize("grain", ["lesson", "sample"])
+
 
 def near_twins(subjects, seed, signal=1.0, each=6):
     """Each subject has a look of its own, which its samples share, as they share its score."""
@@ -25,9 +27,10 @@ def graded(data):
     }
 
 
-def test_near_twins_fool_neither_the_figure_nor_the_intervals():
+@GRAINS
+def test_near_twins_fool_neither_the_figure_nor_the_intervals(grain):
     lesson, test = near_twins(100, 0), near_twins(600, 1, each=1)
-    learner = Learner().learn(lesson)
+    learner = Learner(options={"separate": grain}).learn(lesson)
     own, found = learner.info()["held_out"], learner.evaluate(test)
     assert (own["n"], own["by"], own["verdict"]) == (600, "subject", "useful")
     assert own["mae"] == pytest.approx(found["mae"], rel=0.15)
@@ -41,9 +44,10 @@ def test_near_twins_fool_neither_the_figure_nor_the_intervals():
     assert fooled["mae"] > 1.05 * found["mae"]
 
 
-def test_near_twins_fool_neither_the_accuracy_nor_the_confidences():
+@GRAINS
+def test_near_twins_fool_neither_the_accuracy_nor_the_confidences(grain):
     lesson, test = graded(near_twins(150, 0)), graded(near_twins(800, 1, each=1))
-    learner = Learner().learn(lesson)
+    learner = Learner(options={"separate": grain}).learn(lesson)
     own, found = learner.info()["held_out"], learner.evaluate(test)
     assert own["accuracy"] == pytest.approx(found["accuracy"], abs=0.08)
     assert own["guess_accuracy"] == pytest.approx(np.mean(lesson["label"] == "good"))
@@ -65,14 +69,18 @@ def test_features_that_tell_nothing_are_not_called_useful_but_by_chance(form):
     assert verdicts.count("no better than guessing") >= 4
 
 
-def test_the_figure_covers_lessons_that_are_gone_and_survives_merging():
+@GRAINS
+def test_the_figure_covers_lessons_that_are_gone_and_survives_merging(grain):
     lessons = [near_twins(30, seed, each=2) for seed in range(3)]
     whole = {key: np.concatenate([lesson[key] for lesson in lessons]) for key in lessons[0]}
-    first, second, joint = (Learner(options={"products": False}) for _ in range(3))
+    first, second, joint = (Learner(options={"separate": grain}) for _ in range(3))
     merged = first.learn(lessons[0]).learn(lessons[1]).merge(second.learn(lessons[2]))
     found, wanted = merged.info()["held_out"], joint.learn(whole).info()["held_out"]
     assert found["n"] == 180
-    assert found["mae"] == pytest.approx(wanted["mae"], rel=0.05)
+    # Each lesson of the sums was tested on a model of less data, and so is judged a little harshly.
+    assert (
+        wanted["mae"] * 0.95 < found["mae"] < wanted["mae"] * (1.2 if grain == "lesson" else 1.001)
+    )
 
 
 def test_it_says_when_more_data_no_longer_helps():
@@ -84,7 +92,7 @@ def test_it_says_when_more_data_no_longer_helps():
 def test_learn_info_and_the_report_give_the_verdict_and_no_training_error(everlearn, tmp_path):
     model, page = tmp_path / "model", tmp_path / "page.html"
     few = everlearn(
-        "learn", model, write_feature_table(tmp_path / "a.csv", *scored_features(5))
+        "learn", model, write_feature_table(tmp_path / "a.csv", *scored_features(10))
     ).out
     assert "too little data to tell" in few
     assert everlearn("info", model, "--json").json()["held_out"] is None

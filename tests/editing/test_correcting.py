@@ -39,7 +39,7 @@ def test_mistyped_scores_are_corrected_from_a_table(text, everlearn, tmp_path):
     everlearn("learn", model, wrong, "--set=separate=sample")
     table.write_text(text)
     assert "Corrected 2 samples." in everlearn("correct", model, table).out
-    right = Learner().learn(changed(DATA, "score", r3=41.5, r4=7))
+    right = Learner(options=BY_SAMPLE).learn(changed(DATA, "score", r3=41.5, r4=7))
     assert_same_answers(Learner.load(model), right, PROBE)
     assert Learner.load(model).info()["score_range"] == right.info()["score_range"]
     assert "nothing was changed" in everlearn("correct", model, table).out
@@ -67,10 +67,9 @@ def test_a_bad_table_corrects_nothing(text, reason, tmp_path):
     assert learner.info() == before
 
 
-@pytest.mark.parametrize("grain", ["lesson", "subject"])
-def test_a_coarser_model_names_the_option_for_next_time(grain):
-    with pytest.raises(EverlearnError, match="--set separate=sample"):
-        Learner(options={"separate": grain}).learn(DATA).correct({"visit-0-3": 4})
+def test_a_model_of_sums_names_the_ways_out():
+    with pytest.raises(EverlearnError, match=r"--replace LESSON.*--set separate=sample"):
+        Learner().learn(DATA).correct({"visit-0-3": 4})
 
 
 def test_the_models_own_column_names_serve_for_corrections(everlearn, tmp_path):
@@ -89,13 +88,10 @@ def test_a_growing_sheet_neither_doubles_nor_undoes_a_correction(caplog):
     learner = Learner(options=BY_SAMPLE).learn(DATA).correct({"id": ["visit-0-3"], "score": [50.0]})
     right, later = changed(DATA, "score", r3=50), visits(8, seed=1)
     learner.check(together(right, later))
-    assert "another score" not in caplog.text
+    assert "corrected" not in caplog.text
     learner.learn(together(DATA, later))
-    assert (
-        'item 3: the id "visit-0-3" was taught before with another score, which stands'
-        in caplog.text
-    )
-    assert_same_answers(learner, Learner().learn(together(right, later)), PROBE)
+    assert "item 3: its score was corrected in the model, and that correction stands" in caplog.text
+    assert_same_answers(learner, Learner(options=BY_SAMPLE).learn(together(right, later)), PROBE)
 
 
 def test_one_of_several_scores_is_corrected_or_added_and_the_others_stay(tmp_path):
@@ -105,7 +101,9 @@ def test_one_of_several_scores_is_corrected_or_added_and_the_others_stay(tmp_pat
     learner = Learner("score", options=BY_SAMPLE).learn(DATA | {"score": wrong})
     rows = [(f"visit-0-{row}", scores[row, 1]) for row in (3, 4)]
     learner.correct(write_table(tmp_path / "fixes.csv", ["id", "score_2"], rows))
-    assert_same_answers(learner, Learner("score").learn(DATA | {"score": scores}), PROBE)
+    assert_same_answers(
+        learner, Learner("score", options=BY_SAMPLE).learn(DATA | {"score": scores}), PROBE
+    )
 
 
 def test_a_corrected_score_keeps_its_difficulty_unless_that_is_given_too():
@@ -113,7 +111,7 @@ def test_a_corrected_score_keeps_its_difficulty_unless_that_is_given_too():
     learner = Learner(options=BY_SAMPLE | options).learn(data).correct({"visit-0-3": 50.0})
     learner.correct({"id": ["visit-0-4"], "score": [60.0], "difficulty": [4.0]})
     right = changed(changed(data, "score", r3=50, r4=60), "difficulty", r4=4)
-    assert_same_answers(learner, Learner(options=options).learn(right), data)
+    assert_same_answers(learner, Learner(options=BY_SAMPLE | options).learn(right), data)
 
 
 @pytest.mark.parametrize("method", ["keep", "icon", "ncm", "derpp", "joint"])
@@ -150,7 +148,9 @@ def test_classes_are_joined_with_no_option_even_in_lessons_added_together(room):
         .rename("Cat", "cat")
     )
     inputs, labels = map(np.concatenate, zip(*lessons, strict=True))
-    assert_same_answers(learner, Learner().learn(inputs, np.char.lower(labels)), inputs + 1, 1e-4)
+    assert_same_answers(
+        learner, Learner(options=BY_SAMPLE).learn(inputs, np.char.lower(labels)), inputs + 1, 1e-4
+    )
     assert [row["new_classes"] for row in learner.info()["lessons"]] == [["cat"], ["dog"]]
 
 
@@ -164,4 +164,4 @@ def test_classes_are_joined_with_no_option_even_in_lessons_added_together(room):
 )
 def test_a_rename_that_means_nothing_is_refused(names, reason):
     with pytest.raises(EverlearnError, match=reason):
-        Learner().learn(labelled_features(["cat", "dog"])).rename(*names)
+        Learner(options=BY_SAMPLE).learn(labelled_features(["cat", "dog"])).rename(*names)

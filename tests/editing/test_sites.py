@@ -22,14 +22,13 @@ def assert_taught(learner, *lessons):
     assert sum(row["n"] for row in learner.info()["lessons"]) == sum(
         len(each["x"]) for each in lessons
     )
-    assert_same_answers(learner, Learner().learn(together(*lessons)), PROBE)
+    options = {"separate": learner.info()["options"]["separate"]}
+    assert_same_answers(learner, Learner(options=options).learn(together(*lessons)), PROBE)
 
 
-@pytest.mark.parametrize("room", [30, 0.005, 1e-6])
-def test_next_months_model_adds_only_its_new_lessons_even_when_room_ran_out(room):
-    north, south = (
-        site(name, month, forget_room=room) for name, month in zip("ns", MONTHS, strict=False)
-    )
+@pytest.mark.parametrize("grain", ["lesson", "sample"])
+def test_next_months_model_adds_only_its_new_lessons(grain):
+    north, south = site("n", MONTHS[0], separate=grain), site("s", MONTHS[1], separate=grain)
     hub = deepcopy(north).merge(south)
     hub.merge(north.learn(MONTHS[2]), south.learn(MONTHS[3]))
     hub.merge(south, north.learn(MONTHS[4]))
@@ -52,13 +51,12 @@ def test_a_forgotten_or_undone_lesson_goes_at_the_next_merge_and_an_old_copy_can
     assert_taught(hub.merge(north, repeat=True), MONTHS[1], MONTHS[3], *MONTHS[:3])
 
 
-def test_a_lesson_that_was_added_to_another_sites_cannot_be_replaced_and_says_so():
-    north, south = (
-        site(name, month, forget_room=0) for name, month in zip("ns", MONTHS, strict=False)
-    )
-    hub = deepcopy(north).merge(south)
+def test_totals_that_one_copy_has_added_to_are_taken_and_two_such_copies_are_refused():
+    north, few = site("north", MONTHS[0]), [rows_where(month, slice(3)) for month in MONTHS]
+    hub = deepcopy(north).merge(site("south", MONTHS[1]))
+    assert_taught(hub.merge(north.learn(few[2])), *MONTHS[:2], few[2])
     with pytest.raises(EverlearnError, match="each site's latest model"):
-        hub.merge(south.learn(MONTHS[2]))
+        hub.learn(few[3]).merge(north.learn(few[4]))
 
 
 def test_the_same_data_taught_twice_is_still_refused():
@@ -93,20 +91,21 @@ def test_unnamed_sites_differ_and_copies_that_share_a_name_are_pointed_out(caplo
     assert "its own --site" in caplog.text
 
 
-def test_a_site_that_goes_on_teaching_a_withdrawn_subject_is_pointed_out(caplog):
-    north = site("north", MONTHS[0], separate="subject")
-    deepcopy(north).forget(subject="person-1").merge(north.learn(MONTHS[1]))
-    assert "new samples of 1 subject that an earlier model has withdrawn" in caplog.text
+def test_a_subject_who_was_withdrawn_at_the_hub_stays_out_of_the_sites_new_lessons():
+    north = site("north", MONTHS[0], separate="sample")
+    hub = deepcopy(north).forget(subject="person-1").merge(north.learn(MONTHS[1]))
+    assert_taught(hub, *(rows_where(month, month["subject"] != "person-1") for month in MONTHS[:2]))
 
 
-@pytest.mark.parametrize("grain", ["lesson", "subject", "sample"])
+@pytest.mark.parametrize("grain", ["lesson", "sample"])
 @pytest.mark.parametrize("grades", [False, True])
 def test_features_and_scores_are_matched_by_name(grain, grades, tmp_path, caplog):
     def table(name, data, columns=("speed", "angle", "reach"), scores=("Form", "Depth")):
         inputs, given = data["x"].copy(), {"Form": data["score"], "Depth": 9 - data["score"] / 20}
-        inputs[::6, 0], given["Depth"][::4] = np.nan, np.nan
+        given["Depth"][::2] = np.nan
+        if grain != "lesson":  # sums fill a gap for good, with the mean of its lesson
+            inputs[::6, 0] = np.nan
         named = {"x": inputs.round() if grades else inputs} | {key: given[key] for key in scores}
-        named |= {"subject": data["subject"]} if grain == "subject" else {}
         return write_visits(tmp_path / name, named, columns), scores
 
     def taught(path, scores):

@@ -5,7 +5,6 @@ import json
 
 import numpy as np
 import pytest
-import safetensors.numpy
 from synthetic import (
     assert_same_answers,
     coloured_images,
@@ -19,9 +18,7 @@ from synthetic import (
 )
 
 from everlearn import EverlearnError, Learner
-from everlearn.data import limits
 
-FINE = ["subject", "sample"]
 FIRST, SECOND = visits(32), visits(24, seed=1)
 PROBE = visits(6, seed=9)["x"]
 
@@ -37,8 +34,7 @@ def without(data, subject):
     return rows_where(data, data["subject"] != subject)
 
 
-@pytest.mark.parametrize("grain", FINE)
-def test_no_byte_of_a_withdrawn_subject_stays_in_the_folder(grain, everlearn, tmp_path):
+def test_no_byte_of_a_withdrawn_subject_stays_in_the_folder(everlearn, tmp_path):
     first, model, own = (
         rows_where(FIRST, np.arange(25)),
         tmp_path / "model",
@@ -47,30 +43,23 @@ def test_no_byte_of_a_withdrawn_subject_stays_in_the_folder(grain, everlearn, tm
     first["score"][3] = 123.456789
     for name, data in (("a", first), ("b", SECOND)):
         everlearn(
-            "learn", model, write_visits(tmp_path / f"{name}.csv", data), f"--set=separate={grain}"
+            "learn", model, write_visits(tmp_path / f"{name}.csv", data), "--set=separate=sample"
         )
     record = json.loads((model / "manifest.json").read_text())["current"]["model"]
-    held = max(
-        (safetensors.numpy.load_file(f) for f in model.glob("state*")),
-        key=lambda t: len(t["fingerprints"]),
-    )
+    held = Learner.load(model)._model.ledger.roster
     is_theirs = together(first, SECOND)["subject"] == "person-3"
 
     def salted(text):
         digest = hashlib.blake2b(text.encode(), digest_size=8, key=record["salt"].encode()).digest()
         return np.int64(int.from_bytes(digest) >> 1).tobytes()
 
-    rows = first["x"][own[:25]].astype(np.float32).astype(float)
+    rows = first["x"][own[:25]].astype(np.float32)
     traces = [
-        salted("person-3"),
-        *(each.tobytes() for each in held["fingerprints"][is_theirs]),
+        *(each.tobytes() for each in held.row_hash[is_theirs]),
         *(np.float64(123.456789).tobytes(), b"123.456789"),
         *(lesson["digest"].encode() for lesson in record["lessons"]),
-        *(
-            [salted("visit-0-3"), rows[0].tobytes()]
-            if grain == "sample"
-            else [rows.mean(0).tobytes()]
-        ),
+        salted("visit-0-3"),
+        rows[0].tobytes(),
     ]
     before = b"".join(files_of(model).values())
     assert all(trace in before for trace in traces)
@@ -82,12 +71,11 @@ def test_no_byte_of_a_withdrawn_subject_stays_in_the_folder(grain, everlearn, tm
     assert "a withdrawal cannot" in everlearn("undo", model, status=2).err
 
 
-@pytest.mark.parametrize("grain", FINE)
-def test_what_is_left_does_not_depend_on_the_withdrawn_subjects_values(grain, tmp_path):
+def test_what_is_left_does_not_depend_on_the_withdrawn_subjects_values(tmp_path):
     other = {key: values.copy() for key, values in FIRST.items()}
     other["x"][FIRST["subject"] == "person-3"] *= 1e6
     other["score"][FIRST["subject"] == "person-3"] += 500
-    base, found = taught(grain, visits(8, seed=5)), []
+    base, found = taught("sample", visits(8, seed=5)), []
     base.save(tmp_path / "base")
     for name, data in (("a", FIRST), ("b", other)):
         learner = (
@@ -96,47 +84,41 @@ def test_what_is_left_does_not_depend_on_the_withdrawn_subjects_values(grain, tm
         learner.save(tmp_path / name)
         facts = learner.info()
         facts["lessons"] = [row | {"date": 0, "seconds": 0} for row in facts["lessons"]]
-        found.append(
-            (
-                [file.name for file in (tmp_path / name).glob("state*")],
-                facts | {"log": 0, "state": 0},
-            )
-        )
+        model = Learner.load(tmp_path / name)._model
+        tensors = [tensor.numpy().tobytes() for tensor in model.method.state().values()]
+        for entry in model.ledger.entries:
+            tensors += [entry.features.leading.tobytes(), entry.details.scores.tobytes()]
+        found.append((tensors, facts | {"log": 0, "state": 0}))
     assert found[0] == found[1]
 
 
-@pytest.mark.parametrize("grain", FINE)
-def test_a_subject_of_many_rows_and_a_lesson_of_many_cells_are_exact(grain):
+def test_subjects_of_many_rows_and_of_one_are_exact():
     data = visits(2600, people=3, width=2)
     data["subject"][:2300:2] = [f"other-{number // 2}" for number in range(1150)]
     data["x"][::40, 1] = np.nan
-    learner = taught(grain, data).forget(subject=["person-1", "other-5"])
+    learner = taught("sample", data).forget(subject=["person-1", "other-5"])
     left = without(without(data, "person-1"), "other-5")
-    assert_same_answers(learner, Learner().learn(left), PROBE[:, :2])
+    assert_same_answers(learner, taught("sample", left), PROBE[:, :2])
 
 
-@pytest.mark.parametrize("grain", FINE)
-def test_the_held_out_figure_is_that_of_the_samples_that_are_left(grain):
+def test_the_held_out_figure_is_that_of_the_samples_that_are_left():
     data = visits(80, people=20) | {"difficulty": np.linspace(2, 3, 80)}
-    learner = taught(grain, data, difficulty=True).forget(subject="person-3")
-    wanted = (
-        Learner(options={"difficulty": True}).learn(without(data, "person-3")).info()["held_out"]
-    )
+    learner = taught("sample", data, difficulty=True).forget(subject="person-3")
+    wanted = taught("sample", without(data, "person-3"), difficulty=True).info()["held_out"]
     for key in ("n", "mae", "guess_mae"):
-        tolerance = 1e-6 if grain == "sample" else 0.1
-        assert learner.info()["held_out"][key] == pytest.approx(wanted[key], rel=tolerance)
+        assert learner.info()["held_out"][key] == pytest.approx(wanted[key], rel=1e-6)
 
 
 def test_pictures_are_withdrawn_by_their_path_within_the_folder(vit, tmp_path):
     folder = write_image_folder(tmp_path / "photos", ["red", "green"], each=6)
-    learner = taught("sample", folder, encoder=vit).forget(id="red\\2.png")
+    learner = Learner(encoder=vit).learn(folder).forget(id="red\\2.png")
     (folder / "red/2.png").unlink()
     probe = coloured_images(["red", "blue"], seed=1)[0]
     assert_same_answers(learner, Learner(encoder=vit).learn(folder), probe)
     assert learner.info()["stores"] == "features"
 
 
-@pytest.mark.parametrize("grain", ["lesson", *FINE])
+@pytest.mark.parametrize("grain", ["lesson", "sample"])
 def test_a_class_is_dropped_where_it_is_stored_apart(grain):
     def lesson(classes):
         inputs, labels = labelled_features(classes, seed=len(classes))
@@ -145,26 +127,20 @@ def test_a_class_is_dropped_where_it_is_stored_apart(grain):
     mixed, alone = lesson(["ant", "bee", "cat"]), lesson(["dog"])
     learner = taught(grain, mixed, alone).forget(label="dog")
     if grain == "lesson":
-        with pytest.raises(EverlearnError, match=r"added its spread.*separate=sample"):
+        with pytest.raises(EverlearnError, match=r"its spread is summed.*--rows"):
             learner.forget(label="bee")
     else:
         learner.forget(label="bee")
         mixed = rows_where(mixed, mixed["label"] != "bee")
     assert learner.info()["classes"] == sorted({*mixed["label"]})
-    assert_same_answers(learner, Learner().learn(mixed), alone["x"])
+    assert_same_answers(learner, taught(grain, mixed), alone["x"])
 
 
 @pytest.mark.parametrize(
     ("settings", "flags", "reason"),
     [
-        (
-            [],
-            ["--subject=person-1"],
-            "each lesson. It can forget a whole lesson. Next time, create the model with --set "
-            "separate=subject",
-        ),
-        (["--set=separate=subject"], ["--id=visit-0-1"], "--set separate=sample"),
-        (["--method=magr"], ["--subject=person-1"], "--method keep --set separate=subject can"),
+        ([], ["--subject=person-1"], "as it holds sums. Show the rows again"),
+        (["--method=magr"], ["--subject=person-1"], "--method keep can"),
         (
             ["--set=separate=sample"],
             ["--subject=person-1", "--subject=nobody"],
@@ -199,7 +175,7 @@ def test_a_number_that_a_spreadsheet_respelt_is_pointed_out(caplog):
 
 def test_ids_that_start_again_in_each_lesson_need_the_lesson(caplog):
     learner = taught("sample", FIRST | {"id": np.arange(32)}, SECOND | {"id": np.arange(24)})
-    assert 'the id "0" was taught before with another input' in caplog.text
+    assert "its ids were used before for other inputs" in caplog.text
     with pytest.raises(EverlearnError, match="Name the lesson as well"):
         learner.forget(id=0)
     assert [lesson["n"] for lesson in learner.forget("lesson-2", id=0).info()["lessons"]] == [
@@ -218,36 +194,20 @@ def test_rows_that_could_not_be_withdrawn_are_named_when_they_are_taught(caplog)
     assert "also that of an earlier row" in caplog.text
 
 
-def test_room_never_folds_finer_grains_and_folds_lessons_only_aloud(caplog, monkeypatch):
-    learner = taught("subject", FIRST, SECOND, forget_room=1e-6).forget(subject="person-1")
-    assert not caplog.messages
-    assert_same_answers(
-        learner, Learner().learn(without(together(FIRST, SECOND), "person-1")), PROBE
-    )
-    assert (
-        taught("lesson", FIRST, SECOND, forget_room=1e-6).info()["remembered"]["added_lessons"] == 2
-    )
-    assert "can no longer be forgotten" in caplog.text
-    monkeypatch.setattr(limits, "SEPARATE_BYTES", limits.Limit(8 * 3 * 40, "bytes"))
-    with pytest.raises(EverlearnError, match="past the limit"):
-        taught("sample", FIRST).learn(SECOND)
-
-
 def test_learn_info_and_the_report_say_what_is_stored_and_what_changed(everlearn, tmp_path):
     model, page = tmp_path / "model", tmp_path / "page.html"
     table = write_visits(tmp_path / "a.csv", FIRST)
     assert (
-        "stores the rows themselves"
-        in everlearn("learn", model, table, "--set=separate=sample").out
+        "holds the rows themselves" in everlearn("learn", model, table, "--set=separate=sample").out
     )
     everlearn("forget", model, "--id", "visit-0-1")
     everlearn("report", model, "--output", page)
     for text in (everlearn("info", model).out, page.read_text()):
-        assert "stores the rows themselves" in text
+        assert "holds the rows themselves" in text
         assert text.index("Learnt a lesson of 32 samples") < text.index("Withdrew 1 sample")
     log = everlearn("info", model, "--json").json()["log"]
     assert [(entry["action"], entry["samples"]) for entry in log] == [
         ("learn", 32),
         ("withdraw", 1),
     ]
-    assert {*log[0]} == {"action", "samples", "site", "removed", "date"}
+    assert {*log[0]} == {"action", "samples", "site", "removed", "corrected", "joins_sums", "date"}

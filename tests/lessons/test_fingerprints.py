@@ -46,7 +46,7 @@ def test_a_lesson_with_nothing_new_is_refused_until_its_rows_are_forgotten():
 
 def test_the_same_picture_with_a_new_label_is_named(vit, caplog):
     pictures, labels = coloured_images(["red", "green"])
-    learner = Learner(encoder=vit).learn(pictures, labels)
+    learner = Learner(method="ncm", encoder=vit).learn(pictures, labels)
     labels[2] = "green"
     assert sizes(learner.learn(pictures, labels)) == [8, 1]
     assert "item 2: the same input came before with another label" in caplog.text

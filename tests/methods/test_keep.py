@@ -1,5 +1,8 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -12,10 +15,13 @@ from synthetic import (
     grey_frames,
     labelled_features,
     scored_features,
+    write_table,
 )
 
 from everlearn import EverlearnError, Learner
 
+APART = [{"separate": "sample"}, {"separate": "sample", "products": True}, {"products": True}]
+MEMORIES = st.sampled_from([{}, *APART])
 TASKS = st.sampled_from(["score", "label"])
 
 
@@ -26,14 +32,16 @@ def taught(*lessons, task=None, encoder=None, **options):
     return learner
 
 
-def awkward_data(task, seed, count):
-    """With a constant, a year, a rare flag and a tiny unit, and with an odd seed some gaps."""
+def awkward_data(task, seed, count, has_rare_values=True):
+    """With a constant, a year and a tiny unit. Rare values are a flag and, by the seed, gaps."""
     random = np.random.default_rng(seed)
     plain = random.normal(size=(count + 8, 2))
     year, flag = random.integers(2020, 2026, count + 8), random.random(count + 8) < 0.15
     inputs = np.column_stack([plain * [1, 1e-6], np.full(count + 8, 0.1), year, flag])
     scores = 50 + 10 * plain[:, 0] * plain[:, 1] + 5 * plain[:, 0] + random.normal(size=count + 8)
-    if seed % 2:
+    if not has_rare_values:
+        inputs = inputs[:, :4]
+    elif seed % 2:
         inputs[random.random(inputs.shape) < [0.1, 0, 0, 0.05, 0]] = np.nan
     targets = scores if task == "score" else np.digitize(scores, [42, 50, 58]).astype(str)
     return inputs[:count], targets[:count], inputs[count:]
@@ -52,35 +60,52 @@ def assert_alike(found, wanted, test):
     assert answers(found, test) == [close_to(answer, 1e-3) for answer in answers(wanted, test)]
 
 
-@settings(max_examples=20)
-@given(TASKS, st.integers(0, 999), st.integers(12, 60), st.integers(2, 6), st.booleans())
-def test_any_split_in_any_order_gives_the_joint_fit(task, seed, count, pieces, pooled):
-    inputs, targets, test = awkward_data(task, seed, count)
-    split = taught(*cut(inputs, targets, seed, pieces), forget_room=0 if pooled else 50)
-    assert_alike(split, taught((inputs, targets)), test)
+@settings(max_examples=24)
+@given(TASKS, st.integers(0, 999), st.integers(12, 60), st.integers(2, 6), MEMORIES)
+def test_any_split_in_any_order_gives_the_joint_fit(task, seed, count, pieces, options):
+    inputs, targets, test = awkward_data(task, seed, count, "separate" in options)
+    split = taught(*cut(inputs, targets, seed, pieces), **options)
+    assert_alike(split, taught((inputs, targets), **options), test)
 
 
 @settings(max_examples=12)
-@given(TASKS, st.integers(0, 999), st.integers(1, 3))
-def test_merging_gives_the_joint_fit(task, seed, first_site):
-    inputs, targets, test = awkward_data(task, seed, 40)
+@given(TASKS, st.integers(0, 999), st.integers(1, 3), MEMORIES)
+def test_merging_gives_the_joint_fit(task, seed, first_site, options):
+    inputs, targets, test = awkward_data(task, seed, 40, "separate" in options)
     lessons = cut(inputs, targets, seed, 5)
-    sites = [taught(*part) for part in (lessons[:first_site], lessons[first_site:4], lessons[4:])]
+    parts = lessons[:first_site], lessons[first_site:4], lessons[4:]
+    sites = [taught(*part, **options) for part in parts]
     merged = sites[0].merge(*sites[1:])
-    assert_alike(merged, taught((inputs, targets)), test)
+    assert_alike(merged, taught((inputs, targets), **options), test)
     assert len({lesson["name"] for lesson in merged.info()["lessons"]}) == 5
 
 
 @settings(max_examples=8)
-@given(TASKS, st.integers(0, 999), st.integers(0, 3))
-def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn):
-    inputs, targets, test = awkward_data(task, seed, 40)
+@given(TASKS, st.integers(0, 999), st.integers(0, 3), st.sampled_from(APART))
+def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn, options):
+    inputs, targets, test = awkward_data(task, seed, 40, "separate" in options)
     lessons = cut(inputs, targets, seed, 4)
-    forgetful = taught(*lessons).forget(f"lesson-{withdrawn + 1}")
-    never = taught(*lessons[:withdrawn], *lessons[withdrawn + 1 :])
+    forgetful = taught(*lessons, **options).forget(f"lesson-{withdrawn + 1}")
+    never = taught(*lessons[:withdrawn], *lessons[withdrawn + 1 :], **options)
     assert_alike(forgetful, never, test)
     known = "classes" if task == "label" else "score_range"
     assert forgetful.info()[known] == never.info()[known]
+
+
+def test_recordings_at_different_rates_give_one_model_in_either_order(tmp_path):
+    def lesson(rate, sizes):
+        times = np.arange(0, 2, 1 / rate)
+        rows = (
+            zip(times, size * np.sin(3 * times), np.cos(size * times), strict=True)
+            for size in sizes
+        )
+        names = (tmp_path / f"{rate}-{size}.csv" for size in sizes)
+        header = ["time", "knee", "hip"]
+        return [write_table(n, header, r) for n, r in zip(names, rows, strict=True)], sizes
+
+    slow, quick, test = lesson(25, [1.0, 3, 5, 7]), lesson(60, [2.0, 4, 6, 8]), lesson(50, [4.5])[0]
+    assert_alike(taught(slow, quick), taught(quick, slow), test)
+    assert_alike(taught(slow).merge(taught(quick)), taught(quick, slow), test)
 
 
 def test_with_many_samples_labels_follow_bayes_rule():
@@ -143,17 +168,48 @@ def test_the_same_data_in_another_order_needs_a_flag():
     assert len(learner.learn(inputs, scores, repeat=True).info()["lessons"]) == 2
 
 
-def test_beyond_its_room_a_model_adds_lessons_together_and_can_forget_only_late_lessons():
-    lessons = [scored_features(10, seed=seed) for seed in range(6)]
-    early, late = (taught(*lessons[:n], forget_room=0.0016, products=False) for n in (4, 6))
-    assert early.info()["remembered"]["separate_sums"] == late.info()["remembered"]["separate_sums"]
-    fingerprints, full_groups = 8 * 20, 8 * 5 * 28
-    assert late.info()["bytes"] - early.info()["bytes"] <= fingerprints + full_groups
-    with pytest.raises(EverlearnError, match="forget_room"):
-        late.forget("lesson-4")
-    assert_alike(
-        late.forget("lesson-5"), taught(*lessons[:4], lessons[5], products=False), lessons[0][0]
-    )
+def test_a_lesson_too_large_for_the_room_is_stored_as_sums_and_says_so_first(vit, caplog):
+    small, large = (coloured_images(["red", "green"], each, seed=each) for each in (3, 20))
+    room, said = 1e-6 * taught(small, encoder=vit).info()["bytes"], []
+
+    def progress(activity, *_):
+        said.append((activity, "stored as sums" in caplog.text))
+
+    learner = Learner(encoder=vit, options={"forget_room": room}, progress=progress)
+    learner.learn(small)
+    said.clear()
+    learner.learn(large)
+    assert {told for activity, told in said if activity == "Encoding"} == {True}
+    assert learner.info()["remembered"] == {"samples": 6, "summed_samples": 40}
+    test = coloured_images(["red", "green"], seed=1)
+    assert learner.evaluate(test)["accuracy"] == 1
+    assert_alike(learner.forget("lesson-2"), taught(small, encoder=vit), test[0])
+
+
+@pytest.mark.parametrize("other", [{"separate": "lesson"}, {"descriptor_version": 2}])
+def test_pictures_merge_whatever_their_grain_or_edition(other, vit):
+    lessons = [coloured_images(names, each=6) for names in (["red", "green"], ["blue"])]
+    ours, theirs = taught(lessons[0], encoder=vit), taught(lessons[1], encoder=vit, **other)
+    test = coloured_images(["red", "green", "blue"], seed=1)
+    for first, second in ((ours, theirs), (theirs, ours)):
+        assert deepcopy(first).merge(second).evaluate(test)["accuracy"] == 1
+
+
+def test_a_rename_fits_nothing_and_the_penalties_are_stored(monkeypatch, tmp_path):
+    learner = taught(labelled_features(["a", "b"]))
+    monkeypatch.setattr(torch.linalg, "cholesky_ex", None)
+    learner.rename("a", "z").save(tmp_path)
+    assert Learner.load(tmp_path).info()["classes"] == ["z", "b"]
+    assert Learner.load(tmp_path)._model.method.predictor.penalties.shape == (1, 1)
+
+
+def test_a_small_lesson_leaves_the_files_of_the_others_as_they_are(vit, tmp_path):
+    learner = taught(coloured_images(["red", "green"], each=40), encoder=vit)
+    learner.save(tmp_path)
+    before = {path.name: path.stat().st_ino for path in tmp_path.glob("state*")}
+    learner.learn(coloured_images(["red"], each=2, seed=1)).save(tmp_path)
+    assert before.items() <= {path.name: path.stat().st_ino for path in tmp_path.iterdir()}.items()
+    assert len(list(tmp_path.glob("state*"))) == 4
 
 
 @pytest.mark.parametrize(
@@ -161,7 +217,7 @@ def test_beyond_its_room_a_model_adds_lessons_together_and_can_forget_only_late_
     [
         (lambda: taught(labelled_features(["a", "b"])), "differ in their task"),
         (lambda: taught((np.eye(3), [1.0, 2, 3])), "number of features"),
-        (lambda: taught(scored_features(9), products=False), r"products \(True and False\)"),
+        (lambda: taught(scored_features(9), products=True), r"products \(False and True\)"),
         (lambda: Learner("score", "magr").learn(scored_features(5)), "magr cannot be merged"),
     ],
 )
@@ -176,12 +232,11 @@ def test_unlike_models_are_not_merged(other, reason):
 def test_wide_lessons_stay_apart_in_little_room_and_hold_no_sample(tmp_path):
     random = np.random.default_rng(0)
     lessons = [(random.normal(size=(12, 400)), random.normal(size=12)) for _ in range(4)]
-    options = {"products": False, "held_out": False}
-    learner = taught(*lessons, forget_room=0.2, **options)
-    assert_alike(learner.forget("lesson-1"), taught(*lessons[1:], **options), lessons[0][0])
-    for pool, (inputs, _) in zip(learner._model.method.sums(), lessons[1:], strict=True):
+    learner = taught(*lessons)
+    assert_alike(learner.forget("lesson-1"), taught(*lessons[1:]), lessons[0][0])
+    for entry, (inputs, _) in zip(learner._model.ledger.entries, lessons[1:], strict=True):
         # Orthogonal rows are fixed by the scatter, whichever samples gave it.
-        rows = pool.groups[0].scatter.numpy()
+        rows = entry.groups[0].scatter.numpy()
         assert rows @ rows.T == pytest.approx(np.diag(np.square(rows).sum(1)), abs=1e-8)
         assert rows[:, :3].T @ rows[:, :3] == pytest.approx(11 * np.cov(inputs[:, :3].T), abs=1e-4)
 
@@ -197,20 +252,6 @@ def test_stretching_lets_predictions_reach_rare_scores_and_the_intervals_still_c
     assert np.std(found[1]) == pytest.approx(10, abs=0.5)
     assert np.polyfit(test[1], found[2], 1)[0] == pytest.approx(1, abs=0.1)
     assert unbiased.evaluate(test)["coverage"] == pytest.approx(0.9, abs=0.02)
-
-
-@pytest.mark.parametrize("pieces", [2, 8])
-def test_each_lessons_error_is_worked_out_exactly(pieces):
-    inputs, scores, _ = awkward_data("score", 0, 60)
-    lessons = cut(inputs, scores, 0, pieces)
-    learner = taught(*lessons)
-    errors = [learner.evaluate(lesson)["rmse"] for lesson in lessons]
-    assert [row["fit_now"] for row in learner.info()["lessons"]] == pytest.approx(errors, rel=1e-3)
-
-
-def test_lessons_that_were_added_together_have_no_fit_of_their_own():
-    lessons = taught(*(scored_features(9, seed=s) for s in (0, 1)), forget_room=0).info()["lessons"]
-    assert not any("fit_now" in lesson for lesson in lessons)
 
 
 def test_adapting_keeps_colours_apart_and_stays_exact(vit):
@@ -243,5 +284,5 @@ def test_the_commands_merge_and_forget_and_leave_nothing_of_the_lesson(everlearn
     assert 'nearest is "b"' in everlearn("forget", merged, "bb", status=2).err
     everlearn("forget", merged, "b")
     assert b"secret" not in b"".join(files_of(merged).values())
-    assert [p.name for p in merged.glob("state*")] == [p.name for p in first.glob("state*")]
+    assert_alike(Learner.load(merged), Learner.load(first), inputs)
     assert "only lesson" in everlearn("forget", merged, "a", status=2).err

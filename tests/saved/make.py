@@ -7,7 +7,6 @@ saved form has changed. The models of a released format never change.
 import json
 import pickle
 import sys
-from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 
@@ -97,9 +96,6 @@ def write(case, folder):
     expected["after_undo"] = answers(learner.learn(data(0)), inputs)
     expected["saved"] = answers(learner.learn(data(1)), inputs)
     save_without_paths(learner, folder / "model")
-    if "separate" in options:
-        expected["without_subject_3"] = answers(deepcopy(learner).forget(subject=3), inputs)
-    expected["after_next_lesson"] = answers(learner.learn(data(2)), inputs)
     np.savez_compressed(folder / "inputs.npz", x=inputs)
     np.savez_compressed(folder / "next-lesson.npz", **data(2))
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
@@ -111,8 +107,8 @@ def write_tuned(folder):
         {"blocks": 1, "pretrained_rate": 0.01},
     )
     tune(folder, lesson, encoder=HERE / "format-1/tiny-vit", options=options)
-    expected = answers(Learner(encoder=folder).learn(images(0)), images(3)["x"])
-    (folder / "answers.json").write_text(json.dumps(expected) + "\n")
+    expected = answers(Learner(method="ncm", encoder=folder).learn(images(0)), images(3)["x"])
+    (folder / "nearest-means.json").write_text(json.dumps(expected) + "\n")
     description = json.loads((folder / "tuned.json").read_text()) | {"base": "tiny-vit"}
     (folder / "tuned.json").write_text(json.dumps(description, indent=2) + "\n")
 

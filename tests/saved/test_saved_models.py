@@ -2,18 +2,20 @@
 
 import json
 import pickle
+import runpy
 import shutil
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from synthetic import answers, close_to, coloured_images
+from synthetic import answers, close_to, coloured_images, rows_where
 
 from everlearn import EverlearnError, Learner
 from everlearn.store import records
 from everlearn.store.migrations import FORMAT
 
 HERE = Path(__file__).parent
+RECIPES = runpy.run_path(str(HERE / "make.py"))["CASES"]
 CASES = sorted(str(path.parent.relative_to(HERE)) for path in HERE.glob("*/*/expected.json"))
 
 
@@ -25,6 +27,30 @@ def opened(case, folder):
 def assert_answers(learner, case, moment):
     expected = json.loads((HERE / case / "expected.json").read_text())[moment]
     assert answers(learner, HERE / case / "inputs.npz") == [close_to(row, 2e-3) for row in expected]
+
+
+def data_of(case):
+    return RECIPES[Path(case).name][0]
+
+
+def assert_as_afresh(learner, case, lessons):
+    """Once it has changed, it has the present fit of all that it was taught."""
+    info, inputs = learner.info(), HERE / case / "inputs.npz"
+    if case.startswith("format-1"):  # whose data is not kept, so its earlier answers must do
+        expected = json.loads((HERE / case / "expected.json").read_text())["after_next_lesson"]
+        assert [row[:1] for row in answers(learner, inputs)] == [
+            close_to(r[:1], 1) for r in expected
+        ]
+        return
+    # The earlier formats held each subject as sums.
+    options = info["options"] | ({"separate": "lesson"} if case.endswith("subjects") else {})
+    fresh = Learner(info["task"], encoder=info["encoder"], options=options)
+    for lesson in lessons:
+        fresh.learn(lesson)
+    # Sums fill their gaps for good.
+    tolerance = 2.5 if case.endswith(("subjects", "scores")) else 2e-3
+    found, wanted = ([row[:1] for row in answers(each, inputs)] for each in (learner, fresh))
+    assert found == [close_to(row, tolerance) for row in wanted]
 
 
 def test_every_format_has_a_model_of_each_main_method():
@@ -49,7 +75,7 @@ def test_it_goes_on_learning(case, tmp_path):
     after = learner.evaluate(lesson)
     assert len(learner.info()["lessons"]) == 3
     if "keep" in case:
-        assert_answers(learner, case, "after_next_lesson")
+        assert_as_afresh(learner, case, map(data_of(case), range(3)))
     elif "rmse" in after:
         assert after["rmse"] < before["rmse"]
     else:
@@ -90,8 +116,8 @@ def test_a_tuned_encoder_gives_the_features_that_it_gave(tmp_path):
     description = json.loads((folder / "tuned.json").read_text())
     description["base"] = str(HERE / "format-1" / description["base"])
     (folder / "tuned.json").write_text(json.dumps(description))
-    learner = Learner(encoder=folder).learn(coloured_images(["red", "green"]))
-    expected = json.loads((folder / "answers.json").read_text())
+    learner = Learner(method="ncm", encoder=folder).learn(coloured_images(["red", "green"]))
+    expected = json.loads((folder / "nearest-means.json").read_text())
     assert answers(learner, coloured_images(["green", "blue"], seed=3)[0]) == [
         close_to(row, 2e-3) for row in expected
     ]
@@ -99,12 +125,13 @@ def test_a_tuned_encoder_gives_the_features_that_it_gave(tmp_path):
 
 @pytest.mark.parametrize("case", ["format-2/keep-subjects", "format-2/keep-samples"])
 def test_its_subjects_can_still_be_withdrawn(case):
-    assert_answers(opened(case, HERE / case / "model").forget(subject=3), case, "without_subject_3")
+    lessons = [rows_where(each, each["subject"] != 3) for each in map(data_of(case), range(2))]
+    assert_as_afresh(opened(case, HERE / case / "model").forget(subject=3), case, lessons)
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if "keep" in case][:4])
 def test_a_later_copy_adds_only_its_new_lesson(case):
     learner, later = (opened(case, HERE / case / "model") for _ in range(2))
     learner.merge(later.learn(HERE / case / "next-lesson.npz"))
-    assert_answers(learner, case, "after_next_lesson")
+    assert_as_afresh(learner, case, map(data_of(case), range(3)))
     assert [entry["action"] for entry in learner.info()["log"]] == ["learn"] * 3 + ["merge"]

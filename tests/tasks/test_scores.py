@@ -45,13 +45,18 @@ def test_each_score_is_what_a_model_of_it_alone_would_give():
 
 
 @settings(max_examples=4)
-@given(st.integers(0, 99), st.sampled_from([0, 30]))
-def test_order_merging_and_forgetting_stay_exact(seed, room):
+@given(st.integers(0, 99), st.sampled_from([{"separate": "sample"}, {"products": True}]))
+def test_order_merging_and_forgetting_stay_exact(seed, options):
     (inputs, scores), test = marks(45, seed), marks(4, seed=100)[0]
     first, second, third = ((inputs[i::3], scores[i::3]) for i in range(3))
-    site = Learner(options={"forget_room": room}).learn(third).learn(first)
-    other = Learner().learn(marks(9, seed=101, missing=0)).learn(second).forget("lesson-1")
-    wanted = as_array(Learner().learn(inputs, scores), test)
+    site = Learner(options=options).learn(third).learn(first)
+    other = (
+        Learner(options=options)
+        .learn(marks(9, seed=101, missing=0))
+        .learn(second)
+        .forget("lesson-1")
+    )
+    wanted = as_array(Learner(options=options).learn(inputs, scores), test)
     assert as_array(site.merge(other), test) == pytest.approx(wanted, abs=1e-3)
 
 

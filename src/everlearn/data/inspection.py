@@ -17,6 +17,8 @@ from everlearn.data.sample import Entry, Problem, Source
 from everlearn.runtime.options import InputKind
 
 _SAMPLES_INSPECTED = 15
+# Cameras and motion sensors share one rate, so that it matters not which of them comes first.
+_COMMON_RATE, _USUAL_RATES = 30.0, (9.5, 250)
 
 
 class Findings(NamedTuple):
@@ -51,6 +53,8 @@ def inspect(source: Source, options: Mapping[str, Any]) -> Findings:
     for key in ("rate", "frame_step", "unit"):
         if values := [*filter(None, (getattr(each, key) for each in alike))]:
             found[key] = values[0] if key == "unit" else float(f"{median_low(values):.3g}")
+    if _USUAL_RATES[0] <= found.get("rate", 0) <= _USUAL_RATES[1]:
+        found["rate"] = _COMMON_RATE
     if peaks := [each.peak for each in alike if each.peak is not None]:
         found["white"] = white_for(max(peaks))
     shape = max((each.shape for each in alike), key=math.prod)

@@ -70,7 +70,7 @@ class Finder:
             )
         for name, places in pairs:
             lessons = [self.lessons[number] for number in self._roster.lesson[places].tolist()]
-            if len(sites := dict.fromkeys(lesson.site for lesson in lessons)) > 1:
+            if len(sites := sorted({lesson.site for lesson in lessons})) > 1:
                 raise EverlearnError(
                     f'several sites have the {what} "{name}", which need not be the same: '
                     f"{listed(sites)}. Say which with --site; `everlearn info` shows their lessons."

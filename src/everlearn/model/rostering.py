@@ -75,14 +75,19 @@ def with_withdrawals(
     """`roster` has the rows that are gone. Those of these hashes are noted, to keep them out."""
     moment, new = time.time_ns(), []
     # A path such as cats/1.jpg may be used again for another picture.
-    checks = (
-        inputs_of(roster.row_hash) & _CHECK if record.kind != "features" else [None] * len(roster)
+    checks = (inputs_of(roster.row_hash) & _CHECK).tolist()
+    rows = zip(
+        sites_of(roster, record.lessons),
+        roster.subject.tolist(),
+        roster.id.tolist(),
+        checks,
+        strict=True,
     )
-    rows = zip(sites_of(roster, record.lessons), roster.subject, roster.id, checks, strict=True)
     for site, subject, id, check in rows:
         if subject and subject in subjects:
             new.append(Withdrawal(site=site, hash=subject, moment=moment))
         elif id and id in ids:
+            check = None if record.kind == "features" else check
             new.append(Withdrawal(site=site, hash=id, check=check, moment=moment))
     return record.model_copy(update={"withdrawn": latest([*record.withdrawn, *new])})
 

@@ -129,12 +129,12 @@ def forget_rows(
             raise EverlearnError(
                 f"some rows of {source.origin} are not as they were taught, so nothing was changed."
             )
+        if not wanted.any():
+            return
         needs_file = {
             sheet.samples[row].place for row in np.flatnonzero(wanted & is_summed).tolist()
         }
         list(screened(source, [p for p in absent if p.place in needs_file], None, sheet.samples))
-        if not wanted.any():
-            return
         gone = np.isin(np.arange(len(ledger)), found.places[wanted])
         changes: dict[LedgerEntry, LedgerEntry | None] = {}
         for entry, own, within in ledger.locate(found.places[wanted]):

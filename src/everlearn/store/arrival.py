@@ -31,7 +31,8 @@ def not_arrived(path: Path) -> EverlearnError:
 
 def unnamed_states(folder: Path, named: Collection[str]) -> list[Path]:
     """Also under the names that tools give a file while they copy it."""
-    found = {path: STATE_FILE.search(path.name) for path in sorted(folder.iterdir())}
+    others = sorted(path for path in folder.iterdir() if path.name not in named)
+    found = {path: STATE_FILE.search(path.name) for path in others}
     return [
         path
         for path, state in found.items()

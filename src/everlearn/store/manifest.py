@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.runtime.files import patiently
@@ -55,7 +57,7 @@ class Manifest(BaseModel):
     current: State
     previous: State | None = None
 
-    @property
+    @cached_property
     def files(self) -> dict[str, int | None]:
         """The size of each."""
         states = filter(None, (self.current, self.previous))
@@ -67,7 +69,7 @@ class Manifest(BaseModel):
 
     def sealed(self) -> bytes:
         content = self.model_dump(mode="json")
-        return json.dumps(content | {"sha256": _seal(content)}, indent=2).encode()
+        return to_json(content | {"sha256": _seal(content)}, indent=2, inf_nan_mode="constants")
 
 
 def name_of(checksum: str) -> str:
@@ -101,8 +103,18 @@ def read_spare(folder: Path) -> Manifest | None:
 def parse_manifest(path: Path) -> Manifest | None:
     """None if it is missing or damaged."""
     try:
-        content = json.loads(patiently(path.read_bytes))
-        require_readable(content["format"], path.parent)
+        return _parsed(patiently(path.read_bytes), path.parent)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
+
+
+@lru_cache(maxsize=1)  # a save reads it, and its spare, several times
+def _parsed(text: bytes, folder: Path) -> Manifest | None:
+    try:
+        content = json.loads(text)
+        require_readable(content["format"], folder)
         if content.pop("sha256") != _seal(content):
             return None
         for state in filter(None, (content["current"], content["previous"])):
@@ -110,10 +122,8 @@ def parse_manifest(path: Path) -> Manifest | None:
         return Manifest.model_validate(content | {"format": FORMAT})
     except EverlearnError:
         raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         return None
-    except OSError as error:
-        raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
 
 
 def unfinished(folder: Path, cause: str) -> EverlearnError:

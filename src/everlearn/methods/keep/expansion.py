@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain, combinations_with_replacement, product
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -70,10 +71,13 @@ class Expansion:
 
     def moved(self, moments: Moments, old: Tensor, new: Tensor) -> Moments:
         """The moments of terms about the origin `old`, had those been formed about `new`."""
+        if not self.products:
+            means = moments.means.numpy().copy()  # NumPy is quicker for hundreds of small lessons
+            shift = old.numpy() - new.numpy()
+            means[:, : len(shift)] += np.where(np.isnan(shift), 0, shift)
+            return replace(moments, means=torch.from_numpy(means))
         constants = self(old[None], new)[0]
         offset = functional.pad(constants, (0, moments.columns - len(constants)))
-        if not self.products:
-            return replace(moments, means=moments.means + offset)
         targets, sources, quotients, binomials = self._binomials
         factors = binomials * constants[quotients]
         return moments.mapped(lambda x: x.index_add(1, targets, x[:, sources] * factors), offset)

@@ -54,6 +54,7 @@ class Keep(BaseMethod):
 
     @torch.no_grad()
     def remember(self, ledger: Ledger, addition: Addition, task: Task) -> tuple[Ledger, Learnt]:
+        task.require_examples()
         layout, rows, is_new = self.layout, addition.rows, addition.is_new
         new, site, brought = rows[is_new], addition.site, addition.brought
         if self.hides_rows:
@@ -72,6 +73,7 @@ class Keep(BaseMethod):
 
     @torch.no_grad()
     def refit(self, ledger: Ledger, task: Task) -> tuple[Ledger, Learnt]:
+        task.require_examples()
         if self.hides_rows:
             ledger = privacy.concealed(ledger, self.layout)
         return self._fitted(ledger, task, None)
@@ -106,7 +108,6 @@ class Keep(BaseMethod):
     def _fitted(
         self, ledger: Ledger, task: Task, at_hand: tuple[Rows, Mask] | None
     ) -> tuple[Ledger, Learnt]:
-        task.require_examples()
         fewest = privacy.FEWEST_ROWS if self.hides_rows else 1
         classes = getattr(task, "classes", ())
         fitted = fit(ledger, self.layout, self.options, classes, at_hand, fewest)

@@ -37,15 +37,20 @@ class Novelty(Stored):
         self.fit_on(SufficientStatistics(statistics.counts, means, scatter), columns)
 
     def fit_on(
-        self, statistics: SufficientStatistics, columns: Tensor, folds: Sequence[Moments] = ()
+        self,
+        statistics: SufficientStatistics,
+        columns: Tensor,
+        folds: Sequence[Moments] = (),
+        excess: float = 0.0,
     ) -> None:
-        """From the statistics of these columns of the features alone, and of any folds of them."""
-        whitening, shares = _whitening(statistics)
-        residual_dof, origin = max(statistics.count - len(statistics.counts), 1), statistics.centre
-        # A new sample lies further out than those that were fitted, as in leave-one-out.
-        usual = max(float(shares.sum()) / max(1 - float(shares.sum()) / residual_dof, 1e-3), 1.0)
+        """From the statistics of these columns of the features alone, and of any folds of them.
+
+        New samples are known to lie further out than the statistics foresee by the share `excess`.
+        """
+        (whitening, shares), origin = _whitening(statistics), statistics.centre
+        usual = _foreseen(statistics, shares) * (1 + excess)
         if len(folds) > 2:  # which near twins cannot fool
-            usual = max(usual, _held_out_distance(folds))
+            usual = max(usual, held_out_distance(folds))
         chi_square_dof = max(
             float(shares.sum().square() / shares.square().sum().clamp(min=1e-12)), 1.0
         )
@@ -80,7 +85,18 @@ def _whitening(statistics: SufficientStatistics) -> tuple[Tensor, Tensor]:
     ) / shrunk
 
 
-def _held_out_distance(folds: Sequence[Moments]) -> float:
+def foreseen_distance(statistics: SufficientStatistics) -> float:
+    """The mean squared distance of a new sample, if all are independent."""
+    return _foreseen(statistics, _whitening(statistics)[1])
+
+
+def _foreseen(statistics: SufficientStatistics, shares: Tensor) -> float:
+    """A new sample lies further out than those that were fitted, as in leave-one-out."""
+    fitted, residual_dof = float(shares.sum()), max(statistics.count - len(statistics.counts), 1)
+    return max(fitted / max(1 - fitted / residual_dof, 1e-3), 1.0)
+
+
+def held_out_distance(folds: Sequence[Moments]) -> float:
     """The median, over the folds, of each one's mean squared distance from the others' classes."""
     distances = []
     for fold in folds:

@@ -11,14 +11,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from everlearn.lessons.folds import FOLDS
 from everlearn.lessons.roster import Mask, Rows
 from everlearn.methods.keep.fit import penalties
 from everlearn.methods.keep.fit.observations import Observations, Samples, samples_of
 from everlearn.methods.keep.fit.regression import Regression
+from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
+from everlearn.stats.moments import Moments, joined
+from everlearn.stats.novelty.mahalanobis import (
+    foreseen_distance,
+    held_out_distance,
+    watched_columns,
+)
 
 _MOST_NUMBERS = 50_000_000
+_ROWS_OF_TWINS, _CLEAR_EXCESS = 1.5, 0.5
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,7 @@ class Trial:
     outputs: Tensor
     errors: np.ndarray
     """(n, 2) the model's and a guess's."""
+    log_losses: np.ndarray
 
     @classmethod
     def of(cls, probe: Probe, regression: Regression) -> "Trial":
@@ -75,7 +85,13 @@ class Trial:
         samples, places = probe.samples[tested], tested.numpy()
         outputs = regression.finished(regression.solution.held_out(samples))
         errors = regression.errors(samples, outputs).numpy()
-        return cls(probe.keys[places], probe.is_new[places], outputs, errors)
+        return cls(
+            probe.keys[places],
+            probe.is_new[places],
+            outputs,
+            errors,
+            regression.log_losses(samples, outputs).numpy(),
+        )
 
 
 def audits_after(
@@ -98,6 +114,7 @@ def audits_after(
             if own.any():
                 audit.tested[at] = own.sum()
                 audit.error[at], audit.guess_error[at] = trial.errors[own].sum(0)
+                audit.log_losses[:, at] = trial.log_losses[own].sum(0)
                 foreseen = own.sum() * regression.foreseen(entry)
                 audit.foreseen_error[at], audit.foreseen_guess_error[at] = foreseen
         audit = audit if is_whole else audit + entry.audit
@@ -122,6 +139,18 @@ def limits_for_twins(
                 design, samples = regression.design, probe.samples.with_score(at)
                 limits[at] = penalties.by_held_out_error(design, samples, subjects / design.count)
     return limits if np.isfinite(limits).any() else None
+
+
+def novelty_excess(probe: Probe, layout: Layout) -> float:
+    """From the probe's subjects in folds, if it has several rows for each."""
+    samples = probe.samples
+    folds, subjects = samples.buckets % FOLDS, len(samples.buckets.unique())
+    if layout.main or len(folds.unique()) < 3 or len(samples) < _ROWS_OF_TWINS * subjects:
+        return 0.0
+    rows = samples.terms[:, watched_columns(layout.plain_width)]
+    parts = [Moments.of(rows[folds == n], samples.classes[folds == n]) for n in folds.unique()]
+    excess = held_out_distance(parts) / foreseen_distance(joined(parts).summed()) - 1
+    return excess if excess > _CLEAR_EXCESS else 0.0
 
 
 def _as_summed(features: Tensor, rows: Rows, ledger: Ledger) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,8 +56,12 @@ def fit(
         for entry, *_ in ledger.locate(last):
             assert isinstance(entry, LessonSums)
             limits = auditing.limits_for_twins(probe, trials, regressions, entry)
-            if limits is not None:
-                ledger = ledger.replaced({entry: replace(entry, variance_limits=limits)})
+            of_twins: dict[str, Any] = {} if limits is None else {"variance_limits": limits}
+            is_whole = np.isin(entry.roster.key, probe.keys).mean() > 0.5
+            if is_whole and (excess := auditing.novelty_excess(probe, observations.layout)):
+                of_twins["novelty_excess"] = excess
+            if of_twins:
+                ledger = ledger.replaced({entry: replace(entry, **of_twins)})
                 observations, regressions = _regressions(ledger, layout, options)
                 trials = [auditing.Trial.of(probe, each) for each in regressions]
         audits = auditing.audits_after(ledger, probe, trials, regressions, fewest_audited)
@@ -101,7 +106,9 @@ def _predictor(
         return predictor
     columns = watched_columns(layout.plain_width)
     folds = _folds(observations, columns, order)
-    predictor.mahalanobis.fit_on(joined(folds).summed(), columns, folds)
+    statistics = joined(folds).summed()
+    excesses = (entry.novelty_excess * len(entry) / statistics.count for entry in observations.sums)
+    predictor.mahalanobis.fit_on(statistics, columns, folds, max(excesses, default=0))
     if regressions[0].options.held_out:
         plain = slice(layout.plain_width)
         sensitivities = predictor.weights[plain].std(1, correction=0)

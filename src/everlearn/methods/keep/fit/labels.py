@@ -6,18 +6,19 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn import functional
 
+from everlearn.lessons.folds import BUCKETS
 from everlearn.methods.keep.fit.calibration import Discriminant, HeldOut, calibrated
 from everlearn.methods.keep.fit.observations import Samples
 from everlearn.methods.keep.fit.regression import LinearModel, Regression
-from everlearn.methods.keep.memory.entries import Audit, LessonSums
+from everlearn.methods.keep.memory.entries import TEMPERATURES, Audit, LessonSums
 from everlearn.methods.keep.options import KeepLabel
 
-_MOST_LOGITS, _MOST_DRAWS_OF_A_CLASS = 500_000, 256
+_MOST_LOGITS, _MOST_DRAWS_OF_A_CLASS = 500_000, 4096
 _TAIL_DOF = 8  # real features have heavier tails than Gaussians
+_CLEARLY = 4.0  # in nats
 _CHANCE_ERRORS = 3.0  # a ratio of counts this small is mostly chance
 
 
@@ -26,11 +27,10 @@ class LabelRegression(Regression):
 
     def model(self, audits: Mapping[LessonSums, Audit]) -> LinearModel:
         mixing, bias = self._logits
-        tested, (error, _) = self.audited(audits)
-        if tested and self.is_contradicted(error, tested * self._foreseen_error, tested):
-            factor = self._softening(1 - error / tested)
-            mixing, bias = factor * mixing, factor * bias
-        return self._linear(mixing, bias)
+        losses = sum((audits[entry].log_losses[:, 0] for entry in self.sums), 0 * TEMPERATURES)
+        is_too_sure = losses[0] - losses.min() > _CLEARLY
+        temperature = TEMPERATURES[losses.argmin()] if is_too_sure else 1.0
+        return self._linear(mixing / temperature, bias / temperature)
 
     def finished(self, outputs: Tensor) -> Tensor:
         mixing, bias = self._logits
@@ -40,6 +40,14 @@ class LabelRegression(Regression):
         guess = self.design.mean_target.argmax().expand(len(samples))
         return (torch.stack([outputs.argmax(1), guess], dim=1) != samples.classes[:, None]).double()
 
+    def log_losses(self, samples: Samples, outputs: Tensor) -> Tensor:
+        # A class that only this subject has says nothing of how sure to be.
+        losses = [
+            functional.cross_entropy(outputs / t, samples.classes, reduction="none")
+            for t in TEMPERATURES
+        ]
+        return torch.stack(losses, dim=1) * self._has_another_bucket(samples)[:, None]
+
     def foreseen(self, entry: LessonSums) -> np.ndarray:
         return np.array([self._foreseen_error, 1 - float(self.design.mean_target.max())])
 
@@ -47,7 +55,8 @@ class LabelRegression(Regression):
         tested, error, then = audit.tested[0], audit.error[0], audit.foreseen_error[0]
         now, guess = tested * self.foreseen(entry)
         slack = _CHANCE_ERRORS * tested / self.design.count
-        change = (now + slack) / (then + slack) if audit.foreseen_guess_error[0] else 1.0
+        is_telling = audit.foreseen_guess_error[0] and not self.is_contradicted(error, then, tested)
+        change = (now + slack) / (then + slack) if is_telling else 1.0
         error = (error + slack) * max(change, change**trust) - slack
         return np.array([np.clip(error, 0, tested), guess])
 
@@ -74,9 +83,8 @@ class LabelRegression(Regression):
     def _exact(self) -> HeldOut:
         """Of the classes that have another bucket, as the rest say nothing of how sure to be."""
         design, samples = self.design, self.design.samples
-        classes, buckets = samples.classes[self.tested], samples.buckets[self.tested]
-        _, cells, sizes = (classes * 1000 + buckets).unique(return_inverse=True, return_counts=True)
-        known = (sizes[cells] < design.mean_target[classes] * design.count - 0.5).nonzero()[:, 0]
+        classes = self.tested_samples.classes
+        known = self._has_another_bucket(self.tested_samples).nonzero()[:, 0]
         kept = known[: _MOST_LOGITS // design.classes]
         weight = int((samples.buckets >= 0).sum()) / max(len(self.tested), 1)
         weights = torch.full((len(kept),), weight * len(known) / max(len(kept), 1)).double()
@@ -110,18 +118,8 @@ class LabelRegression(Regression):
         wrong = self.finished(outputs + self.design.mean_target).argmax(1) != classes
         return float(weights @ wrong.double() / weights.sum().clamp(min=1e-300))
 
-    def _softening(self, accuracy: float) -> float:
-        """The factor on the logits at which the mean confidence for new subjects is this.
-
-        Their outputs are not known, so it is found for those of the stand-ins.
-        """
-        outputs, _, weights = self._stand_ins
-        logits = self.finished(outputs + self.design.mean_target)
-
-        def excess(factor: float) -> float:
-            return float(weights @ (factor * logits).softmax(1).amax(1) / weights.sum()) - accuracy
-
-        least = 1e-4
-        if not len(logits) or excess(1) <= 0:
-            return 1.0
-        return least if excess(least) >= 0 else float(brentq(excess, least, 1))
+    def _has_another_bucket(self, samples: Samples) -> Tensor:
+        """(n,) whether each one's class has any sample outside its bucket."""
+        cells = samples.classes * BUCKETS + samples.buckets
+        _, places, sizes = cells.unique(return_inverse=True, return_counts=True)
+        return sizes[places] < self.design.mean_target[samples.classes] * self.design.count - 0.5

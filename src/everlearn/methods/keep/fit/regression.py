@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from everlearn.methods.keep.fit import penalties
 from everlearn.methods.keep.fit.observations import Observations, Samples
 from everlearn.methods.keep.fit.ridge import Design, Solution
-from everlearn.methods.keep.memory.entries import Audit, LessonSums
+from everlearn.methods.keep.memory.entries import TEMPERATURES, Audit, LessonSums
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.stats.moments import Moments, joined
 from everlearn.tasks.verdicts import Estimate
@@ -46,6 +46,7 @@ class Regression(ABC):
         self.subjects = min(observations.subjects, self.design.count)
         self.tested = self.testable(samples)
         """The places of the single samples that are held out."""
+        self.tested_samples = replace(samples, terms=samples.terms[:, :0])[self.tested]
         self.solution = self._solved()
         self.held_out = self.solution.held_out_of_own(self.tested)
         """(tested, targets) the ridge's outputs."""
@@ -60,6 +61,10 @@ class Regression(ABC):
     @abstractmethod
     def errors(self, samples: Samples, outputs: Tensor) -> Tensor:
         """(n, 2) each one's absolute error, or whether its label is wrong; and that of a guess."""
+
+    def log_losses(self, samples: Samples, outputs: Tensor) -> Tensor:
+        """(n, temperatures) for labels."""
+        return outputs.new_zeros(len(samples), len(TEMPERATURES))
 
     @abstractmethod
     def foreseen(self, entry: LessonSums) -> np.ndarray:
@@ -97,8 +102,7 @@ class Regression(ABC):
 
     def estimate(self, audits: Mapping[LessonSums, Audit]) -> Estimate | None:
         """From the exact answers of single samples, and the audits of the sums."""
-        samples = self.design.samples
-        errors = self.errors(samples[self.tested], self.finished(self.held_out)).sum(0).numpy()
+        errors = self.errors(self.tested_samples, self.finished(self.held_out)).sum(0).numpy()
         count, audited = self.audited(audits)
         if not (tested := len(self.tested) + count):
             return None

@@ -38,12 +38,15 @@ class ScoreRegression(Regression):
 
     def rescaled(self, entry: LessonSums, audit: Audit, trust: float) -> np.ndarray:
         at = self.target
-        errors = np.array([audit.error[at], audit.guess_error[at]])
-        then = np.array([audit.foreseen_error[at], audit.foreseen_guess_error[at]])
-        if not then.all():
-            return errors
-        change = audit.tested[at] * self.foreseen(entry) / then
-        return errors * np.maximum(change, change ** np.array([trust, 1]))
+        tested, error, guess_error = audit.tested[at], audit.error[at], audit.guess_error[at]
+        then, guess_then = audit.foreseen_error[at], audit.foreseen_guess_error[at]
+        if not (then and guess_then):
+            return np.array([error, guess_error])
+        now, guess_now = tested * self.foreseen(entry)
+        change, guess_change = now / then, guess_now / guess_then
+        if self.is_contradicted(error, then, tested):  # near twins had fooled the sums
+            return guess_change * np.array([error, guess_error])
+        return np.array([error * max(change, change**trust), guess_error * guess_change])
 
     def mean_square(self, audits: Mapping[LessonSums, Audit]) -> float:
         """The squared error to expect for a new subject, per unit of difficulty."""

@@ -60,6 +60,7 @@ def _pools(
 ) -> Iterator[LedgerEntry]:
     groups: dict[int, list[tuple[int, Moments]]] = {}
     rest = tensors["pools.numbers"]
+    scores = 0 if record.task == "label" else len(record.score_columns) or 1
     for pool, _, missing, present, columns, rank in tensors["pools.shapes"].tolist():
         size = columns * (columns + 1) // 2 if rank < 0 else rank * columns
         lengths = [present, present, present * columns, size]
@@ -67,7 +68,8 @@ def _pools(
         classes, counts, means, values = own.double().split(lengths)
         scatter = symmetric(values, columns) if rank < 0 else values.view(rank, columns)
         moments = Moments(classes.long(), counts, means.view(present, -1), scatter, rank < 0)
-        groups.setdefault(pool, []).append((missing, moments))
+        fill = tensors["predictor.origin"] - tensors["pools.origins"][pool]
+        groups.setdefault(pool, []).append((missing, _filled(moments, layout, scores, fill)))
     for pool, parts in groups.items():
         places = (tensors["pools.lessons"] == pool).nonzero()[:, 0].tolist()
         lessons = [record.lessons[place] for place in places]
@@ -133,9 +135,10 @@ def _cells(
         for cell in np.flatnonzero(~is_lone):
             rows = torch.from_numpy(moments[stops[cell] - tags[cell, _ROWS] : stops[cell]]).double()
             number, count = torch.from_numpy(tags[cell, [_CLASS, _COUNT]]).split(1)
-            group = Moments(number, count.double(), rows[:1], rows[1:])
-            parts = [(int(missing_bits(ranges[cell])[0]), group)]
             origin = torch.from_numpy(origins[cell]).double()
+            group = Moments(number, count.double(), rows[:1], rows[1:])
+            group = _filled(group, layout, scores, tensors["predictor.origin"] - origin)
+            parts = [(int(missing_bits(ranges[cell])[0]), group)]
             yield _sums(record, layout, lesson, roster[places == cell], origin, parts, ranges[cell])
 
 
@@ -153,7 +156,7 @@ def _sums(
     groups: dict[int, list[Moments]] = {}
     for missing, group in parts:
         numbered = replace(group, classes=torch.searchsorted(present, group.classes))
-        groups.setdefault(missing, []).append(_filled(numbered, layout, ranges.shape[1]))
+        groups.setdefault(missing, []).append(numbered)
     names = record.targets.get("classes", [""])
     return LessonSums(
         site=lesson.site,
@@ -168,14 +171,20 @@ def _sums(
     )
 
 
-def _filled(group: Moments, layout: Layout, scores: int) -> Moments:
-    """A row with a gap had zeros as its terms, and its values in further columns."""
-    columns, width = layout.terms + scores, layout.width
+def _filled(group: Moments, layout: Layout, scores: int, fill: Tensor) -> Moments:
+    """`fill` is what a gap counted as, less the origin of these moments.
+
+    A row with a gap had zeros as its terms. Further columns held its values, whether each was
+    observed, and a one.
+    """
+    width, columns = layout.width, layout.terms + scores
     if group.columns == columns:
         return group
 
     def linear(rows: Tensor) -> Tensor:
-        return rows[:, :columns].index_add(1, torch.arange(width), rows[:, columns:][:, :width])
+        values, observed, incomplete = rows[:, columns:].split([width, width, 1], dim=1)
+        filled = values + (incomplete - observed) * fill.nan_to_num()
+        return rows[:, :columns].index_add(1, torch.arange(width), filled)
 
     return group.mapped(linear)
 

@@ -13,6 +13,8 @@ from torch import Tensor
 from everlearn.lessons.roster import Columns, Details, Floats, Integers, Mask, Roster, Rows
 from everlearn.stats.moments import Moments, joined
 
+TEMPERATURES = 2 ** (np.arange(16) / 3)
+
 
 @dataclass(frozen=True, eq=False)
 class Brought(Columns):
@@ -43,7 +45,7 @@ class _Entry:
     """When one of its classes was last renamed, in nanoseconds."""
 
     def __len__(self) -> int:
-        return len(self.roster)
+        return len(self.roster.key)
 
     @cached_property
     def lessons(self) -> list[int]:
@@ -110,7 +112,7 @@ class LessonSamples(_Entry):
 class Audit:
     """How the model did on some rows of the sums, held out while they were at hand.
 
-    Each field is (targets,). Errors are summed over the tested rows.
+    The first fields are (targets,). Errors are summed over the tested rows.
     """
 
     tested: Floats
@@ -119,10 +121,12 @@ class Audit:
     foreseen_error: Floats
     foreseen_guess_error: Floats
     """What the sums alone had led one to expect."""
+    log_losses: Floats
+    """(temperatures, targets) of the labels, with the logits divided by each of `TEMPERATURES`."""
 
     @classmethod
     def empty(cls, targets: int) -> "Audit":
-        return cls(*np.zeros((5, targets)))
+        return cls(*np.zeros((5, targets)), log_losses=np.zeros((len(TEMPERATURES), targets)))
 
     def __add__(self, other: "Audit") -> "Audit":
         return Audit(**{name: own + vars(other)[name] for name, own in vars(self).items()})
@@ -151,6 +155,8 @@ class LessonSums(_Entry):
     variance_limits: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     """(targets, blocks) the prior variances that suited held-out subjects, where the audit found
     that near twins fool the sums. Otherwise it is empty, or infinite for a target."""
+    novelty_excess: float = 0.0
+    """By what share held-out subjects lay further out than the sums foresaw, if clearly so."""
 
     @cached_property
     def class_counts(self) -> Tensor:

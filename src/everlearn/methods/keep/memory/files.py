@@ -62,7 +62,9 @@ def entry_in(blob: Blob) -> LedgerEntry:
 
 
 def _arrays_of(entry: LedgerEntry) -> Arrays:
-    facts = {"site": entry.site, "renamed": entry.renamed, "classes": entry.classes}
+    facts: dict[str, Any] = {"site": entry.site, "renamed": entry.renamed, "classes": entry.classes}
+    if isinstance(entry, LessonSums):
+        facts["novelty_excess"] = entry.novelty_excess
     arrays: dict[str, Any] = {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
     parts: dict[str, Arrays] = {"roster": vars(entry.roster), "brought": vars(entry.brought)}
     if isinstance(entry, LessonSamples):

@@ -100,7 +100,7 @@ def reordered(
             },
             score_ranges=entry.score_ranges[:, scores],
             hidden=entry.hidden[features],
-            audit=Audit(**{name: own[targets] for name, own in vars(entry.audit).items()}),
+            audit=Audit(**{name: own[..., targets] for name, own in vars(entry.audit).items()}),
             variance_limits=limits[targets] if len(limits) else limits,
         )
 
