@@ -10,7 +10,6 @@ import csv
 import hashlib
 import logging
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -20,7 +19,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from scipy.stats import spearmanr
 from sklearn.datasets import make_friedman1, make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
@@ -246,62 +244,6 @@ def pushups(data: Path) -> None:
         show(f"push-up poses by {name}", {"5 folds": spread(accuracies), "own figure": own})
 
 
-@trial
-def hundred_lessons(data: Path) -> None:
-    rows, learner = rows_of(data / "pacs/train", data / "pacs/test"), Learner()
-    with tempfile.TemporaryDirectory() as folder:
-        for part in np.array_split(np.random.default_rng(0).permutation(len(rows["x"])), 100):
-            started = time.process_time()
-            learner.learn(some(rows, part)).save(folder)
-        size = sum(file.stat().st_size for file in Path(folder).iterdir())
-    show(
-        "all of pacs in 100 lessons",
-        {"MB": size / 1e6, "last one's CPU s, less encoding": time.process_time() - started},
-    )
-
-
-@trial
-def edits(data: Path) -> None:
-    """5,000 pictures, stored one by one: those of pacs, and their mirror images."""
-
-    def seconds(change: Callable[[Learner], object]) -> float:
-        started = time.process_time()
-        change(learner := Learner.load(root / "model"))
-        learner.save(root / "model")
-        return time.process_time() - started
-
-    rows = rows_of(data / "pacs/train", data / "pacs/test")
-    with tempfile.TemporaryDirectory() as folder:
-        root, count = Path(folder), len(rows["x"])
-        mirrored = np.array([str(root / f"{row}.png") for row in range(count)], object)
-        for source, copy in zip(rows["x"], mirrored, strict=True):
-            ImageOps.mirror(Image.open(source).convert("RGB")).save(copy, compress_level=0)
-        rows = {
-            "x": np.concatenate([rows["x"], mirrored]),
-            "label": np.tile(rows["label"], 2),
-            "subject": np.tile(np.arange(count), 2),
-            "id": np.arange(2 * count),
-        }
-        learner = Learner(options={"separate": "sample"}).learn(some(rows, np.arange(5000)))
-        learner.save(root / "model")
-        before = seconds(lambda it: it.learn(some(rows, np.arange(5000, 5010))))
-        size = sum(file.stat().st_size for file in (root / "model").iterdir())
-        changes: dict[str, Callable[[Learner], object]] = {
-            "forget --subject": lambda it: it.forget(subject=7),
-            "forget --id": lambda it: it.forget(id=8),
-            "correct": lambda it: it.correct({9: rows["label"][-1]}),
-            "rename": lambda it: it.rename(rows["label"][0], "renamed"),
-        }
-        times = {name: seconds(change) for name, change in changes.items()}
-        small = (before + seconds(lambda it: it.learn(some(rows, np.arange(5010, 5020))))) / 2
-    ratios = {name: each / small for name, each in times.items()}
-    show(
-        "5,010 pictures, with the state for undo",
-        {"MB": size / 1e6, "a lesson of 10, CPU s": small},
-    )
-    show("each edit, as a share of that lesson", ratios)
-
-
 def shots_of(rows: Rows, classes: Any, count: int | None, random: np.random.Generator) -> Rows:
     chosen = [random.permutation(np.flatnonzero(rows["label"] == name))[:count] for name in classes]
     return some(rows, np.concatenate(chosen))
@@ -348,7 +290,8 @@ def one_image(data: Path) -> None:
 def main_features(learner: Learner, rows: Rows) -> np.ndarray:
     encoder = learner._model.encoder
     pictures = torch.stack([encoder.reader.read(Sample("", "", Path(name))) for name in rows["x"]])
-    return torch.nn.functional.normalize(encoder.stem(pictures)[:, -encoder.parts[-1] :]).numpy()
+    main = learner._model.additive.layout.main
+    return torch.nn.functional.normalize(encoder.stem(pictures)[:, main]).numpy()
 
 
 @trial
@@ -391,12 +334,14 @@ def tables(_: Path) -> None:
     moons = [make_moons(1500, noise=0.15, random_state=seed) for seed in range(5)]
     friedman = [make_friedman1(1500, 65, noise=1, random_state=seed) for seed in range(5)]
     for name, sets, models in (
-        ("two moons", moons, (EverlearnClassifier(), RandomForestClassifier(random_state=0))),
-        ("friedman1", friedman, (EverlearnRegressor(), HistGradientBoostingRegressor())),
+        ("two moons", moons, (EverlearnClassifier, RandomForestClassifier(random_state=0))),
+        ("friedman1", friedman, (EverlearnRegressor, HistGradientBoostingRegressor())),
     ):
+        ours, rival = models
+        named = {"keep": ours(), "products": ours(options={"products": True}), "trees": rival}
         scores = {
-            type(m).__name__: [m.fit(x[:500], y[:500]).score(x[500:], y[500:]) for x, y in sets]
-            for m in models
+            key: [m.fit(x[:500], y[:500]).score(x[500:], y[500:]) for x, y in sets]
+            for key, m in named.items()
         }
         show(f"{name}, synthetic, 500 rows", {key: spread(each) for key, each in scores.items()})
 

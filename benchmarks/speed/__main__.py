@@ -27,6 +27,8 @@ MEASURES = {
     "samples": growth.samples,
     "long-video": growth.long_video,
     "lessons": growth.lessons,
+    "after-many-samples": growth.after_many_samples,
+    "after-many-lessons": growth.after_many_lessons,
     "fast-paths": fast_paths.compare,
 }
 

@@ -1,7 +1,9 @@
 """How time and memory grow with the job. All the data is synthetic."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import av
 import numpy as np
@@ -36,7 +38,45 @@ def lessons(data: Path, scratch: Path) -> Iterator[str]:
         images = draws.integers(256, size=(len(labels), 56, 56, 3), dtype=np.uint8)
         seconds.append(timed(learner.learn, images, labels)[0] + timed(learner.save, scratch)[0])
     yield ratio("lesson 30 / lesson 2, 345 classes", seconds[-1], seconds[1])
+    yield f"lesson 30 takes {seconds[-1]:.3g} s"
     yield f"the model then holds {learner.info()['bytes'] / 1e6:.0f} MB"
+
+
+def after_many_samples(data: Path, scratch: Path) -> Iterator[str]:
+    """Each model is opened afresh, as a command would."""
+    learner, seconds = Learner("label", options={"size": 56}), []
+    for count in (2_000, 18_000):
+        learner.learn(*_noise(count, seed=count)).save(scratch / "many")
+        seconds.append(_small_lesson(Learner.load(scratch / "many"), _noise, 8, scratch / "many"))
+        learner = Learner.load(scratch / "many")
+    yield ratio("8 images, after 20,000 / after 2,000", seconds[1], seconds[0])
+
+
+def after_many_lessons(data: Path, scratch: Path) -> Iterator[str]:
+    learner, seconds = Learner(), []
+    for number in range(1, 361):
+        learner.learn(*_rows(10, seed=number))
+        if number in (36, 360):
+            learner.save(scratch / "rows")
+            seconds.append(_small_lesson(learner, _rows, 10, scratch / "rows"))
+    yield ratio("10 rows, after 360 / after 36 lessons", seconds[1], seconds[0])
+
+
+def _small_lesson(learner: Learner, make: Callable[..., Any], count: int, folder: Path) -> float:
+    def step(seed: int) -> None:
+        learner.learn(*make(count, seed)).save(folder)
+
+    return median(timed(step, 10**6 + 10 * len(learner.info()["lessons"]))[0] for _ in range(3))
+
+
+def _noise(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    draws = np.random.default_rng(seed)
+    return draws.integers(256, size=(count, 56, 56, 3), dtype=np.uint8), np.arange(count) % 8
+
+
+def _rows(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.random.default_rng(seed).normal(size=(count, 33))
+    return rows[:, 1:], rows[:, :2].sum(1)
 
 
 def _images(folder: Path, count: int) -> list[object]:

@@ -41,15 +41,18 @@ def keep(data: Path, scratch: Path, kind: str) -> Iterator[str]:
 
 
 def small_lessons(data: Path, scratch: Path) -> Iterator[str]:
-    files = np.random.default_rng(0).permutation(sorted(data.glob("pacs/train/*/*/*")))[:158]
-    labels = [file.parent.name for file in files]
-    learner = Learner(device="cpu").learn([*files[:150]], labels[:150])
-    pairs = []
+    files = np.random.default_rng(0).permutation(sorted(data.glob("pacs/*/*/*/*")))
+    labels, model = [file.parent.name for file in files], scratch / "pacs"
+    Learner(device="cpu").learn([*files[8:]], labels[8:]).save(model)
+    learner, pairs = Learner.load(model, device="cpu"), []
     for _ in range(5):
-        predicting = timed(learner.predict, [*files[150:]])[0]
-        pairs.append((timed(learner.learn, [*files[150:]], labels[150:])[0], predicting))
-        learner.undo()
-    yield ratio("learn / predict 8 images, after 150", *np.median(pairs, axis=0))
+        predicting = timed(learner.predict, [*files[:8]])[0]
+        learning = timed(lambda: learner.learn([*files[:8]], labels[:8]).save(model))[0]
+        pairs.append((learning, predicting))
+        size = sum(file.stat().st_size for file in model.iterdir())
+        learner.undo().save(model)
+    yield ratio("learn and save / predict 8 images, after 2,502", *np.median(pairs, axis=0))
+    yield f"the folder of all of pacs takes {size / 1e6:.0f} MB"
     rows = np.random.default_rng(0).normal(size=(100, 8192))
     wide, narrow = (
         median(timed(Learner().learn, rows[:, :d], rows[:, :9].sum(1))[0] for _ in range(3))
@@ -59,7 +62,7 @@ def small_lessons(data: Path, scratch: Path) -> Iterator[str]:
 
 
 def quick_commands(data: Path, scratch: Path) -> Iterator[str]:
-    Learner().learn(np.eye(3), [1.0, 2.0, 3.0]).save(scratch)
+    Learner(options={"separate": "sample"}).learn(np.eye(3), [1.0, 2.0, 3.0]).save(scratch)
     floor = median(python("-c", "import torch")[0] for _ in range(5))
     for command in (["--help"], ["info", scratch], ["methods"]):
         seconds = median(everlearn(*command)[0] for _ in range(5))

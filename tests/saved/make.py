@@ -68,7 +68,7 @@ CASES = {
     "keep-samples": (visits, {"separate": "sample"}),
     "keep-sequences": (sequences, {}),
     "keep-images": (images, {}),
-    "keep-scores": (several_scores, {"products": False}),
+    "keep-scores": (several_scores, {}),
     "keep-skeletons": (skeletons, {}),
     "keep-larger_images": (images, {"size": 120}),
     "keep-videos": (videos, {"frames": 2}),
@@ -118,7 +118,7 @@ def write_pickles(path):
     inputs = random.normal(size=(24, 3))
     scores = inputs[:, 0] + inputs[:, 1]
     for task, method, targets, options in (
-        ("score", "keep", scores, {"products": False}),
+        ("score", "keep", scores, {}),
         ("label", "icon", np.where(scores > 0, "high", "low"), {"width": 8}),
     ):
         learner = Learner(task, method, options=options)

@@ -19,9 +19,11 @@ def taught(method, task, vit):
     options = {"epochs": 1, "projections": 4}
     known = METHODS[method].options[task].model_fields
     options = {key: value for key, value in options.items() if key in known}
+    if method == "keep" and task == "label":  # so that both kinds of entry are pinned
+        options["separate"] = "sample"
     if "prompt_length" in known or method == "inflora":
         return Learner(task, method, vit, options=options).learn(coloured_images(["red"]))
-    lesson = scored_features(4) if task == "score" else labelled_features(["a"], each=4)
+    lesson = scored_features(10) if task == "score" else labelled_features(["a"], each=10)
     return Learner(task, method, options=options).learn(lesson)
 
 
@@ -31,8 +33,8 @@ def test_every_method_saves_under_its_pinned_keys_and_declares_them(vit, tmp_pat
         for task in method.options:
             learner = taught(name, task, vit)
             learner.save(tmp_path, overwrite=True)
-            (state,) = tmp_path.glob("*.safetensors")
-            found |= set(safetensors.torch.load_file(state))
+            for state in tmp_path.glob("*.safetensors"):
+                found |= set(safetensors.torch.load_file(state))
             for module in learner._model.method.modules():
                 if isinstance(module, Stored):
                     used = {path.partition(".")[0] for path in module.state_dict()}

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -18,7 +19,9 @@ from everlearn.methods.keep.memory.entries import LessonSums
 from everlearn.methods.keep.memory.privacy import FEWEST_OF_A_KIND
 from everlearn.model.model import FINGERPRINTS, Model
 from everlearn.runtime.randomness import PrivateDraws
-from everlearn.store.records import LessonRecord, ModelRecord, Snapshot, now
+from everlearn.store import folder as store
+from everlearn.store.manifest import holds_model, read_manifest
+from everlearn.store.records import LessonRecord, ModelRecord, Snapshot, now, require_hidden_rows
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +48,15 @@ class _Uses(TorchFunctionMode):
     ) -> Any:
         self.seen.update(map(id, tree_leaves((args, kwargs))))
         return func(*args, **(kwargs or {}))
+
+
+def write_folder(model: Model, folder: Path) -> None:
+    """It may take the place of an earlier export, but of nothing else."""
+    require_hidden_rows(model.record.exposure)
+    with store.exclusive(folder):
+        if holds_model(folder) and not read_manifest(folder).current.model.answers_only:
+            raise EverlearnError(f"{folder} holds a model that was taught. Name a new folder.")
+        store.write(folder, answering_only(model), None, replaces=None)
 
 
 @torch.no_grad()

@@ -3,7 +3,8 @@
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from everlearn.errors import EverlearnError, counted
 from everlearn.lessons.fingerprints import shortened
 from everlearn.lessons.review import warn_of_each
 from everlearn.lessons.roster import Mask, Roster
-from everlearn.methods.keep.memory.entries import LessonSums
+from everlearn.methods.keep.memory.entries import LedgerEntry, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.keep.memory.merging import EntangledError, merged, rekeyed
 from everlearn.methods.keep.memory.sums import have_the_same_rows
@@ -78,7 +79,11 @@ def plan(model: Model, others: Sequence[Model], repeat: bool) -> Plan:
         if repeat:
             offset = secrets.randbits(60)
             theirs, rows = rekeyed(theirs, offset), tuple(row.rekeyed(offset) for row in rows)
-        theirs = theirs.relabel(_renamings(model, record, ledger, theirs))
+        ledger, theirs = (
+            _caught_up(ledger, theirs, model.record, record, undone),
+            _caught_up(theirs, ledger, record, model.record, undone),
+        )
+        theirs = theirs.relabel(_renamings(model, record, ledger))
         known = [row for row in lessons.values() if row.key not in left_out]
         new = [row for row in rows if row.key not in lessons and row.key not in left_out]
         warnings += _review(model.record, ledger, theirs, known, rows, new, number, repeat)
@@ -136,7 +141,29 @@ def _left_out(records: Sequence[ModelRecord]) -> dict[str, Removal]:
     return left_out
 
 
-def _renamings(model: Model, other: ModelRecord, ours: Ledger, theirs: Ledger) -> dict[str, str]:
+def _caught_up(
+    ledger: Ledger,
+    other: Ledger,
+    record: ModelRecord,
+    other_record: ModelRecord,
+    undone: Sequence[int],
+) -> Ledger:
+    """Sums take the later names of their other copy, as only one of the two can be kept."""
+    renamed = [entry for entry in other.sums if entry.renamed and entry.renamed not in undone]
+    changes: dict[LedgerEntry, LedgerEntry | None] = {}
+    for entry, copy in product(ledger.sums, renamed):
+        if copy.renamed > entry.renamed and set(entry.lessons).intersection(copy.lessons):
+            former = {name: name for name in entry.classes} | record.renamed
+            names = {
+                name: other_record.renamed.get(old, old)
+                for old, name in former.items()
+                if name not in copy.classes and other_record.renamed.get(old, old) in copy.classes
+            }
+            changes[entry] = replace(entry.relabelled(names), renamed=copy.renamed)
+    return ledger.replaced(changes)
+
+
+def _renamings(model: Model, other: ModelRecord, ours: Ledger) -> dict[str, str]:
     """Those of the first model reach the lessons that it takes on."""
     names = model.record.renamed.items()
     return {

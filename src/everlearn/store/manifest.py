@@ -110,7 +110,7 @@ def parse_manifest(path: Path) -> Manifest | None:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
 
 
-@lru_cache(maxsize=1)  # a save reads it, and its spare, several times
+@lru_cache(maxsize=2)  # a save reads it, and its spare, several times
 def _parsed(text: bytes, folder: Path) -> Manifest | None:
     try:
         content = json.loads(text)

@@ -54,6 +54,7 @@ def _predictor_of_format_4(tensors: dict[str, Any], options: dict[str, Any]) -> 
         if part == "novelty":
             tensors[key] = tensor.new_zeros(0)
     return tensors | {
+        "pools.centre": centre,
         "predictor.origin": origin,
         "predictor.weights": scale * weights,
         "predictor.bias": scale * (bias - centre @ weights),

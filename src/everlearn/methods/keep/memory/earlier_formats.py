@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from everlearn.lessons.roster import INPUT_BITS, Details, Roster
 from everlearn.methods.keep.layout import Layout
@@ -68,8 +69,8 @@ def _pools(
         classes, counts, means, values = own.double().split(lengths)
         scatter = symmetric(values, columns) if rank < 0 else values.view(rank, columns)
         moments = Moments(classes.long(), counts, means.view(present, -1), scatter, rank < 0)
-        fill = tensors["predictor.origin"] - tensors["pools.origins"][pool]
-        groups.setdefault(pool, []).append((missing, _filled(moments, layout, scores, fill)))
+        moments = _about_the_mean(moments, tensors["pools.origins"][pool], tensors, layout, scores)
+        groups.setdefault(pool, []).append((missing, moments))
     for pool, parts in groups.items():
         places = (tensors["pools.lessons"] == pool).nonzero()[:, 0].tolist()
         lessons = [record.lessons[place] for place in places]
@@ -79,9 +80,7 @@ def _pools(
             roster = roster.updated(..., bucket=np.resize(buckets, len(roster)), has_subject=True)
         ends = np.array([target for row in lessons for target in row.telling_targets])
         ranges = ranges_of(ends.reshape(len(ends), -1)) if record.task == "score" else None
-        yield _sums(
-            record, layout, lessons[0], roster, tensors["pools.origins"][pool], parts, ranges
-        )
+        yield _sums(record, lessons[0], roster, tensors["predictor.origin"], parts, ranges)
 
 
 def _cells(
@@ -137,14 +136,14 @@ def _cells(
             number, count = torch.from_numpy(tags[cell, [_CLASS, _COUNT]]).split(1)
             origin = torch.from_numpy(origins[cell]).double()
             group = Moments(number, count.double(), rows[:1], rows[1:])
-            group = _filled(group, layout, scores, tensors["predictor.origin"] - origin)
+            group = _about_the_mean(group, origin, tensors, layout, scores)
             parts = [(int(missing_bits(ranges[cell])[0]), group)]
-            yield _sums(record, layout, lesson, roster[places == cell], origin, parts, ranges[cell])
+            own, mean = roster[places == cell], tensors["predictor.origin"]
+            yield _sums(record, lesson, own, mean, parts, ranges[cell])
 
 
 def _sums(
     record: ModelRecord,
-    layout: Layout,
     lesson: LessonRecord,
     roster: Roster,
     origin: Tensor,
@@ -171,22 +170,27 @@ def _sums(
     )
 
 
-def _filled(group: Moments, layout: Layout, scores: int, fill: Tensor) -> Moments:
-    """`fill` is what a gap counted as, less the origin of these moments.
+def _about_the_mean(
+    group: Moments, origin: Tensor, tensors: Mapping[str, Tensor], layout: Layout, scores: int
+) -> Moments:
+    """Moved to the model's mean, which fills the gaps, as the products' means do theirs.
 
     A row with a gap had zeros as its terms. Further columns held its values, whether each was
     observed, and a one.
     """
-    width, columns = layout.width, layout.terms + scores
+    mean, width, columns = tensors["predictor.origin"], layout.width, layout.terms + scores
+    moved = layout.expansion.moved(group, origin, mean)
     if group.columns == columns:
-        return group
+        return moved
+    shift = layout.expansion(origin[None], mean)[0]
+    fill = functional.pad(tensors["pools.centre"][width:], (width, 0)) - shift
 
     def linear(rows: Tensor) -> Tensor:
         values, observed, incomplete = rows[:, columns:].split([width, width, 1], dim=1)
-        filled = values + (incomplete - observed) * fill.nan_to_num()
-        return rows[:, :columns].index_add(1, torch.arange(width), filled)
+        own = functional.pad(values + observed * shift[:width], (0, layout.terms - width))
+        return rows[:, :columns] + functional.pad(own + incomplete * fill, (0, scores))
 
-    return group.mapped(linear)
+    return moved.mapped(linear)
 
 
 def _audit(record: ModelRecord) -> Audit:

@@ -126,7 +126,7 @@ class Audit:
 
     @classmethod
     def empty(cls, targets: int) -> "Audit":
-        return cls(*np.zeros((5, targets)), log_losses=np.zeros((len(TEMPERATURES), targets)))
+        return cls(*(np.zeros(shape) for shape in [targets] * 5 + [(len(TEMPERATURES), targets)]))
 
     def __add__(self, other: "Audit") -> "Audit":
         return Audit(**{name: own + vars(other)[name] for name, own in vars(self).items()})
