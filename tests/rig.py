@@ -8,6 +8,7 @@ from everlearn.data.sample import Sample
 from everlearn.lessons.encoding import CachedSamples
 from everlearn.lessons.lesson import Batch
 from everlearn.model.model import Model
+from everlearn.model.teaching import Occasion, teach
 from everlearn.runtime.progress import silent
 from everlearn.store.records import ModelRecord
 
@@ -35,7 +36,7 @@ class Rig:
         return self.method.head
 
     def teach(self, lesson):
-        self.model.teach(self._cached(lesson), "", 0, silent, 0)
+        teach(self.model, self._cached(lesson), Occasion("", 0, silent, 0))
 
     def begin(self, lesson, shake=0.05):
         """Starts a lesson, moves the weights as training would, and gives it as one batch."""

@@ -26,6 +26,9 @@ def test_confidences_are_calibrated_and_forgetting_is_seen(method):
     bound = 0.11 if method == "finetune" else 0.07
     assert learner.evaluate(PIXELS[HELD], DIGITS[HELD])["calibration_error"] < bound
     measured = [learner.evaluate(pair_of_digits(pair, False))["accuracy"] for pair in range(5)]
+    if method == "keep":  # which cannot forget, and so has nothing to estimate
+        assert min(measured) > 0.9
+        return
     estimated = [lesson["fit_now"] for lesson in learner.info()["lessons"]]
     # A half-forgotten class lies on the boundary, where a Gaussian is a rough guide.
     assert estimated == pytest.approx(measured, abs=0.25 if method == "finetune" else 0.15)

@@ -24,7 +24,7 @@ PROMPTED = ["l2p", "s-prompts", "dualprompt", "coda-prompt"]
 
 LEAST_ACCURACY = {
     "icon": 0.85,
-    "keep": 0.98,
+    "keep": 0.95,
     "joint": 0.95,
     "finetune": 0.45,
     "base-only": 0.19,

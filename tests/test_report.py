@@ -96,7 +96,9 @@ def test_what_cannot_be_reported_on_is_named(pages, everlearn, tmp_path):
 
 
 def test_a_report_without_data_shows_the_lessons(everlearn, tmp_path):
-    Learner().learn(np.eye(3), [1.0, 2, 4], name="day one").save(tmp_path / "model")
+    Learner(options={"separate": "sample"}).learn(np.eye(3), [1.0, 2, 4], name="day one").save(
+        tmp_path / "model"
+    )
     everlearn("report", tmp_path / "model", "--output", tmp_path / "page.html")
     assert re.search("<td>day one</td>.*scores 1 to 4", (tmp_path / "page.html").read_text())
 

@@ -79,9 +79,9 @@ def test_two_processes_agree_with_one(shallow_vit, tmp_path):
 
 
 def test_the_launched_command_teaches_and_reports_once(tmp_path):
-    data, model = write_feature_table(tmp_path / "t.csv", *scored_features(8)), tmp_path / "model"
+    data, model = write_feature_table(tmp_path / "t.csv", *scored_features(10)), tmp_path / "model"
     assert launch("-m", "everlearn", "learn", model, data).count("Learnt") == 1
-    assert [lesson["n"] for lesson in Learner.load(model).info()["lessons"]] == [8]
+    assert [lesson["n"] for lesson in Learner.load(model).info()["lessons"]] == [10]
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -42,7 +41,6 @@ from everlearn.runtime.options import TaskName
 from everlearn.runtime.progress import Progress, silent
 from everlearn.runtime.workers import cluster
 from everlearn.store import folder as store
-from everlearn.store.manifest import holds_model, read_manifest
 from everlearn.store.records import ModelRecord, Snapshot, require_hidden_rows
 from everlearn.tasks.terms import TERMS
 
@@ -411,16 +409,8 @@ class Learner:
         Returns how far its answers were from the model's. For ONNX that is at most 1e-3.
         """
         model, path = self._taught()[0], Path(output)
-        if not re.fullmatch(r"\.[a-z]\w{0,10}", path.suffix, re.IGNORECASE) or (
-            path.is_dir() and path.suffix != ".onnx"
-        ):
-            require_hidden_rows(model.record.exposure)
-            with store.exclusive(path):
-                if holds_model(path) and not read_manifest(path).current.model.answers_only:
-                    raise EverlearnError(
-                        f"{path} holds a model that was taught. Name a new folder."
-                    )
-                store.write(path, handing_on.answering_only(model), None, replaces=None)
+        if path.suffix.lower() != ".onnx":
+            handing_on.write_folder(model, path)
             return 0.0
         path = checked_output(output, ".onnx")
         require_extra("export", "onnx", "onnxruntime", "onnxscript")

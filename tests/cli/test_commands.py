@@ -163,11 +163,11 @@ def test_predictions_do_not_overwrite_their_input(everlearn, model, table):
 
 
 def test_labels_stay_text_in_a_spreadsheet_and_on_a_terminal(everlearn, tmp_path):
-    inputs, labels = labelled_features(["=1+1", "-5", "\x1b[2J"], each=1)
+    inputs, labels = labelled_features(["=1+1", "-5", "\x1b[2J"], each=4)
     table = write_table(tmp_path / "t.csv", [*"abcdef", "label"], np.c_[inputs.round(2), labels])
     assert "\x1b" not in everlearn("learn", tmp_path / "model", table).out
     rows = rows_of(everlearn("predict", tmp_path / "model", table).out)
-    assert [row[1] for row in rows[1:]] == ["'=1+1", "-5", r"\x1b[2J"]
+    assert [row[1] for row in rows[1::4]] == ["'=1+1", "-5", r"\x1b[2J"]
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left(everlearn, table, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ REFUSALS = {
     "large.csv": "4,000,000,000 bytes",
     "one-line.csv": "characters in a line",
     "classes.csv": "5,000 classes",
-    "rows.npz": "20,000,000 rows",
+    "rows.npz": "2,000,000 rows",
     "deep.npz": "100,000,000 numbers in one input",
     "bomb.npz": "50,000,000,000 bytes once decompressed",
     "bomb.xlsx": "1,000,000,000 bytes once decompressed",

@@ -194,7 +194,7 @@ def test_zeros_draw_a_warning_and_an_option_makes_them_gaps(caplog):
     assert "--set zeros=gaps" in caplog.text
     caplog.clear()
     learner = Learner(options={"zeros": "gaps"}).learn(*lesson)
-    assert learner.predict([lost])[0].score == pytest.approx(4, abs=0.2)
+    assert answers(learner, [lost]) == answers(learner, [np.where(lost == 0, np.nan, lost)])
     assert not caplog.records
 
 
@@ -232,7 +232,7 @@ def test_real_marker_files(name, header, real_data):
     path = real_data / "exports/mocap" / name
     wanted = np.genfromtxt(path, delimiter=",", skip_header=header)[:, 2:155]
     seen = ~np.isnan(wanted)
-    assert steps_of(path)[seen] == pytest.approx(wanted[seen])
+    assert steps_of(path, options={"rate": 100})[seen] == pytest.approx(wanted[seen])
 
 
 def test_a_real_openpose_folder(real_data):

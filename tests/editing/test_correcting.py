@@ -135,22 +135,14 @@ def test_every_method_renames_a_class_and_learns_on_under_the_new_name(
         assert "--method keep can" in everlearn("rename", model, "red", "green", status=2).err
 
 
-@pytest.mark.parametrize("room", [0, 30])
-def test_classes_are_joined_with_no_option_even_in_lessons_added_together(room):
+def test_classes_are_joined_in_sums_too():
     lessons = [
         labelled_features(classes, seed=3 + i)
         for i, classes in enumerate((["cat", "Cat"], ["Cat", "dog"]))
     ]
-    learner = (
-        Learner(options={"forget_room": room})
-        .learn(lessons[0])
-        .learn(lessons[1])
-        .rename("Cat", "cat")
-    )
+    learner = Learner().learn(lessons[0]).learn(lessons[1]).rename("Cat", "cat")
     inputs, labels = map(np.concatenate, zip(*lessons, strict=True))
-    assert_same_answers(
-        learner, Learner(options=BY_SAMPLE).learn(inputs, np.char.lower(labels)), inputs + 1, 1e-4
-    )
+    assert_same_answers(learner, Learner().learn(inputs, np.char.lower(labels)), inputs + 1, 1e-4)
     assert [row["new_classes"] for row in learner.info()["lessons"]] == [["cat"], ["dog"]]
 
 

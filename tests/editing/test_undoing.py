@@ -119,11 +119,11 @@ def test_taking_a_merge_back_does_not_reach_the_lessons_own_site(removal):
 def test_a_merge_says_what_it_will_add_and_remove(everlearn, tmp_path):
     south = taught(1, site="south")
     taught(0).merge(south).save(tmp_path / "hub")
-    south.forget(subject="person-1").learn(visits_of_others := graded(2), name="May")
+    south.forget(subject="person-1").learn(graded(2), name="May")
     south.save(tmp_path / "south")
     folders = [tmp_path / name for name in ("out", "hub", "south")]
     said = everlearn("merge", *folders, "--check").out
-    assert f'adds 24 samples ({len(visits_of_others["x"])} of "May" from south)' in said
+    assert 'adds 21 samples (21 of "May" from south)' in said
     assert 'removes 3 samples (3 of "lesson-1 (2)" from south)' in said
     assert not folders[0].exists()
     assert said.splitlines()[0] in everlearn("merge", *folders).out

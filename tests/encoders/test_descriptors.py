@@ -85,16 +85,21 @@ def test_a_class_with_two_opposite_looks_in_a_table_too_wide_for_powers():
     assert first < 0.8 < 0.95 < second
 
 
-def test_tables_get_curved_fits():
+def test_tables_get_curved_fits_on_request():
+    options = {"products": True}
     inputs, labels = make_moons(900, noise=0.15, random_state=7)
     assert (
-        Learner("label")
+        Learner("label", options=options)
         .learn(inputs[:400], labels[:400])
         .evaluate(inputs[400:], labels[400:])["accuracy"]
         > 0.96
     )
     inputs, scores = make_friedman1(900, 65, noise=1, random_state=7)
-    error = Learner().learn(inputs[:400], scores[:400]).evaluate(inputs[400:], scores[400:])["rmse"]
+    error = (
+        Learner(options=options)
+        .learn(inputs[:400], scores[:400])
+        .evaluate(inputs[400:], scores[400:])["rmse"]
+    )
     assert 1 - error**2 / scores[400:].var() > 0.78
 
 

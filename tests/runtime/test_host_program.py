@@ -58,7 +58,8 @@ def test_a_card_without_kernels_gives_way_to_the_cpu(monkeypatch, caplog):
 
 def test_local_workers_share_the_cores_from_their_start(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 6)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for library in ("OMP", "MKL"):  # a user's own setting would hold
+        monkeypatch.delenv(f"{library}_NUM_THREADS", raising=False)
     before = dict(os.environ)
     with cluster(2, None) as workers:
         assert [*workers.map(os.getenv, ["OMP_NUM_THREADS", "MKL_NUM_THREADS"])] == ["3", "3"]

@@ -7,6 +7,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 from synthetic import answers, close_to, coloured_images, rows_where
 
@@ -49,6 +50,7 @@ def assert_as_afresh(learner, case, lessons):
         fresh.learn(lesson)
     # Sums fill their gaps for good.
     tolerance = 2.5 if case.endswith(("subjects", "scores")) else 2e-3
+    inputs = data_of(case)(1)["x"][1:5]
     found, wanted = ([row[:1] for row in answers(each, inputs)] for each in (learner, fresh))
     assert found == [close_to(row, tolerance) for row in wanted]
 
@@ -88,7 +90,8 @@ def test_a_pickled_learner_answers_as_it_did_and_goes_on_in_a_folder(number, met
     pickled = (HERE / f"format-{number}/learners.pickle").read_bytes()
     learner, inputs, expected = pickle.loads(pickled)[method]
     targets = ["low", "high", "low"] if method == "icon" else [0.0, 1.0, 2.0]
-    learner.learn(inputs, targets).save(tmp_path / "model")
+    more = np.random.default_rng(0).normal(size=(12, 3))
+    learner.learn(more, targets * 4).save(tmp_path / "model")
     earlier = Learner.load(tmp_path / "model").undo()
     for prediction, then in zip(earlier.predict(inputs), expected, strict=True):
         assert {key: asdict(prediction)[key] for key in then} == pytest.approx(then, abs=2e-3)

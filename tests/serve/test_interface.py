@@ -174,9 +174,9 @@ def test_a_checked_lesson_waits_for_its_commit_without_its_files(client, tmp_pat
 
 def test_the_command_line_is_picked_up_and_never_overwritten(client, week, tmp_path, everlearn):
     waiting = teach(client, sent(week(2)), check=True)
-    everlearn("learn", tmp_path / "model", week(3, 7))
+    everlearn("learn", tmp_path / "model", week(3, 11))
     assert "has changed" in client.post(f"/api/jobs/{waiting['id']}/commit").json()["detail"]
-    assert lessons(client) == [12, 7]
+    assert lessons(client) == [12, 11]
     client.post("/api/undo").raise_for_status()
     assert lessons(client) == [12]
 

@@ -14,6 +14,7 @@ from synthetic import answers, files_of, labelled_features, scored_features
 
 from everlearn import EverlearnError, Learner
 from everlearn.store.folder import exclusive
+from everlearn.store.manifest import read_manifest
 
 LESSONS = [scored_features(10, seed=seed) for seed in range(8)]
 INPUTS = LESSONS[0][0]
@@ -35,7 +36,7 @@ def test_commands_killed_at_random_moments_lose_nothing(in_child, tmp_path):
     assert outcomes["old"] + outcomes["new"] == 12
 
 
-@pytest.mark.parametrize("step", range(8))
+@pytest.mark.parametrize("step", range(10))
 def test_ctrl_c_at_each_step_of_a_save_leaves_a_whole_and_tidy_model(step, model, monkeypatch):
     old, new, steps = Learner.load(model), Learner.load(model).learn(LESSONS[2]), iter(range(99))
 
@@ -46,8 +47,8 @@ def test_ctrl_c_at_each_step_of_a_save_leaves_a_whole_and_tidy_model(step, model
     monkeypatch.setattr(os, "fsync", fsync)
     with pytest.raises(KeyboardInterrupt):
         new.save(model)
-    assert answers(Learner.load(model), INPUTS) == answers(old if step < 5 else new, INPUTS)
-    assert len(list(model.glob("state-*"))) == 2
+    assert answers(Learner.load(model), INPUTS) == answers(old if step < 7 else new, INPUTS)
+    assert {path.name for path in model.glob("state-*")} == read_manifest(model).files.keys()
 
 
 def test_a_read_only_model_predicts_and_refuses_lessons(model, in_child):
@@ -155,7 +156,8 @@ def test_a_flipped_bit_anywhere_is_noticed_or_harmless(data):
     learner = Learner().learn(LESSONS[0])
     with tempfile.TemporaryDirectory() as folder:
         learner.save(folder)
-        (file,) = Path(folder).glob(data.draw(st.sampled_from(["manifest.json", "state-*"])))
+        files = sorted(Path(folder).glob("state-*"), key=lambda path: path.stat().st_size)
+        file = [Path(folder, "manifest.json"), *files][data.draw(st.integers(0, 2))]
         content = bytearray(file.read_bytes())
         content[data.draw(st.integers(0, 3000)) % len(content)] ^= 1 << data.draw(st.integers(0, 7))
         file.write_bytes(content)

@@ -18,7 +18,7 @@ from everlearn.runtime.options import InputKind
 
 _SAMPLES_INSPECTED = 15
 # Cameras and motion sensors share one rate, so that it matters not which of them comes first.
-_COMMON_RATE, _USUAL_RATES = 30.0, (9.5, 250)
+_COMMON_RATE, _USUAL_RATES = 30.0, (11.5, 250)
 
 
 class Findings(NamedTuple):

@@ -25,7 +25,7 @@ class ReadingOptions(Options):
     channels: str | None = None
     """The channels taken from each recording, with commas. Default: those of most of the first."""
     rate: float | None = Field(None, gt=0, le=1e6)
-    """Steps per second to which recordings with times are brought. Default: 30 if the first have 10
+    """Steps per second to which recordings with times are brought. Default: 30 if the first have 12
     to 250, and otherwise theirs."""
     frame_step: float | None = Field(None, gt=0, le=1e6)
     """Likewise the frames per step, for recordings that only number their frames."""
