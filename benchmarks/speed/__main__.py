@@ -6,6 +6,7 @@ DATA is as for results.sh. All of it takes about 80 minutes on one core.
 """
 
 import argparse
+import logging
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument("data", type=Path)
 parser.add_argument("measures", nargs="*", help=", ".join(MEASURES))
 options = parser.parse_args()
+logging.disable(logging.WARNING)
 for name in options.measures or MEASURES:
     with tempfile.TemporaryDirectory() as scratch:
         for line in MEASURES[name](options.data.resolve(), Path(scratch)):

@@ -101,6 +101,15 @@ def test_a_person_is_withdrawn_by_showing_their_rows_and_stays_out(
         Learner.load(model).merge(old_copy.learn(weeks[2]))
 
 
+def test_without_ids_a_person_is_withdrawn_from_the_whole_sheet(weeks):
+    first, second = ({key: week[key] for key in week if key != "id"} for week in weeks[:2])
+    learner, whole = (
+        Learner().learn(first).forget(rows=first, subject="person-1"),
+        together(first, second),
+    )
+    assert_taught(learner.learn(whole), rows_where(whole, whole["subject"] != "person-1"))
+
+
 def test_rows_that_were_not_taught_so_are_not_subtracted():
     learner = Learner().learn(data := visits(32))
     before = learner.info()

@@ -2,7 +2,6 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -19,6 +18,7 @@ from synthetic import (
 )
 
 from everlearn import EverlearnError, Learner
+from everlearn.methods.keep.fit.ridge import Design
 
 APART = [{"separate": "sample"}, {"separate": "sample", "products": True}, {"products": True}]
 MEMORIES = st.sampled_from([{}, *APART])
@@ -197,7 +197,7 @@ def test_pictures_merge_whatever_their_grain_or_edition(other, vit):
 
 def test_a_rename_fits_nothing_and_the_penalties_are_stored(monkeypatch, tmp_path):
     learner = taught(labelled_features(["a", "b"]))
-    monkeypatch.setattr(torch.linalg, "cholesky_ex", None)
+    monkeypatch.setattr(Design, "solve", None)
     learner.rename("a", "z").save(tmp_path)
     assert Learner.load(tmp_path).info()["classes"] == ["z", "b"]
     assert Learner.load(tmp_path)._model.method.predictor.penalties.shape == (1, 1)

@@ -236,8 +236,11 @@ class _Matching:
         if isinstance(entry, LessonSums) and entry.roster.input_bits.min() < INPUT_BITS:
             same_features, same_targets = agreement(entry, self.rows[rows])
             if same_features:
-                pairs = rows[self.places[rows] == NEW], places[~self.is_taken[places]]
-                for pair in zip(*pairs, strict=True):
+                # Which is which cannot be told, but each must get a place of its own subject.
+                rows, places = rows[self.places[rows] == NEW], places[~self.is_taken[places]]
+                rows = rows[self.shown.subject[rows].argsort()]
+                places = places[self.stored.subject[places].argsort()]
+                for pair in zip(rows, places, strict=True):
                     self._pair(*pair)
                 self.checked_sums.add(entry)
                 self.changed_sums += [] if same_targets else [entry]

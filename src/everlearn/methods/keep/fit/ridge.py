@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import torch
+from scipy.linalg import lapack
 from torch import Tensor
 from torch.nn import functional
 
@@ -162,7 +163,7 @@ class _Primal(Solution):
 
     @cached_property
     def degrees_of_freedom(self) -> Tensor:
-        return self.design.block_of.bincount(1 - torch.cholesky_inverse(self._factor).diagonal())
+        return self.design.block_of.bincount(1 - _inverse_from(self._factor).diagonal())
 
     def _held_out_residuals(self, rows: Tensor, residuals: Tensor, buckets: Tensor) -> Tensor:
         # The hat matrix is the Gram matrix of these.
@@ -186,12 +187,12 @@ class _Dual(Solution):
     def __init__(self, design: Design, variances: Tensor) -> None:
         super().__init__(design, variances)
         rows = design.rows
-        kernel = torch.zeros(len(rows), len(rows), dtype=torch.float64)
+        kernel = rows.new_zeros(len(rows), len(rows))
         blocks = rows.split(list(design.layout.feature_blocks), dim=1)
         for block, variance in zip(blocks, variances.tolist(), strict=True):
             kernel.add_(gram(block), alpha=variance)
-        self._factor = _cholesky(kernel)
-        self._residuals = torch.cholesky_solve(design.targets, self._factor)
+        self._factor = _cholesky(kernel.double())
+        self._residuals = _solved(self._factor, design.targets)
         projected = (rows.T @ self._residuals.to(rows.dtype)).double()
         self.weights = self._roots[:, None].square() * projected
         self.penalised_squares = design.targets.T @ self._residuals
@@ -219,7 +220,7 @@ class _Dual(Solution):
 
     @cached_property
     def _inverse(self) -> Tensor:
-        return torch.cholesky_inverse(self._factor)
+        return _inverse_from(self._factor)
 
 
 def kernels_of(rows: Tensor, layout: Layout) -> Tensor:
@@ -235,10 +236,23 @@ def _solve_complement(hat: Tensor, right: Tensor) -> Tensor:
     return torch.linalg.solve((1 + 1e-12) * torch.eye(len(hat), dtype=hat.dtype) - hat, right)
 
 
+# These three call LAPACK on transposed views, which spares torch's copies and half its time.
 def _cholesky(matrix: Tensor) -> Tensor:
-    """Of the matrix plus the identity, which it adds in place."""
+    """The lower factor of the matrix plus the identity. It overwrites the matrix."""
     matrix.diagonal().add_(1)
-    factor, failed = torch.linalg.cholesky_ex(matrix)
+    upper, failed = lapack.dpotrf(matrix.numpy().T, overwrite_a=True)
+    factor = torch.from_numpy(upper.T)
     if failed or not factor.diagonal().isfinite().all():
         raise EverlearnError("no model fits this data. Check it for extreme values.")
     return factor
+
+
+def _solved(factor: Tensor, right: Tensor) -> Tensor:
+    return torch.from_numpy(lapack.dpotrs(factor.numpy().T, right.numpy())[0]).contiguous()
+
+
+def _inverse_from(factor: Tensor) -> Tensor:
+    lower = torch.from_numpy(lapack.dpotri(factor.numpy().T)[0].T)
+    inverse = lower + lower.T
+    inverse.diagonal().div_(2)
+    return inverse
