@@ -80,9 +80,12 @@ def test_a_graph_that_answers_otherwise_is_not_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_export_replaces_nothing_but_an_onnx_file(everlearn, tmp_path):
+def test_export_does_not_replace_a_file_of_another_kind(everlearn, tmp_path):
     Learner().learn(*labelled_features(["a", "b"])).save(tmp_path)
-    assert "end in .onnx" in everlearn("export", tmp_path, tmp_path / "manifest.json", status=2).err
+    assert (
+        "not an everlearn model"
+        in everlearn("export", tmp_path, tmp_path / "manifest.json", status=2).err
+    )
 
 
 def test_the_example_predicts_without_torch(everlearn, shallow_vit, tmp_path):

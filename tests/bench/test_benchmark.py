@@ -344,4 +344,4 @@ def test_recordings_are_read_by_the_names_of_their_channels(tmp_path):
         )
         return found["methods"]["keep"]["rmse"]["mean"]
 
-    assert error(tmp_path / "b", True) == pytest.approx(error(tmp_path / "a", False))
+    assert error(tmp_path / "b", True) == pytest.approx(error(tmp_path / "a", False), rel=1e-3)

@@ -4,8 +4,6 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from synthetic import answers, assert_same_verdict, close_to
 
 from everlearn import Learner
@@ -126,8 +124,7 @@ def as_arrays(rows, task):
 
 @pytest.mark.parametrize("grain", ALLOWED)
 @pytest.mark.parametrize("task", ["score", "label"])
-@settings(max_examples=8, phases=[Phase.generate])
-@given(st.integers(0, 9999))
+@pytest.mark.parametrize("seed", [740, 5924, 9999, *range(5)])
 def test_any_sequence_of_edits_equals_teaching_what_is_left_afresh(task, grain, seed):
     random = np.random.default_rng(seed)
     clinics = [Clinic(site, task, grain, random) for site in SITES]

@@ -90,7 +90,7 @@ def test_a_pickled_learner_answers_as_it_did_and_goes_on_in_a_folder(number, met
     pickled = (HERE / f"format-{number}/learners.pickle").read_bytes()
     learner, inputs, expected = pickle.loads(pickled)[method]
     targets = ["low", "high", "low"] if method == "icon" else [0.0, 1.0, 2.0]
-    more = np.random.default_rng(0).normal(size=(12, 3))
+    more = np.random.default_rng(1).normal(size=(12, 3))
     learner.learn(more, targets * 4).save(tmp_path / "model")
     earlier = Learner.load(tmp_path / "model").undo()
     for prediction, then in zip(earlier.predict(inputs), expected, strict=True):

@@ -148,11 +148,12 @@ def _caught_up(
     other_record: ModelRecord,
     undone: Sequence[int],
 ) -> Ledger:
-    """Sums take the later names of their other copy, as only one of the two can be kept."""
+    """Sums take the later names of a copy that has other rows, as that may be dropped."""
     renamed = [entry for entry in other.sums if entry.renamed and entry.renamed not in undone]
     changes: dict[LedgerEntry, LedgerEntry | None] = {}
     for entry, copy in product(ledger.sums, renamed):
-        if copy.renamed > entry.renamed and set(entry.lessons).intersection(copy.lessons):
+        is_copy = set(entry.lessons).intersection(copy.lessons)
+        if is_copy and copy.renamed > entry.renamed and len(copy) != len(entry):
             former = {name: name for name in entry.classes} | record.renamed
             names = {
                 name: other_record.renamed.get(old, old)

@@ -15,7 +15,7 @@ from everlearn.lessons.folds import FOLDS
 from everlearn.lessons.roster import Mask, Rows
 from everlearn.methods.keep.fit import penalties
 from everlearn.methods.keep.fit.observations import Observations, Samples, samples_of
-from everlearn.methods.keep.fit.regression import Regression
+from everlearn.methods.keep.fit.regression import ROWS_OF_TWINS, Regression
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
@@ -27,7 +27,7 @@ from everlearn.stats.novelty.mahalanobis import (
 )
 
 _MOST_NUMBERS = 50_000_000
-_ROWS_OF_TWINS, _CLEAR_EXCESS = 1.5, 0.5
+_CLEAR_EXCESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def limits_for_twins(
     """(targets, blocks) from held-out subjects, if the sums were clearly too sure of the probe."""
     buckets = probe.samples.buckets
     subjects, blocks = len(buckets.unique()), len(regressions[0].solution.variances)
-    if entry.roster.has_subject.mean() < 0.5 or subjects == len(buckets):
+    if entry.roster.has_subject.mean() < 0.5 or len(buckets) < ROWS_OF_TWINS * subjects:
         return None
     limits = np.full((len(trials), blocks), np.inf)
     for at, (trial, regression) in enumerate(zip(trials, regressions, strict=True)):
@@ -145,7 +145,7 @@ def novelty_excess(probe: Probe, layout: Layout) -> float:
     """From the probe's subjects in folds, if it has several rows for each."""
     samples = probe.samples
     folds, subjects = samples.buckets % FOLDS, len(samples.buckets.unique())
-    if layout.main or len(folds.unique()) < 3 or len(samples) < _ROWS_OF_TWINS * subjects:
+    if layout.main or len(folds.unique()) < 3 or len(samples) < ROWS_OF_TWINS * subjects:
         return 0.0
     rows = samples.terms[:, watched_columns(layout.plain_width)]
     parts = [Moments.of(rows[folds == n], samples.classes[folds == n]) for n in folds.unique()]

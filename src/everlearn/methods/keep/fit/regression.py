@@ -20,6 +20,8 @@ from everlearn.tasks.verdicts import Estimate
 # Held-out answers cost rows * terms² in the terms' space, so there some buckets stand for all.
 _MOST_WORK, _FEWEST_TESTED, _MOST_TESTED = 2e10, 2000, 50_000
 _ENOUGH_TO_SEARCH = 200
+ROWS_OF_TWINS = 1.5
+"""From so many rows for each subject on, near twins may fool the sums."""
 _NOTICEABLE_GAIN = 0.02
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from everlearn.methods.keep.fit.observations import Samples
-from everlearn.methods.keep.fit.regression import LinearModel, Regression
+from everlearn.methods.keep.fit.regression import ROWS_OF_TWINS, LinearModel, Regression
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
 from everlearn.methods.keep.options import KeepScore
 
@@ -17,7 +17,7 @@ _LEAST_EXPLAINED = 0.25
 # Choosing the penalties lowers the held-out error about as two more fitted weights would.
 _CHOICES = 2
 _FEWEST_FOR_SUMS = 10
-_CLEARLY = 2.3  # three standard errors of a mean absolute error, times the root of its count
+_CLEARLY = 3.5  # over four standard errors of a mean absolute error, times the root of its count
 
 
 class ScoreRegression(Regression):
@@ -55,7 +55,8 @@ class ScoreRegression(Regression):
         if not len(self.tested) and min(count, 2 * self.subjects) < _FEWEST_FOR_SUMS:
             square = max(square, self._variance * (count + 1) / max(count - 1, 1))
         tested, (error, _) = self.audited(audits)
-        if tested and self.total:
+        # With one row for each subject, there are no twins that the audit could have found.
+        if tested and self.total and count >= ROWS_OF_TWINS * self.subjects:
             foreseen = sum(audits[e].tested[self.target] * self.foreseen(e)[0] for e in self.sums)
             excess = error / max(foreseen, 1e-300)
             if not self.options.difficulty and self.is_contradicted(error, foreseen, tested):
