@@ -138,7 +138,11 @@ def _index(path: Path, version: object) -> _Index:
         is_indexed = "mpeg" not in container.format.name
         shown, tick = 0 if starts_whole or not keys else keys[0], stream.time_base or Fraction(1)
         return _Index(
-            stamps, keys if is_indexed else [], tick, shown, container.format.name != "avi"
+            stamps,
+            keys if is_indexed else [],
+            Fraction(tick.numerator, tick.denominator),
+            shown,
+            container.format.name != "avi",
         )
 
 
@@ -155,9 +159,9 @@ def _timestamps(
         if stamp is None or packet.time_base is None:
             continue
         reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index == stream.index and starts_whole is None:
+        if packet.stream_index == stream.index and starts_whole is None:
             starts_whole = packet.is_keyframe
-        if packet.stream.index == stream.index and not packet.is_discard:
+        if packet.stream_index == stream.index and not packet.is_discard:
             if packet.is_corrupt:
                 raise BadSampleError("the video is damaged or cut off")
             stamps.append(stamp)

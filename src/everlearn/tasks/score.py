@@ -205,7 +205,7 @@ def spearman(predicted: ArrayLike, true: ArrayLike) -> float | None:
     """None where either side is constant, which leaves it undefined."""
     from scipy.stats import spearmanr
 
-    if not (np.ptp(predicted) and np.ptp(true)):
+    if not (np.ptp(np.asarray(predicted)) and np.ptp(np.asarray(true))):
         return None
     return float(spearmanr(predicted, true).statistic)
 
