@@ -70,7 +70,7 @@ class SecondOfImages(Summary):
     def __init__(self, stages: Mapping[float, int], probe: Maps, feature: int, size: int) -> None:
         super().__init__(stages, probe, feature, size)
         is_tiny, self._laid_out = size <= TINY_SIZE, self.at(1 / 3, 1 / 2)
-        cells = sum(_cells(probe[stage], 4)[0].numel() for stage in self._laid_out)
+        self._cell_count = cells = sum(_cells(probe[s], 4)[0].numel() for s in self._laid_out)
         self.layout = (
             Sketch(0, cells, min(1984 if is_tiny else 512, 8 * feature)) if cells else None
         )
@@ -79,14 +79,16 @@ class SecondOfImages(Summary):
         self.looks = None if is_tiny else RandomFeatures(feature, min(feature, 352))
 
     def shape(self, maps: Maps) -> list[Tensor]:
-        cells = [_cells(maps[stage], 4).flatten(1) for stage in self._laid_out]
-        return [self.layout(torch.cat(cells, dim=1))] if self.layout else []
+        return [self.layout(self._grid(maps))] if self.layout else []
 
     def rest(self, maps: Maps, feature: Tensor) -> list[Tensor]:
         channels = [maps[stage][..., :128].flatten(1, 2) for stage in self._extreme]
         extremes = [end for each in channels for end in (each.amax(1), each.amin(1))]
         parts = [torch.cat(part, dim=1) for part in (self.texture(maps), extremes) if part]
         return [*parts, self.looks(feature)] if self.looks else parts
+
+    def _grid(self, maps: Maps) -> Tensor:
+        return torch.cat([_cells(maps[stage], 4).flatten(1) for stage in self._laid_out], dim=1)
 
 
 class SecondOfFrames(Summary):
@@ -107,15 +109,14 @@ class ThirdOfImages(SecondOfImages):
     def __init__(self, stages: Mapping[float, int], probe: Maps, feature: int, size: int) -> None:
         super().__init__(stages, probe, feature, size)
         self._is_tiny = size <= TINY_SIZE
-        cells = sum(_cells(probe[stage], 4)[0].numel() for stage in self._laid_out)
+        cells = self._cell_count
         self.wide_layout = Sketch(20, cells, 16 * feature) if cells and self._is_tiny else None
         self.wide_texture = _WideTexture(
             probe, self.at(*self.depths), 512 if self._is_tiny else 1024
         )
 
     def wide_shape(self, maps: Maps) -> list[Tensor]:
-        cells = [_cells(maps[stage], 4).flatten(1) for stage in self._laid_out]
-        return [self.wide_layout(torch.cat(cells, dim=1))] if self.wide_layout else []
+        return [self.wide_layout(self._grid(maps))] if self.wide_layout else []
 
     def wide_rest(self, maps: Maps) -> list[Tensor]:
         return self.wide_texture(maps)[: 1 if self._is_tiny else 2]

@@ -16,10 +16,10 @@ from everlearn.data.sample import Sample, Target
 from everlearn.store.records import by_name
 
 RowHashes = NDArray[np.int64]
-_TARGET_BITS = 16
+TARGET_BITS = 16
 # Where a new row is this likely to equal an old one, a match alone proves nothing.
 NOTABLE_CHANCE = 1e-3
-_SHORTEST_TELLING_RUN = 8
+SHORTEST_TELLING_RUN = 8
 
 
 class Matches(NamedTuple):
@@ -36,7 +36,7 @@ def prints_of(samples: Sequence[Sample], score_names: Sequence[str]) -> RowHashe
 
 
 def inputs_of(prints: RowHashes) -> RowHashes:
-    return prints >> _TARGET_BITS
+    return prints >> TARGET_BITS
 
 
 def with_targets(
@@ -48,15 +48,15 @@ def with_targets(
         spelling = ascii(
             (start, [target[i] for i in order] if isinstance(target, tuple) else target)
         )
-        end = hashlib.sha256(spelling.encode()).digest()[: _TARGET_BITS // 8]
-        changed.append(start << _TARGET_BITS | int.from_bytes(end))
+        end = hashlib.sha256(spelling.encode()).digest()[: TARGET_BITS // 8]
+        changed.append(start << TARGET_BITS | int.from_bytes(end))
     return np.array(changed, np.int64)
 
 
 def shortened(prints: RowHashes, input_bits: Any) -> RowHashes:
     """With only so many bits of the input's hash. With none, the target's goes too."""
     bits = np.asarray(input_bits, np.uint64)
-    masks = np.where(bits > 0, ~np.uint64(0) >> (np.uint64(64 - _TARGET_BITS) - bits), np.uint64(0))
+    masks = np.where(bits > 0, ~np.uint64(0) >> (np.uint64(64 - TARGET_BITS) - bits), np.uint64(0))
     return prints & masks.view(np.int64)
 
 
@@ -76,10 +76,10 @@ def look_up(prints: RowHashes, lessons: Sequence[RowHashes], chance: float) -> M
         if unmatched[each]:
             unmatched[each] -= 1
             matches.taught.append(row)
-        elif each not in known and each >> _TARGET_BITS in inputs:
+        elif each not in known and each >> TARGET_BITS in inputs:
             matches.retargeted.append(row)
         known.add(each)
-        inputs.add(each >> _TARGET_BITS)
+        inputs.add(each >> TARGET_BITS)
     return matches
 
 
@@ -89,15 +89,21 @@ def chance_of_a_twin(features: NDArray[np.float32]) -> float:
     places = np.arange(count)[:, None]
     run_starts = np.where(np.diff(ordered, axis=0, prepend=np.nan) != 0, places, 0)
     equal_pairs = (places - np.maximum.accumulate(run_starts)).sum(0)
-    steps = np.zeros(features.shape[1])
-    for decimals in (3, 2, 1, 0):
-        is_round = np.isclose(ordered, ordered.round(decimals), rtol=2e-7, atol=0).all(0)
-        steps[is_round] = 10.0**-decimals
+    steps = decimal_steps(ordered, most_decimals=3)
     by_digits = steps / (steps + np.abs(ordered).max(0) + 1e-30)
     seen = equal_pairs / max(count * (count - 1) / 2, 1)
     # Columns may rise and fall together, which only the twins among whole rows show.
     twins = 1 - len(np.unique(np.nan_to_num(features), axis=0)) / count
     return 1.0 if twins > 0.6 else float(np.maximum(by_digits, seen).clip(min=1e-6).prod())
+
+
+def decimal_steps(table: NDArray[np.floating], most_decimals: int) -> NDArray[np.float64]:
+    """(columns,) the 1, 0.1, 0.01 or so to which each is rounded, or zero if it has more digits."""
+    steps = np.zeros(table.shape[1])
+    for decimals in range(most_decimals, -1, -1):
+        is_round = np.isclose(table, table.round(decimals), rtol=2e-7, atol=0).all(0)
+        steps[is_round] = 10.0**-decimals
+    return steps
 
 
 def _whole_lessons(prints: RowHashes, lessons: Sequence[RowHashes]) -> list[int]:
@@ -106,7 +112,7 @@ def _whole_lessons(prints: RowHashes, lessons: Sequence[RowHashes]) -> list[int]
     for lesson in lessons:
         start, offset = divmod(rest.find(lesson.tobytes()), prints.itemsize)
         # A short run tells only where it carries on from the one before, as in a growing sheet.
-        if not offset and (len(lesson) >= _SHORTEST_TELLING_RUN or start - 1 in rows[-1:]):
+        if not offset and (len(lesson) >= SHORTEST_TELLING_RUN or start - 1 in rows[-1:]):
             rows += range(start, start + len(lesson))
             rest[start * prints.itemsize : (start + len(lesson)) * prints.itemsize] = bytes(
                 lesson.nbytes

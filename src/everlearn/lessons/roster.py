@@ -96,3 +96,11 @@ class Rows:
 
     def in_chunks(self, at_once: int = 2048) -> list[Integers]:
         return np.split(np.arange(len(self)), range(at_once, len(self), at_once))
+
+
+def places_by_value(values: Integers, usable: Mask) -> dict[int, list[int]]:
+    """The usable places that have each value."""
+    index: dict[int, list[int]] = {}
+    for place, value in zip(np.flatnonzero(usable).tolist(), values[usable].tolist(), strict=True):
+        index.setdefault(value, []).append(place)
+    return index

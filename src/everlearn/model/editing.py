@@ -77,13 +77,12 @@ def rename(model: Model, old: str, new: str) -> None:
         }
         return lesson.model_copy(update=lists | {"digest": None})
 
-    before = model.ledger if model.has_ledger else None
     if new in classes:
         ledger = model.require_ledger(f'join "{old}" to "{new}"')
         restating.refit(model, ledger.relabel({old: new}, moment))
     else:
-        if before:
-            model.ledger = before.relabel({old: new}, moment)
+        if model.has_ledger:
+            model.ledger = model.ledger.relabel({old: new}, moment)
         model.prints = [relabelled(own, old, new) for own in model.prints]
         task, lessons = (
             LabelTask(classes=tuple(renamed(classes))),

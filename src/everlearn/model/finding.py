@@ -11,6 +11,7 @@ import numpy as np
 from everlearn.errors import EverlearnError, listed
 from everlearn.lessons.fingerprints import inputs_of
 from everlearn.lessons.identifiers import hashed
+from everlearn.lessons.roster import places_by_value
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.store.records import LessonRecord
 
@@ -48,11 +49,8 @@ class Finder:
         """For each, the places of all its rows."""
         stored, found = getattr(self._roster, what), [list[int]() for _ in names]
         for salt in {row.salt for row in self.lessons.values()}:
-            hashes, index = hashed(names, salt), dict[int, list[int]]()
-            for place in np.flatnonzero(
-                self.covered & (stored != 0) & np.isin(stored, hashes)
-            ).tolist():
-                index.setdefault(stored[place], []).append(place)
+            hashes = hashed(names, salt)
+            index = places_by_value(stored, self.covered & (stored != 0) & np.isin(stored, hashes))
             for places, each in zip(found, hashes, strict=True):
                 places += index.get(each, [])
         return found

@@ -11,8 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.lessons.fingerprints import NOTABLE_CHANCE, inputs_of, shortened, with_targets
-from everlearn.lessons.roster import INPUT_BITS, Integers, Mask, Rows
+from everlearn.lessons.fingerprints import (
+    NOTABLE_CHANCE,
+    SHORTEST_TELLING_RUN,
+    TARGET_BITS,
+    inputs_of,
+    shortened,
+    with_targets,
+)
+from everlearn.lessons.roster import INPUT_BITS, Integers, Mask, Rows, places_by_value
 from everlearn.methods.keep.memory.entries import LedgerEntry, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.keep.memory.sums import agreement
@@ -21,7 +28,7 @@ from everlearn.store.records import ModelRecord
 NEW = -1
 # By so many bits a hash must outdo the number of rows, for a match to be no accident.
 _BITS_TO_SPARE = 22
-_SHORTEST_TELLING_RUN, _FEWEST_TO_SHOW_REUSE = 8, 3
+_FEWEST_TO_SHOW_REUSE = 3
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,9 @@ class Recognition:
     @property
     def known(self) -> Mask:
         return self.places != NEW
+
+    def summed_in(self, ledger: Ledger) -> Mask:
+        return self.known & ledger.is_summed[self.places] if len(ledger) else self.known
 
 
 def recognise(
@@ -75,7 +85,7 @@ class _Matching:
         self.checked_sums: set[LessonSums] = set()
         spare = self.stored.input_bits - math.log2(len(ledger)) - _BITS_TO_SPARE
         is_varied = (self.stored.input_bits < INPUT_BITS) | (chance * len(ledger) <= NOTABLE_CHANCE)
-        self.row_tells = is_varied & (self.stored.input_bits > 0) & (spare + 16 >= 0)
+        self.row_tells = is_varied & (self.stored.input_bits > 0) & (spare + TARGET_BITS >= 0)
         self.input_tells = is_varied & (spare >= 0)
 
     def result(self, has_features: bool) -> Recognition:
@@ -119,7 +129,7 @@ class _Matching:
         here = self.ledger.places_of(
             [r.number for r in self.record.lessons if r.site == self.record.site]
         )
-        candidates = _index(stored.id, here & np.isin(stored.id, ids[counts == 1]))
+        candidates = places_by_value(stored.id, here & np.isin(stored.id, ids[counts == 1]))
         same, other, absent = [], [], []
         for row in np.flatnonzero(np.isin(shown.id, list(candidates))).tolist():
             places = np.array(candidates[shown.id[row]])
@@ -171,7 +181,7 @@ class _Matching:
             self._pair_equal(rows, inputs, inputs_of(stored.row_hash), usable & by_input)
 
     def _pair_equal(self, rows: Integers, shown: Integers, stored: Integers, usable: Mask) -> None:
-        candidates = _index(stored, usable & ~self.is_taken & np.isin(stored, shown))
+        candidates = places_by_value(stored, usable & ~self.is_taken & np.isin(stored, shown))
         for row, value in zip(rows.tolist(), shown.tolist(), strict=True):
             if self.places[row] == NEW and candidates.get(value):
                 self._pair(row, candidates[value].pop(0))
@@ -184,7 +194,7 @@ class _Matching:
         if not (len(clips) and len(places)):
             return
         stored = self.ledger.details_at(places)
-        by_file = _index(stored.file, np.isin(stored.file, shown.file[clips]))
+        by_file = places_by_value(stored.file, np.isin(stored.file, shown.file[clips]))
         for row in clips.tolist():
             same_file = np.array(by_file.get(shown.file[row], []), int)
             same_file = same_file[~self.is_taken[places[same_file]]]
@@ -227,7 +237,7 @@ class _Matching:
     def _pair_run(
         self, entry: LedgerEntry, places: Integers, rows: Integers, is_vouched_for: bool
     ) -> bool:
-        is_telling = len(entry) >= _SHORTEST_TELLING_RUN or is_vouched_for
+        is_telling = len(entry) >= SHORTEST_TELLING_RUN or is_vouched_for
         fits = len(rows) == len(entry) and rows.min() >= 0 and rows.max() < len(self.rows)
         if not (is_telling and fits) or self.is_taken[places].all():
             return False
@@ -313,11 +323,3 @@ class _Matching:
         if not scores:
             return self.rows.details.label[row]
         return tuple(scores) if self.record.score_columns else scores[0]
-
-
-def _index(values: Integers, usable: Mask) -> dict[int, list[int]]:
-    """The usable places that have each value."""
-    index: dict[int, list[int]] = {}
-    for place, value in zip(np.flatnonzero(usable).tolist(), values[usable].tolist(), strict=True):
-        index.setdefault(value, []).append(place)
-    return index

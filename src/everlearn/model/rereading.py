@@ -144,7 +144,7 @@ def understand(
         corrections, corrected = _corrections(model, sheet, found, ledger)
         keys = ledger.roster.key[found.places[found.known]] if len(ledger) else nothing
         # A table's rows cost nothing to describe, and with all of a subject's it can be held out.
-        audited = _are_summed(found, ledger) & (model.record.kind == "features") & ~is_absent
+        audited = found.summed_in(ledger) & (model.record.kind == "features") & ~is_absent
         known = Known(ledger, len(new), keys, keys[audited[found.known]], corrections, corrected)
         new = np.concatenate([new, sheet.sources[found.replaced], sheet.sources[audited]])
     lesson = replace(present.subset(new.tolist()), skipped=skipped, known=len(known.keys))
@@ -200,14 +200,10 @@ def _without_lesson(model: Model, sheet: Sheet, name: str) -> Ledger:
     return ledger.drop(gone)
 
 
-def _are_summed(found: Recognition, ledger: Ledger) -> Mask:
-    return found.known & ledger.is_summed[found.places] if len(ledger) else found.known
-
-
 def _refuse_changed_sums(
     model: Model, source: Source, sheet: Sheet, found: Recognition, ledger: Ledger
 ) -> None:
-    rows = np.flatnonzero((found.retargeted | found.replaced) & _are_summed(found, ledger))
+    rows = np.flatnonzero((found.retargeted | found.replaced) & found.summed_in(ledger))
     entries = [*(entry for entry, *_ in ledger.locate(found.places[rows])), *found.changed_sums]
     if not entries:
         return
@@ -227,7 +223,7 @@ def _refuse_changed_sums(
 def _corrections(
     model: Model, sheet: Sheet, found: Recognition, ledger: Ledger
 ) -> tuple[Corrections | None, list[Sample]]:
-    rows = np.flatnonzero(found.known & ~_are_summed(found, ledger))
+    rows = np.flatnonzero(found.known & ~found.summed_in(ledger))
     if not len(rows):
         return None, []
     places, shown = found.places[rows], sheet.rows[rows]

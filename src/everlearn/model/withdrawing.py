@@ -113,7 +113,7 @@ def forget_rows(
                     f'{source.origin} has no taught row with the {only[0]} "{unknown[0]}".'
                 )
             wanted = np.isin(shown, list(names))
-        is_summed = found.known & ledger.is_summed[found.places]
+        is_summed = found.summed_in(ledger)
         differ = is_summed & (found.retargeted | found.replaced)
         _refuse(
             sheet,

@@ -85,8 +85,8 @@ class Scheduler:
         self.served.discard(key)
 
 
-async def _desk_of(request: Request) -> Scheduler:
+async def _scheduler_of(request: Request) -> Scheduler:
     return request.app.state.scheduler
 
 
-WithScheduler = Annotated[Scheduler, Depends(_desk_of)]
+WithScheduler = Annotated[Scheduler, Depends(_scheduler_of)]

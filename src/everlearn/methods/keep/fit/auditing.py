@@ -19,7 +19,7 @@ from everlearn.methods.keep.fit.regression import ROWS_OF_TWINS, Regression
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
-from everlearn.stats.moments import Moments, joined
+from everlearn.stats.moments import joined
 from everlearn.stats.novelty.mahalanobis import (
     foreseen_distance,
     held_out_distance,
@@ -147,8 +147,7 @@ def novelty_excess(probe: Probe, layout: Layout) -> float:
     folds, subjects = samples.buckets % FOLDS, len(samples.buckets.unique())
     if layout.main or len(folds.unique()) < 3 or len(samples) < ROWS_OF_TWINS * subjects:
         return 0.0
-    rows = samples.terms[:, watched_columns(layout.plain_width)]
-    parts = [Moments.of(rows[folds == n], samples.classes[folds == n]) for n in folds.unique()]
+    parts = samples.moments_by_fold(samples.terms[:, watched_columns(layout.plain_width)])
     excess = held_out_distance(parts) / foreseen_distance(joined(parts).summed()) - 1
     return excess if excess > _CLEAR_EXCESS else 0.0
 

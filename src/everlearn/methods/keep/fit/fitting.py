@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everlearn.lessons.folds import FOLDS
 from everlearn.lessons.roster import Mask, Rows
 from everlearn.methods.keep.fit import auditing
 from everlearn.methods.keep.fit.labels import LabelRegression
@@ -125,8 +124,7 @@ def _predictor(
 def _folds(observations: Observations, columns: Tensor, order: list[int]) -> list[Moments]:
     """These features' moments, with the classes in the outputs' order. Sums have no folds."""
     samples, origin = observations.samples, observations.origin[columns]
-    rows, folds = samples.terms[:, columns].double() + origin, samples.buckets % FOLDS
-    parts = [Moments.of(rows[folds == n], samples.classes[folds == n]) for n in folds.unique()]
+    parts = samples.moments_by_fold(samples.terms[:, columns].double() + origin)
     if observations.total:
         parts = [joined([*parts, observations.total.narrowed(columns, origin)])]
     places = torch.tensor(order).argsort() if len(observations.classes) > 1 else torch.tensor([0])

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everlearn.lessons.folds import BUCKETS
+from everlearn.lessons.fingerprints import inputs_of
+from everlearn.lessons.folds import BUCKETS, FOLDS
 from everlearn.lessons.roster import Details, Mask, Roster
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import LessonSamples, LessonSums
@@ -37,6 +38,11 @@ class Samples:
 
     def __getitem__(self, rows: Tensor | Mask) -> "Samples":
         return Samples(**{name: column[rows] for name, column in vars(self).items()})
+
+    def moments_by_fold(self, rows: Tensor) -> list[Moments]:
+        """`rows` has one for each sample. Empty folds are left out."""
+        folds = self.buckets % FOLDS
+        return [Moments.of(rows[folds == n], self.classes[folds == n]) for n in folds.unique()]
 
     def with_score(self, score: int) -> "Samples":
         if self.scores.shape[1] < 2:
@@ -69,7 +75,7 @@ class Observations:
         if ledger.sums or not is_whole or min(len(ledger), layout.terms) > MOST_IN_THE_DUAL:
             layout = layout.without_extension()
         roster = ledger.roster[~ledger.is_summed]
-        order = np.argsort(roster.row_hash >> 16, kind="stable")
+        order = np.argsort(inputs_of(roster.row_hash), kind="stable")
         features = _features(ledger.samples, layout, order)
         origin = _mean(features, ledger.sums)
         if layout.is_descriptor:  # they have no gaps, and are too large to copy again

@@ -56,9 +56,9 @@ def merged(
     ]
     chosen: list[LedgerEntry] = [*_disjoint(sums, singles, ours, undone)]
     chosen += _latest(singles, _keys(chosen), undone)
-    if lost := len(wanted) - len(_keys(chosen)):
+    if len(_keys(chosen)) != len(wanted):
         split = (s.entries_split_by(is_withdrawn(s.roster)) for s in sides)
-        raise EntangledError(bool(lost) and any(split))
+        raise EntangledError(any(split))
     return Ledger(tuple(chosen)).by_lesson()
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from everlearn.errors import counted
-from everlearn.lessons.fingerprints import shortened
+from everlearn.lessons.fingerprints import decimal_steps, shortened
 from everlearn.lessons.roster import INPUT_BITS, Mask, Rows
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import Brought, LessonSamples, LessonSums, missing_bits
@@ -178,10 +178,7 @@ def _with_bits(entry: LessonSums, bits: int) -> LessonSums:
 def _resolution(values: np.ndarray) -> np.ndarray:
     """(columns,) the step between the values that each can take, as far as these rows show it."""
     values = np.nan_to_num(values)
-    steps = 1e-6 * np.abs(values).max(0) + 1e-30
-    for decimals in range(5, -1, -1):
-        is_round = np.isclose(values, values.round(decimals), rtol=2e-7, atol=0).all(0)
-        steps[is_round] = np.maximum(steps[is_round], 10.0**-decimals)
+    steps = np.maximum(1e-6 * np.abs(values).max(0) + 1e-30, decimal_steps(values, most_decimals=5))
     gaps = np.diff(np.sort(values, axis=0), axis=0)
     smallest = np.where(gaps > 0, gaps, np.inf).min(0, initial=np.inf)
     has_ties = (gaps == 0).any(0)
