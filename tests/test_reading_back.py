@@ -52,7 +52,7 @@ def from_columns(entry):
     """The covariances of a column in which only one row differs point at that row."""
     moments = entry.feature_moments
     scatter, mean = moments.densified().scatter.numpy(), entry.feature_mean.numpy()
-    steps = np.sqrt(np.diag(scatter) / (1 - 1 / len(entry))).clip(1e-30)[:, None]
+    steps = np.sqrt(np.diag(scatter) / (1 - 1 / max(len(entry), 2))).clip(1e-30)[:, None]
     return [*(mean + scatter / steps), *(mean - scatter / steps)]
 
 
