@@ -4,11 +4,23 @@ import math
 from collections.abc import Collection
 from itertools import islice
 
+from everlearn.remedies import Remedy, Speller, in_python, with_remedies
+
 _NAMES_LISTED = 12
 
 
 class EverlearnError(ValueError):
     """Bad input or usage. The message names the place and the cause; the model is unchanged."""
+
+    def __init__(self, message: str, *remedies: Remedy) -> None:
+        super().__init__(message, *remedies)
+        self.message, self.remedies = message, remedies
+
+    def worded(self, spell: Speller) -> str:
+        return with_remedies(self.message, self.remedies, spell)
+
+    def __str__(self) -> str:
+        return self.worded(in_python)
 
 
 class BadSampleError(EverlearnError):

@@ -1,7 +1,6 @@
 """The public face of the library."""
 
 import dataclasses
-import logging
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,6 +24,7 @@ from everlearn.data.values import as_text
 from everlearn.encoders.data_parallel import shared_between
 from everlearn.encoders.names import DEFAULT_ENCODERS, OWN, lasting_name
 from everlearn.errors import EverlearnError
+from everlearn.findings import note
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
 from everlearn.methods.validation import check_seed, implied_task, target_columns, wants_difficulty
@@ -43,8 +43,6 @@ from everlearn.runtime.workers import cluster
 from everlearn.store import folder as store
 from everlearn.store.records import ModelRecord, Snapshot, require_hidden_rows
 from everlearn.tasks.terms import TERMS
-
-logger = logging.getLogger(__name__)
 
 
 class Learner:
@@ -124,6 +122,7 @@ class Learner:
         repeat: bool = False,
         replace: str | None = None,
         readmit: bool = False,
+        accept: str | Sequence[str] = (),
         path_column: str | None = None,
         target_column: str | Sequence[str] | None = None,
         subject_column: str | None = None,
@@ -164,8 +163,8 @@ class Learner:
         can_shard = isinstance(model.method, Additive) and not team and self._module is None
         if (jobs > 1 or scheduler) and not can_shard:
             raise EverlearnError(
-                "--jobs and --scheduler are for keep with a named encoder, and not for "
-                "accelerate launch."
+                "jobs and a scheduler are for keep with a named encoder, and not for accelerate "
+                "launch."
             )
         with (
             cluster(jobs, scheduler) as workers,
@@ -178,9 +177,9 @@ class Learner:
                 update={"site": as_text(site) or model.record.site}
             )
             teaching.learn(model, source, wishes, occasion, workers)
-            model.remember_columns(request)
+            model.remember_columns(request, source)
         if model.record.stores == "raw":
-            logger.warning("%s keeps raw inputs in the model", model.record.method)
+            note("raw-inputs", f"{model.record.method} keeps raw inputs in the model")
         return self
 
     def check(self, data: Any, targets: Any = None, **settings: Any) -> dict[str, Any]:
@@ -219,11 +218,10 @@ class Learner:
         is_placed = lesson is not None or site is not None
         if len(named) > 1 or sum(choices) > 1 or not (any(choices) or lesson is not None):
             raise EverlearnError(
-                "name what to forget: a lesson, or one of --subject, --id, --class, --rows and "
-                "--products."
+                "name one thing to forget: a lesson, subjects, ids, a class, rows or products."
             )
         if is_placed and (products or rows is not None):
-            raise EverlearnError("--rows and --products take no lesson and no site.")
+            raise EverlearnError("rows and products are forgotten with no lesson and no site.")
         if named and not named[0][1]:
             return self
         if products:
@@ -541,7 +539,7 @@ class Learner:
         )
         model = Model(record, self._device, self._module)
         if source.score_columns and not isinstance(model.method, Additive):
-            raise EverlearnError(f"{method} learns one score. For several, use --method keep.")
+            raise EverlearnError(f"{method} learns one score. For several, use the method keep.")
         return source, model
 
 

@@ -92,7 +92,7 @@ def test_a_label_studio_export_teaches_its_pictures(folder, name, shallow_vit, t
 def test_a_column_of_file_names_is_used_or_asked_for(tmp_path, caplog):
     rows = [(f"{i}.npy", 20 + i % 3, i) for i in range(6)]
     table = write_table(tmp_path / "sheet.csv", ["Video", "Age", "Score"], rows)
-    with pytest.raises(EverlearnError, match=r'"video" holds file names.*--ignore-column'):
+    with pytest.raises(EverlearnError, match=r'"video" holds file names.*ignore_columns='):
         Learner().learn(table)
     assert Learner().learn(table, ignore_columns=["Video"]).info()["kind"] == "features"
     for name, _, score in rows:

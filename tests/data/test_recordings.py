@@ -191,7 +191,7 @@ def test_zeros_draw_a_warning_and_an_option_makes_them_gaps(caplog):
     lesson, lost = ([movement(size) for size in SIZES], SIZES), movement(4)
     lost[[3, 11], 1] = 0
     assert abs(Learner().learn(*lesson).predict([lost])[0].score - 4) > 0.5
-    assert "--set zeros=gaps" in caplog.text
+    assert "options={'zeros': 'gaps'}" in caplog.text
     caplog.clear()
     learner = Learner(options={"zeros": "gaps"}).learn(*lesson)
     assert answers(learner, [lost]) == answers(learner, [np.where(lost == 0, np.nan, lost)])
@@ -204,7 +204,7 @@ def test_zeros_draw_a_warning_and_an_option_makes_them_gaps(caplog):
 def test_swapped_axes_draw_a_warning_and_an_option_names_the_time_axis(swapped, vit, caplog):
     inputs = np.stack([swapped(movement(size, steps=40)) for size in SIZES])
     Learner(encoder=vit if inputs.ndim == 4 else None).learn(inputs, SIZES)
-    assert "--set time_axis=1" in caplog.text
+    assert "options={'time_axis': 1}" in caplog.text
     caplog.clear()
     upright = np.moveaxis(inputs, 1, -1)
     found = answers(Learner(options={"time_axis": 1}).learn(inputs, SIZES), inputs)

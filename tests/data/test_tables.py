@@ -91,13 +91,11 @@ def test_columns_named_at_the_first_lesson_are_remembered(expected, tmp_path):
     assert learner.learn(table, repeat=True).evaluate(table)["n"] == 3
 
 
-@pytest.mark.parametrize("name", ["visit", "Patient No."])
-def test_an_identifier_does_not_become_a_feature_unnoticed(name, tmp_path, caplog):
-    numbers = [3, 4, 7, 8, 9] if name == "visit" else [9, 3, 7, 3, 8]
-    rows = [(number, number, 0.5, 1) for number in numbers]
-    learner = learnt(write_table(tmp_path / "t.csv", ["case_id", name, "a", "score"], rows))
-    assert "case_id" not in learner.info()["columns"]
-    assert "looks like an identifier, but is used as a feature" in caplog.text
+@pytest.mark.parametrize("name", ["case_id", "Patient No.", "index"])
+def test_an_identifier_is_no_feature(name, tmp_path):
+    rows = [(number, 0.5, 1) for number in (9, 3, 7, 3, 8)]
+    learner = learnt(write_table(tmp_path / "t.csv", [name, "a", "score"], rows))
+    assert learner.info()["columns"] == ["a"]
 
 
 @given(
@@ -121,7 +119,7 @@ def test_labels_in_a_table_stay_text(tmp_path):
 
 def test_another_encoding_is_read_when_named(tmp_path):
     (table := tmp_path / "t.csv").write_bytes("a,label\n1,café\n".encode("cp1252"))
-    with pytest.raises(EverlearnError, match=r"not UTF-8.*--encoding"):
+    with pytest.raises(EverlearnError, match=r"not UTF-8.*encoding="):
         learnt(table)
     assert learnt(table, encoding="cp1252").info()["classes"] == ["café"]
 
@@ -132,7 +130,7 @@ def test_another_encoding_is_read_when_named(tmp_path):
         ("", "is empty"),
         ("a,score\n", "no rows below its header"),
         ("a,b\n1,2\n", 'no "score" or "label"'),
-        ("a,score,label\n1,2,x\n", "Choose with --task"),
+        ("a,score,label\n1,2,x\n", "To choose, pass task="),
         ("a,score,score\n1,2,3\n", '2 columns named "score"'),
         ("a,score\n1,2\n1,n/a\n", 'row 3: score "n/a" is not a number'),
         ("a,score\n1,2\n1,inf\n", 'row 3: score "inf" is not a number'),
@@ -142,7 +140,7 @@ def test_another_encoding_is_read_when_named(tmp_path):
         ("a,score\n1,2\n1,2,5\n", "more cells than the header"),
         ('a,score\n1,"1,250"\n', "ambiguous"),
         ('a,label\n1,"x\n2,y\n3,z\n', "row 2: a quote is opened and never closed"),
-        ("a\0,\0s\0c\0", "--encoding"),
+        ("a\0,\0s\0c\0", "encoding="),
         ("a,label\n1,x\n2,\n", "row 3: the label is empty"),
         ("path,score,start,end\nv.mp4,1,5,2\n", "end 2 is not after start 5"),
     ],

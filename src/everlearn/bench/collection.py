@@ -1,7 +1,6 @@
 """A benchmark's data: every sample, found to exist, and which of them are for testing."""
 
 import hashlib
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,11 +16,10 @@ from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Entry, Problem, Request, Sample, Source
 from everlearn.data.sources import open_source
 from everlearn.errors import BadSampleError, UnusableDataError, counted, reason
+from everlearn.findings import note
 from everlearn.runtime.options import InputKind, TaskName
 from everlearn.runtime.progress import Progress, reported
 from everlearn.tasks.terms import TERMS
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,21 @@ def list_own_data(train: Any, test: Any, request: Request) -> Listing:
     return Listing(source.origin, source.task, list(source.entries), held_out)
 
 
+def _report_overlap(train: Sequence[Sample], test: Sequence[Sample]) -> None:
+    inputs = {sample.fold_digest for sample in train}
+    subjects = {sample.subject.casefold() for sample in train if sample.subject}
+    overlaps = {
+        "also in the training data": [s for s in test if s.fold_digest in inputs],
+        "of subjects in the training data": [
+            s for s in test if s.subject and s.subject.casefold() in subjects
+        ],
+    }
+    for how, samples in overlaps.items():
+        if samples:
+            cause = f"{counted(len(samples), 'test input')} {how}, which flatters every method"
+            note("tested-on-taught", f"{cause}; the first is {samples[0].place}")
+
+
 def collect(
     listing: Listing, progress: Progress, options: Mapping[str, Any] | None = None
 ) -> Collection:
@@ -83,13 +96,7 @@ def collect(
     )
     training = Source(listing.origin, listing.task, samples[:count], None)
     _, kind, width, shape, defaults = inspect(training, given)
-    taught = set(digests[:count])
-    if repeats := [s for s, d in zip(samples[count:], digests[count:], strict=True) if d in taught]:
-        logger.warning(
-            "%s also in the training data, which flatters every method; the first is %s",
-            counted(len(repeats), "test input"),
-            repeats[0].place,
-        )
+    _report_overlap(samples[:count], samples[count:])
     classes = listing.classes or sorted({str(sample.target) for sample in samples[:count]})
     domains = listing.domains or sorted({sample.domain or "" for sample in samples[:count]})
     classes = classes if TERMS[listing.task].has_classes else ()

@@ -26,7 +26,8 @@ from everlearn.cli import (
     teaching,
     tuning,
 )
-from everlearn.cli.terminal import Warnings, show, tell
+from everlearn.cli.remedies import Warnings, as_flags
+from everlearn.cli.terminal import show, tell
 from everlearn.errors import EverlearnError, reason
 from everlearn.methods.plugins import load_plugin
 
@@ -106,7 +107,7 @@ def main() -> None:
     try:
         app(prog_name="everlearn")
     except EverlearnError as error:
-        tell(f"error: {error}")
+        tell(f"error: {error.worded(as_flags)}")
         sys.exit(2)
     except OSError as error:  # a folder that may not be entered, or a full disk
         tell(f"error: {error.filename or 'a file'} cannot be used: {reason(error)}.")

@@ -1,7 +1,6 @@
 """Writing to the terminal: results to standard output, everything else to standard error."""
 
 import json
-import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,11 +32,6 @@ def show_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         show(indent + "  ".join(map(set_cell_size, row, widths)).rstrip())
-
-
-class Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        tell(f"warning: {record.getMessage()}")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from everlearn.data import limits
 from everlearn.data.confinement import confined
 from everlearn.data.images import pixels_of
 from everlearn.data.sample import Entry, Problem, Request, Source
-from everlearn.data.values import COPIED, DETAILS, RecordParser, copied_cells, infer_task
+from everlearn.data.values import COPIED, DETAILS, ROW, RecordParser, copied_cells, infer_task
 from everlearn.errors import BadSampleError, EverlearnError, reason
 
 
@@ -59,7 +59,7 @@ def input_entry(
         return parser.entry(str(item), str(item), confined(Path(item)), values)
     name, place = str(index), f"{origin}, item {index}"
     try:
-        return parser.entry(name, place, _as_array(item), values)
+        return parser.entry(name, place, _as_array(item), {**values, ROW: index})
     except BadSampleError as error:
         return Problem(name, place, str(error), copied_cells(values))
 

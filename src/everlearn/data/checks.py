@@ -1,8 +1,6 @@
 """Reading every input of a source, and reporting all that is wrong with it at once."""
 
-import logging
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,17 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from everlearn.data.notes import taking_notes
 from everlearn.data.sample import Entry, Problem, Sample, Source
 from everlearn.errors import BadSampleError, UnusableDataError, counted
+from everlearn.findings import Finding, listening, note, tell_some
+from everlearn.remedies import to
 from everlearn.runtime.workers import Workers
-
-logger = logging.getLogger(__name__)
 
 Content = TypeVar("Content")
 Outcome = tuple[Sample, Content] | Problem
 _PROBLEMS_LISTED = 50
-_NOTES_LISTED = 10
 
 
 def read_each(
@@ -43,25 +39,31 @@ def screened(
     Once it is bound to be refused, the rest is only checked. With None, skipping is not on offer.
     `others` are the source's usable rows that do not pass here.
     """
-    problems, usable, noted, firsts = [], 0, Counter[str](), dict[str, str]()
+    problems, usable, noted = [], 0, dict[tuple[str, str], list[Sample]]()
     for outcome in outcomes:
         if isinstance(outcome, Problem):
             problems.append(outcome)
         else:
             usable += 1
             for remark in outcome[0].notes:
-                noted[remark] += 1
-                firsts.setdefault(remark, outcome[0].place)
+                noted.setdefault((remark.code, remark.cause), []).append(outcome[0])
         if skip_bad or not problems:
             yield outcome
-    for remark, count in noted.most_common(_NOTES_LISTED):
-        others = f" and {counted(count - 1, 'more input')}" * (count > 1)
-        logger.warning("%s%s: %s", firsts[remark], others, remark)
+    by_count = sorted(noted, key=lambda key: -len(noted[key]))
+    tell_some((_for_all(cause, noted[code, cause]) for code, cause in by_count), "such remarks")
     usable += len(others)
     if problems:
         _report(source, problems, skip_bad if usable else None)
     elif not usable:
         raise UnusableDataError(f"{source.origin} is empty.")
+
+
+def _for_all(cause: str, samples: Sequence[Sample]) -> Finding:
+    """A reader's remark is made once, however many inputs share it."""
+    remark = next(each for each in samples[0].notes if each.cause == cause)
+    others = f" and {counted(len(samples) - 1, 'more input')}" * (len(samples) > 1)
+    rows = tuple(sample.row for sample in samples if sample.row is not None)
+    return replace(remark, place=samples[0].place + others, rows=rows)
 
 
 def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) -> None:
@@ -70,13 +72,15 @@ def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) 
         lines.append(f"and {len(problems) - len(lines):,} more")
     listing = "".join(f"\n  {line}" for line in lines)
     if skip_bad:
-        logger.warning("skipped %s:%s", counted(len(problems), "bad input"), listing)
+        note("bad-inputs", f"skipped {counted(len(problems), 'bad input')}:{listing}")
         return
-    advice = "" if skip_bad is None else ", or pass --skip-bad"
+    remedies = [*{each.purpose: each for one in problems for each in one.remedies}.values()]
+    if skip_bad is not None:
+        remedies.append(to(f"go on without {'them' if problems[1:] else 'it'}", skip_bad=True))
     if len(problems) == 1:
-        raise UnusableDataError(f"{lines[0].rstrip('.')}. Fix it{advice}.")
+        raise UnusableDataError(f"{lines[0].rstrip('.')}. Fix it.", *remedies)
     raise UnusableDataError(
-        f"{source.origin}: {len(problems):,} inputs are unusable. Fix them{advice}.{listing}"
+        f"{source.origin}: {len(problems):,} inputs are unusable. Fix them.{listing}", *remedies
     )
 
 
@@ -84,10 +88,13 @@ def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content
     if isinstance(entry, Problem):
         return entry
     try:
-        with taking_notes() as notes:
+        with listening((notes := list[Finding]()).append):
             content = read(entry)
-        return replace(entry, notes=tuple(dict.fromkeys(notes))) if notes else entry, content
+        distinct = tuple({each.cause: each for each in notes}.values())
+        return replace(entry, notes=distinct) if notes else entry, content
     except BadSampleError as error:
         is_gone = isinstance(entry.content, Path) and not os.path.lexists(entry.content)
         missing = entry if is_gone else None
-        return Problem(entry.name, entry.place, str(error), entry.copied, missing)
+        return Problem(
+            entry.name, entry.place, error.message, entry.copied, missing, error.remedies
+        )

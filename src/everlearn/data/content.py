@@ -212,4 +212,4 @@ def _read_frame(path: Path, side: int, reading: ReadingOptions) -> Image.Image:
     try:
         return read_image(path, side, reading)
     except BadSampleError as error:
-        raise BadSampleError(f"frame {path.name}: {error}") from error
+        raise BadSampleError(f"frame {path.name}: {error.message}", *error.remedies) from error

@@ -1,6 +1,5 @@
 """Walking a folder of inputs, past the splits and masks of an exported data set."""
 
-import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +10,8 @@ from everlearn.data.sample import Entry, Problem, Request, Source
 from everlearn.data.values import RecordParser
 from everlearn.data.videos import VIDEO_SUFFIXES
 from everlearn.errors import EverlearnError, listed, reason
+from everlearn.findings import report
 from everlearn.motion.openpose import holds_poses
-
-logger = logging.getLogger(__name__)
 
 INPUT_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".npy"}
 LABEL_FILES = ("_classes.csv", "metadata.csv", "metadata.jsonl")
@@ -68,7 +66,7 @@ def walk(root: Path, request: Request) -> list[Found]:
         f"left out {listed(passed)}"
     ] * bool(passed)
     if said:
-        logger.warning("%s: %s", root, ", and ".join(said))
+        report("files-left-out", root, ", and ".join(said))
     return found
 
 

@@ -12,9 +12,10 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from everlearn.data import limits
-from everlearn.data.notes import note
 from everlearn.data.options import ReadingOptions
 from everlearn.errors import BadSampleError, reason
+from everlearn.findings import note
+from everlearn.remedies import to
 from everlearn.runtime.overrides import Override
 
 register_heif_opener()
@@ -122,13 +123,15 @@ def _colours(levels: NDArray[Any]) -> NDArray[Any]:
 def _as_bytes(levels: NDArray[Any], reading: ReadingOptions) -> NDArray[np.uint8]:
     levels = np.nan_to_num(np.asarray(levels, np.float32))
     peak, white = float(_colours(levels).max()), reading.white or _FULL
-    advice = "If they matter, create the model with --set white=LEVEL"
+    remedy = to("give a new model another white", options={"white": ...})
     if reading.reader_version == 1:
         white = next(white for white in (1, 255, 1023, 4095, _FULL, peak) if peak <= white)
     elif peak > white:
-        note(f"it has levels above the model's white, {white:g}, which are cut off. {advice}")
+        cause = f"it has levels above the model's white, {white:g}, which are cut off"
+        note("input-mended", cause, remedy)
     elif 0 < _DARKEST * peak < white:
-        note(f"its levels are far below the model's white, {white:g}, so it looks black. {advice}")
+        cause = f"its levels are far below the model's white, {white:g}, so it looks black"
+        note("doubtful-input", cause, remedy)
     scale = np.array(
         [255 / white] * 3 + [255 / _FULL] if levels.ndim == 3 else 255 / white, np.float32
     )
@@ -143,7 +146,8 @@ def image_from_array(pixels: NDArray[Any], reading: ReadingOptions) -> Image.Ima
         if not (pixels.min() >= 0 and pixels.max() <= 1):
             raise BadSampleError(
                 "its pixels are neither uint8 nor floats from 0 to 1; leave normalising to "
-                "the encoder. If it is a movement, say which axis is time with --set time_axis"
+                "the encoder",
+                to("have a new model read it as a movement", options={"time_axis": ...}),
             )
         pixels = (pixels * 255).round().astype(np.uint8)
     if pixels.ndim == 3 and pixels.shape[-1] > 4:

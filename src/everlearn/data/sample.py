@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.findings import Finding
+from everlearn.remedies import Remedy
 from everlearn.runtime.options import InputKind, TaskName
 
 Target = float | str | tuple[float, ...]
@@ -34,7 +36,7 @@ class Sample:
     """What the user calls it, to correct or withdraw it by."""
     copied: tuple[str, ...] = ()
     """Its cells in the columns that the request asked for."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Finding, ...] = ()
     """What its reader remarked."""
     digest: int = 0
     """Of the decoded input and its target, once they have been read."""
@@ -46,6 +48,14 @@ class Sample:
     """For a clip, of the file that it is cut from."""
     has_own_id: bool = False
     """Otherwise any id is the path."""
+    row: int | None = None
+    """As its place numbers it."""
+
+    def finding(
+        self, code: str, cause: str, *remedies: Remedy, columns: Iterable[str] = ()
+    ) -> Finding:
+        rows = () if self.row is None else (self.row,)
+        return Finding(code, self.place, cause, remedies, rows, tuple(columns))
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,7 @@ class Problem:
     copied: tuple[str, ...] = ()
     missing: Sample | None = None
     """The sample, if all that is wrong is that its file is gone."""
+    remedies: tuple[Remedy, ...] = ()
 
 
 Entry = Sample | Problem
@@ -116,3 +127,4 @@ class Source:
     score_columns: tuple[str, ...] = ()
     is_dated: bool = False
     """Whether its samples have subjects, and a date as their only copied cell."""
+    subject_column: str | None = None

@@ -1,6 +1,5 @@
 """Choosing the reader for whatever the user passed."""
 
-import logging
 import os
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
@@ -18,9 +17,8 @@ from everlearn.data.tables.opening import lists_inputs, open_dataframe, open_tab
 from everlearn.data.tables.sheets import TABLE_SUFFIXES, column_name
 from everlearn.data.values import RecordParser
 from everlearn.errors import EverlearnError, counted
+from everlearn.findings import note
 from everlearn.motion.files import RECORDING_SUFFIXES
-
-logger = logging.getLogger(__name__)
 
 
 def open_source(data: Any, targets: Any, request: Request) -> Source:
@@ -95,9 +93,8 @@ def _open_folder(root: Path, request: Request) -> Source:
             f"{root} is empty: it holds no images, videos, recordings or .npy files."
         )
     if ignored := sorted({*found}.difference(inputs)):
-        logger.warning(
-            "ignored %s, such as %s", counted(len(ignored), "other file"), ignored[0].path
-        )
+        others = counted(len(ignored), "other file")
+        note("files-left-out", f"ignored {others}, such as {ignored[0].path}")
     return by_folders(root, inputs, request)
 
 

@@ -12,12 +12,13 @@ from typing import Any
 
 from everlearn.data.sample import Content, Entry, Problem, Request, Sample, Target
 from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.remedies import to
 from everlearn.runtime.options import TaskName
 
 # Squares of larger numbers come too near the limit of 32-bit floats.
 LARGEST_NUMBER = 1e15
 DETAILS = ("domain", "difficulty", "start", "end", "subject")
-COPIED = "copied cells"  # no column's name, as those have no spaces
+COPIED, ROW = "copied cells", "row number"  # no column's names, as those have no spaces
 
 _GAPS = frozenset({"", "na", "n/a", "nan", "null", "none", "-", ".", "?", "#n/a"})
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -123,7 +124,7 @@ def infer_task(origin: str, names: Collection[str], request: Request) -> TaskNam
     tasks: tuple[TaskName, ...] = (request.task,) if request.task else ("score", "label")
     found = [task for task in tasks if task in names]
     if len(found) == 2:
-        raise EverlearnError(f'{origin} has both "score" and "label". Choose with --task.')
+        raise EverlearnError(f'{origin} has both "score" and "label".', to("choose", task=...))
     if not found:
         wanted = " or ".join(f'"{task}"' for task in tasks)
         raise EverlearnError(f"{origin} has no {wanted} column or array; it has: {listed(names)}.")
@@ -141,7 +142,7 @@ class RecordParser:
     needs_target: bool = True
 
     def entry(self, name: str, place: str, content: Content, values: Mapping[str, Any]) -> Entry:
-        """The values may include an `id`, and the cells to be `COPIED`."""
+        """The values may include an `id`, the `ROW`, and the cells to be `COPIED`."""
         copied = copied_cells(values)
         try:
             start, end = self._time("start", values), self._time("end", values)
@@ -157,7 +158,9 @@ class RecordParser:
         if given is None and isinstance(content, Path):
             given = as_text(values.get("path", name)) + (f"@{start:g}" if start else "")
         details = domain, difficulty, start, end, subject, given, copied
-        return Sample(name, place, content, target, *details, has_own_id=has_own_id)
+        return Sample(
+            name, place, content, target, *details, has_own_id=has_own_id, row=values.get(ROW)
+        )
 
     def _target(self, values: Mapping[str, Any]) -> Target | None:
         cells = values.get("score") if self.score_columns else [values.get("score")]

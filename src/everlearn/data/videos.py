@@ -18,8 +18,8 @@ from PIL import Image
 
 from everlearn.data import limits
 from everlearn.data.display import as_shown, turned
-from everlearn.data.notes import note
 from everlearn.errors import BadSampleError, reason
+from everlearn.findings import note
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".gif"}
@@ -88,7 +88,7 @@ def _wanted(index: _Index, count: int, start: float, end: float | None, by_time:
             f"s{_HOURS * (start > 0 and start % 60 == 0)}"
         )
     if end and end > seconds + 1:
-        note(f"its end lies beyond that of the video{_HOURS * (end % 60 == 0)}")
+        note("input-mended", f"its end lies beyond that of the video{_HOURS * (end % 60 == 0)}")
     if is_even:
         return [first + position for position in spread_positions(stop - first, count)]
     moments = (begins + (span + 0.5) * (ends - begins) / count for span in range(count))

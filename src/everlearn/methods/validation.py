@@ -47,7 +47,7 @@ def target_columns(
         return next(iter(names), None), ()
     if task == "label" or len(keys) < len(names):
         raise EverlearnError("several target columns must be scores, and each must be named once.")
-    limits.SCORES.check(len(names), "--target-column")
+    limits.SCORES.check(len(names), "the choice of target columns")
     return None, names
 
 
@@ -60,7 +60,7 @@ def refuse_contradictions(
         if asked not in (None, fixed):
             raise EverlearnError(
                 f"this model's {what} is {fixed}, fixed by its first lesson, so it cannot be "
-                f"{asked}. Leave the flag out, or start a new model."
+                f"{asked}. Leave that out, or start a new model."
             )
 
     compare("task", task, record.task)

@@ -5,6 +5,7 @@ from everlearn.errors import EverlearnError
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.keep.memory.merging import reordered
 from everlearn.model.model import Model
+from everlearn.remedies import to
 
 # What two models must share, as users know it.
 _SHARED = {
@@ -56,15 +57,14 @@ def aligned(model: Model, other: Model, number: int) -> Ledger:
         can_shed = ours.kind == "features" and any(
             "products" in d or "descriptor" in d for d in differences
         )
-        advice = " Run `everlearn forget MODEL --products` on the older one." if can_shed else ""
         raise EverlearnError(
-            f"models 1 and {number} cannot be merged: they differ in their {differences[0]}."
-            + advice
+            f"models 1 and {number} cannot be merged: they differ in their {differences[0]}.",
+            *[to("bring the older one up to date", "forget", products=True)] * can_shed,
         )
     if model.additive.hides_rows and ledger.sums and not other.additive.hides_rows:
         raise EverlearnError(
-            f"model {number} holds sums that may give its rows back. Run `everlearn forget MODEL "
-            "--products` on it first."
+            f"model {number} holds sums that may give its rows back.",
+            to("remove those from it first", "forget", products=True),
         )
     if is_in_order:
         return ledger

@@ -13,13 +13,12 @@ from everlearn.lessons.review import warn_of_each
 from everlearn.model import restating, rostering
 from everlearn.model.finding import Finder, require_among
 from everlearn.model.model import Model
+from everlearn.remedies import to
 from everlearn.store.records import LessonRecord
 from everlearn.tasks.label import LabelTask
 
-_SUMMED = (
-    "Teach the corrected sheet with --replace LESSON. Next time, create the model with --set "
-    "separate=sample."
-)
+SINGLE_SAMPLES = to("create a model that can", options={"separate": "sample"})
+_SUMMED = to("teach the corrected sheet in its place", "learn", replace=...), SINGLE_SAMPLES
 
 
 def correct(
@@ -28,7 +27,7 @@ def correct(
     """The corrections are read only once the model is known to take them."""
     ledger = model.require_ledger("correct a sample")
     if not ledger.samples:
-        raise EverlearnError(f"this model cannot correct a sample, as it holds sums. {_SUMMED}")
+        raise EverlearnError("this model cannot correct a sample, as it holds sums.", *_SUMMED)
     finder, rows = (
         Finder(ledger, model.record.lessons, lesson, site),
         list(map(model.renaming(), read())),
@@ -114,7 +113,7 @@ def _located(model: Model, finder: Finder, rows: Sequence[Sample]) -> dict[int, 
     for row, places in zip(rows, finder.find("id", [row.id or "" for row in rows]), strict=True):
         if model.ledger.is_summed[places].any():
             raise EverlearnError(
-                f'{row.place}: "{row.id}" is in a lesson that is stored as sums. {_SUMMED}'
+                f'{row.place}: "{row.id}" is in a lesson that is stored as sums.', *_SUMMED
             )
         if finder.have_several_inputs(places):
             raise EverlearnError(

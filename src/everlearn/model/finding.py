@@ -1,6 +1,5 @@
 """Finding the rows of a subject or a sample, from what the user calls it."""
 
-import logging
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -9,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from everlearn.errors import EverlearnError, listed
+from everlearn.findings import note
 from everlearn.lessons.fingerprints import inputs_of
 from everlearn.lessons.identifiers import hashed
 from everlearn.lessons.roster import places_by_value
 from everlearn.methods.keep.memory.ledger import Ledger
+from everlearn.remedies import to
 from everlearn.store.records import LessonRecord
-
-logger = logging.getLogger(__name__)
 
 Identifier = Literal["subject", "id"]
 _MOST_DIGITS = 12
@@ -71,7 +70,8 @@ class Finder:
             if len(sites := sorted({lesson.site for lesson in lessons})) > 1:
                 raise EverlearnError(
                     f'several sites have the {what} "{name}", which need not be the same: '
-                    f"{listed(sites)}. Say which with --site; `everlearn info` shows their lessons."
+                    f"{listed(sites)}.",
+                    to("say which", site=...),
                 )
             names_there = dict.fromkeys(f'"{lesson.name}"' for lesson in lessons)
             if what == "id" and len(names_there) > 1 and self.have_several_inputs(places):
@@ -80,10 +80,8 @@ class Finder:
                     "lesson as well."
                 )
         if what == "subject" and (twins := self._other_spellings(what, names)):
-            logger.warning(
-                'the model also has a subject "%s". If that is the same one, withdraw it too',
-                twins[0],
-            )
+            cause = f'the model also has a subject "{twins[0]}"'
+            note("rows-remain", f"{cause}. If that is the same one, withdraw it too")
         return found
 
     def have_several_inputs(self, places: Sequence[int]) -> bool:

@@ -1,6 +1,5 @@
 """A model that only answers: no ledger, no memory, no hashes and no history."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 from everlearn.data.sample import Sample
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, listed
+from everlearn.findings import report
 from everlearn.methods.keep.memory.entries import LessonSums
 from everlearn.methods.keep.memory.privacy import FEWEST_OF_A_KIND
 from everlearn.model.model import FINGERPRINTS, Model
@@ -22,8 +22,6 @@ from everlearn.runtime.randomness import PrivateDraws
 from everlearn.store import folder as store
 from everlearn.store.manifest import holds_model, read_manifest
 from everlearn.store.records import LessonRecord, ModelRecord, Snapshot, now, require_hidden_rows
-
-logger = logging.getLogger(__name__)
 
 _BY_CLASS = (
     "predictor.angular.axes",
@@ -119,10 +117,11 @@ def _without_rare_classes(model: Model, tensors: Mapping[str, Tensor]) -> dict[s
             f"every class has fewer than {FEWEST_OF_A_KIND} samples, which the model's weights "
             "would give away. Teach it more before you export it."
         )
-    logger.warning(
-        "%s: with fewer than %s samples, the export does not say what such a class looks like, so "
-        "it may call inputs of that class unfamiliar",
-        *(listed([f'"{name}"' for name in rare]), FEWEST_OF_A_KIND),
+    report(
+        "rare-values",
+        listed([f'"{name}"' for name in rare]),
+        f"with fewer than {FEWEST_OF_A_KIND} samples, the export does not say what such a class "
+        "looks like, so it may call inputs of that class unfamiliar",
     )
     # The earlier formats had these rows in the order of the classes' names.
     names = classes if len(tensors["predictor.penalties"]) else sorted(classes)

@@ -20,6 +20,7 @@ from everlearn.methods.keep.memory.sums import have_the_same_rows
 from everlearn.model import restating, rostering
 from everlearn.model.aligning import aligned
 from everlearn.model.model import Model
+from everlearn.remedies import to
 from everlearn.store.records import LessonRecord, ModelRecord, Removal, Withdrawal, number_of
 from everlearn.tasks.registry import untaught_task
 
@@ -176,7 +177,8 @@ def _entangled(number: int, has_withdrawn_rows: bool) -> EverlearnError:
     if has_withdrawn_rows:
         return EverlearnError(
             f"model {number} cannot be merged: one of the models has sums with the rows of someone "
-            "whom another has withdrawn. Withdraw them there too, with `everlearn forget --rows`."
+            "whom another has withdrawn.",
+            to("withdraw them there too", "forget", rows=...),
         )
     return EverlearnError(
         f"model {number} shares sums with the models before it, and the two copies have each "
@@ -239,7 +241,8 @@ def _review(
     if not repeat and (twice := [r.name for r in new if r.digest in digests or r.number in twins]):
         raise EverlearnError(
             f'lesson "{twice[0]}" of {place} has the same data as a lesson of an earlier model, '
-            "and would count twice. Forget it, or pass --repeat."
+            "and would count twice. Forget it there.",
+            to("count it twice", repeat=True),
         )
     task = untaught_task(record).extended(restating.telling_targets(ours.entries, record))
     targets = restating.telling_targets(added, record)
@@ -252,7 +255,7 @@ def _review(
     if has_names and (sites := {row.site for row in old} & {row.site for row in new}):
         yield (
             f'{place} and an earlier model have each taught lessons as "{min(sites)}", so subjects '
-            "with one name there count as one. Give each copy of a model its own --site when you "
+            "with one name there count as one. Give each copy of a model its own site when you "
             "teach it"
         )
 

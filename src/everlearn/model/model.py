@@ -1,6 +1,5 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
-import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, counted, listed
+from everlearn.findings import report
 from everlearn.lessons.encoding import CachedSamples, Fetch, decoded, in_batches
 from everlearn.lessons.fingerprints import RowHashes, chance_of_a_twin, look_up, prints_of
 from everlearn.lessons.folds import keys_of
@@ -32,6 +32,7 @@ from everlearn.methods.registry import split_options
 from everlearn.model.recognising import recognise
 from everlearn.model.rostering import rows_of
 from everlearn.predictions import Prediction
+from everlearn.remedies import to
 from everlearn.runtime.devices import choose_device
 from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.randomness import PrivateDraws
@@ -39,8 +40,6 @@ from everlearn.store.migrations import EARLIER_LEDGER, FORMAT, migrate_tensors
 from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
 from everlearn.tasks.registry import untaught_task
-
-logger = logging.getLogger(__name__)
 
 Answer = tuple[torch.Tensor, float]
 """One input's output, on the CPU, and its novelty."""
@@ -109,7 +108,7 @@ class Model:
         if not self.has_ledger:
             raise EverlearnError(
                 f"a model taught with {self.record.method} cannot {purpose}, as its lessons are "
-                "mixed into its weights. One created with --method keep can."
+                "mixed into its weights. One created with the method keep can."
             )
         return self.ledger
 
@@ -136,7 +135,8 @@ class Model:
             if getattr(saved, part) != getattr(self.record, part):
                 raise EverlearnError(
                     f'encoder "{saved.encoder}" differs in its {what} from the one that this '
-                    "model was taught with. Pass a copy of the original as --encoder."
+                    "model was taught with.",
+                    to("use a copy of the original", encoder=...),
                 )
         tensors = {
             k: v for k, v in _tensors_of(snapshot).items() if not k.startswith(EARLIER_LEDGER)
@@ -212,13 +212,14 @@ class Model:
                 update={"columns": source.columns, "began_with_arrays": True}
             )
 
-    def remember_columns(self, request: Request) -> None:
-        """So that later tables need no flags."""
+    def remember_columns(self, request: Request, source: Source) -> None:
+        """So that later tables are read alike."""
         ignored = tuple(dict.fromkeys([*request.usually_ignored, *request.ignored_columns]))
         named = {**request.usual, **request.chosen}
+        found = None if source.subject_column == "subject" else source.subject_column
         self.record = self.record.model_copy(
             update={
-                "subject_column": named.get("subject"),
+                "subject_column": found or named.get("subject"),
                 "ignored_columns": ignored,
                 "id_column": named.get("id"),
             }
@@ -305,10 +306,11 @@ class Model:
                 samples.append(outcome[0])
             yield outcome
         if samples and (taught := self._count_taught(samples, inputs)):
-            logger.warning(
-                "%s: the model was taught %s of these %s, so the figures flatter it. Test it on "
-                "data that it has not seen",
-                *(source.origin, f"{taught:,}", counted(len(samples), "sample")),
+            report(
+                "tested-on-taught",
+                source.origin,
+                f"the model was taught {taught:,} of these {counted(len(samples), 'sample')}, so "
+                "the figures flatter it. Test it on data that it has not seen",
             )
 
     @torch.no_grad()
@@ -348,10 +350,12 @@ class Model:
 
     def _warn_of_position(self, source: Source, advice: str) -> bool:
         if by_position := bool(source.columns and not self.record.columns):
-            logger.warning(
-                "%s: the model was taught arrays, which have no names, so these columns are read "
-                "by position: %s. %s",
-                *(source.origin, listed(source.columns), advice),
+            report(
+                "by-position",
+                source.origin,
+                "the model was taught arrays, which have no names, so these columns are read by "
+                f"position: {listed(source.columns)}. {advice}",
+                columns=source.columns,
             )
         return by_position
 

@@ -1,6 +1,5 @@
 """`prepare`: from a source to a lesson that is read, checked, rid of known rows and encoded."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from everlearn.data.checks import Outcome, screened
 from everlearn.data.sample import Problem, Sample, Source
 from everlearn.encoders.readers import NumberReader
 from everlearn.errors import EverlearnError
+from everlearn.findings import report, tell_some
 from everlearn.lessons import review
 from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded
 from everlearn.lessons.fingerprints import look_up, prints_of
@@ -18,10 +18,9 @@ from everlearn.lessons.shards import encoded_by
 from everlearn.model import rereading
 from everlearn.model.model import Model
 from everlearn.model.rereading import Known, Wishes
+from everlearn.remedies import to
 from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.workers import Workers
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -83,17 +82,13 @@ def read(
 def _without_known_rows(model: Model, present: CachedSamples, source: Source) -> CachedSamples:
     prints = prints_of(present.samples, model.record.score_columns)
     taught, retargeted = look_up(prints, model.prints, model.chance_of_a_twin(present))
-    review.warn_of_each(
-        (
-            f"{present.samples[row].place}: the same input came before with another "
-            f"{model.record.task}. The model learns both"
-            for row in retargeted
-        ),
-        "such inputs",
+    cause = f"the same input came before with another {model.record.task}. The model learns both"
+    tell_some(
+        (present.samples[row].finding("taught-again", cause) for row in retargeted), "such inputs"
     )
     count = len(present.samples)
     if len(taught) == count:
-        logger.warning("%s was already taught, and is trained on once more", source.origin)
+        report("taught-again", source.origin, "it was already taught, and is trained on once more")
     elif taught:
         rereading.warn_of_known_rows(source, len(taught), count)
         new = sorted(set(range(count)).difference(taught))
@@ -119,7 +114,8 @@ def _review(model: Model, new: CachedSamples, source: Source, corrected: Sequenc
         place = source.origin if len(unnamed) == len(new.samples) else unnamed[0].place
         raise EverlearnError(
             f"{place} names no subject, which separate=subject needs. Give each row one, in a "
-            'column "subject" or the one named by --subject-column.'
+            'column "subject".',
+            to("use another column", subject_column=...),
         )
 
 

@@ -1,6 +1,5 @@
 """Understanding a sheet that a ledger may know in part: its new, changed and withdrawn rows."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +10,10 @@ import numpy as np
 from everlearn.data.checks import Outcome, screened
 from everlearn.data.sample import Problem, Sample, Source
 from everlearn.errors import EverlearnError, counted, listed
+from everlearn.findings import report, tell, tell_some
 from everlearn.lessons.encoding import CachedSamples
 from everlearn.lessons.fingerprints import with_targets
 from everlearn.lessons.identifiers import hashed
-from everlearn.lessons.review import warn_of_each
 from everlearn.lessons.roster import INPUT_BITS, Details, Integers, Mask, Rows
 from everlearn.methods.keep.memory.entries import LedgerEntry
 from everlearn.methods.keep.memory.ledger import Ledger
@@ -22,8 +21,7 @@ from everlearn.model import rostering
 from everlearn.model.finding import require_among
 from everlearn.model.model import Model
 from everlearn.model.recognising import Recognition, recognise
-
-logger = logging.getLogger(__name__)
+from everlearn.remedies import to
 
 
 @dataclass(frozen=True)
@@ -158,10 +156,8 @@ def understand(
 
 
 def warn_of_known_rows(source: Source, known: int, count: int) -> None:
-    logger.warning(
-        "%s: left out %s of %s as already taught. Pass --repeat to count them again",
-        *(source.origin, f"{known:,}", counted(count, "row")),
-    )
+    cause = f"left out {known:,} of {counted(count, 'row')} as already taught"
+    report("already-taught", source.origin, cause, to("count them again", repeat=True))
 
 
 def _without_the_withdrawn(model: Model, source: Source, sheet: Sheet, readmit: bool) -> Sheet:
@@ -171,14 +167,13 @@ def _without_the_withdrawn(model: Model, source: Source, sheet: Sheet, readmit: 
     withdrawn = rostering.are_withdrawn(sheet.rows.roster, record.site, record.withdrawn)
     if not withdrawn.any():
         return sheet
-    advice = "To take them back, pass --readmit"
+    remedy = to("take them back", readmit=True)
     if withdrawn.all():
-        raise EverlearnError(f"every row of {source.origin} was withdrawn. {advice}.")
+        raise EverlearnError(f"every row of {source.origin} was withdrawn.", remedy)
     first = sheet.samples[int(withdrawn.argmax())].place
-    logger.warning(
-        "%s: left out %s of withdrawn subjects or samples, the first being %s. %s",
-        *(source.origin, counted(int(withdrawn.sum()), "row"), first, advice),
-    )
+    rows = counted(int(withdrawn.sum()), "row")
+    cause = f"left out {rows} of withdrawn subjects or samples, the first being {first}"
+    report("withdrawn", source.origin, cause, remedy)
     return sheet.only(~withdrawn)
 
 
@@ -214,9 +209,9 @@ def _refuse_changed_sums(
         cause = f"{sheet.samples[rows[0]].place} was taught before with {what}{others}"
     name = next(row.name for row in model.record.lessons if row.number in entries[0].lessons)
     raise EverlearnError(
-        f"{cause}. Sums cannot be corrected row by row, so nothing was changed. To put this sheet "
-        f'in the place of the earlier one, pass --replace "{name}". If the rows are new, pass '
-        "--repeat."
+        f"{cause}. Sums cannot be corrected row by row, so nothing was changed.",
+        to("put this sheet in the place of the earlier one", replace=name),
+        to("teach the rows as new ones", repeat=True),
     )
 
 
@@ -263,12 +258,14 @@ def _corrections(
         },
         replaced,
     )
-    warn_of_each(
+    changes = {
+        row: _change(stored[[row]], shown.details[[row]], retargeted[row], replaced[row])
+        for row in np.flatnonzero(changed).tolist()
+    }
+    tell_some(
         (
-            f"{samples[row].place}: "
-            + _change(stored[[row]], shown.details[[row]], retargeted[row], replaced[row])
-            + ", so the model is corrected"
-            for row in np.flatnonzero(changed).tolist()
+            samples[row].finding("corrected", f"{change}, so the model is corrected")
+            for row, change in changes.items()
         ),
         "corrections",
     )
@@ -301,34 +298,30 @@ def _refuse_repetition(model: Model, source: Source, lesson: CachedSamples, know
             same = [row for row in model.record.lessons if (numbers == row.number).all()]
         name = f', as "{same[0].name}"' if same else ""
         raise EverlearnError(
-            f"{source.origin} was already taught{name}, and would count twice. Pass --repeat if "
-            "that is meant."
+            f"{source.origin} was already taught{name}, and would count twice.",
+            to("count it again", repeat=True),
         )
 
 
 def _report(model: Model, source: Source, sheet: Sheet, found: Recognition, known: Known) -> None:
     if unchanged := len(known.keys) - len(known.corrected_samples):
         warn_of_known_rows(source, unchanged, len(sheet.samples))
-    warn_of_each(
-        (
-            f"{sheet.samples[row].place}: its {model.record.task} was corrected in the model, and "
-            "that correction stands"
-            for row in np.flatnonzero(found.outdated).tolist()
-        ),
-        "such rows",
-        3,
-    )
+    cause = f"its {model.record.task} was corrected in the model, and that correction stands"
+    outdated = (sheet.samples[row] for row in np.flatnonzero(found.outdated).tolist())
+    tell_some((sample.finding("corrected", cause) for sample in outdated), "such rows", 3)
     if found.unverified.any():
-        logger.warning(
-            "%s: %s were known by their ids alone. Whether they have changed shows only where a "
-            "sheet has all the rows of their lesson",
-            *(source.origin, counted(int(found.unverified.sum()), "row")),
+        report(
+            "doubtful-id",
+            source.origin,
+            f"{counted(int(found.unverified.sum()), 'row')} were known by their ids alone. Whether "
+            "they have changed shows only where a sheet has all the rows of their lesson",
         )
     if found.reuses_ids and any(sample.has_own_id for sample in sheet.samples):
-        logger.warning(
-            "%s: its ids were used before for other inputs, so its rows count as new. To edit "
-            "one, name its lesson as well",
+        report(
+            "doubtful-id",
             source.origin,
+            "its ids were used before for other inputs, so its rows count as new. To edit one, "
+            "name its lesson as well",
         )
 
 
@@ -336,11 +329,13 @@ def _warn_of_room(model: Model, source: Source, known: Known) -> None:
     if model.record.grain == "lesson" or not known.new_count:
         return
     if not model.additive.has_room_for(known.ledger, known.new_count):
-        logger.warning(
-            "%s does not fit in the room for single samples, %g MB, so it is stored as sums. It "
-            "can be forgotten or replaced as a whole, but its samples cannot be corrected, nor "
-            "withdrawn without their files",
-            *(source.origin, model.record.options["forget_room"]),
+        report(
+            "stored-as-sums",
+            source.origin,
+            "it does not fit in the room for single samples, "
+            f"{model.record.options['forget_room']:g} MB, so it is stored as sums. It can be "
+            "forgotten or replaced as a whole, but its samples cannot be corrected, nor withdrawn "
+            "without their files",
         )
 
 
@@ -349,21 +344,20 @@ def _review_identifiers(model: Model, samples: Sequence[Sample], source: Source)
         return
     unnamed = [sample for sample in samples if sample.subject is None]
     if 0 < len(unnamed) < len(samples) and model.record.grain == "sample":
-        logger.warning(
-            "%s: the subject is empty, so withdrawing a subject will miss it", unnamed[0].place
-        )
+        cause = "the subject is empty, so withdrawing a subject will miss it"
+        tell(unnamed[0].finding("doubtful-id", cause))
     ids = Counter(sample.id and sample.id.casefold() for sample in samples)
     if model.record.kind == "features" and model.record.grain == "sample" and ids[None]:
-        logger.warning(
-            '%s: %s without an id cannot be corrected or withdrawn singly. Add a column "id", or '
-            "name one with --id-column",
-            *(source.origin, counted(ids[None], "sample")),
+        report(
+            "doubtful-id",
+            source.origin,
+            f"{counted(ids[None], 'sample')} without an id cannot be corrected or withdrawn "
+            'singly. Add a column "id"',
+            to("use another column", id_column=...),
         )
     if shared := [s for s in samples if s.has_own_id and s.id and ids[s.id.casefold()] > 1]:
-        logger.warning(
-            '%s: the id "%s" is also that of an earlier row, so neither can be corrected',
-            *(shared[-1].place, shared[-1].id),
-        )
+        cause = f'the id "{shared[-1].id}" is also that of an earlier row'
+        tell(shared[-1].finding("doubtful-id", f"{cause}, so neither can be corrected"))
 
 
 def _names(model: Model, entry: LedgerEntry) -> str:

@@ -1,6 +1,5 @@
 """Teaching a prepared lesson: by gradients, or by writing it into a ledger."""
 
-import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from torch import Tensor
 from everlearn.data.sample import Sample, Source
 from everlearn.encoders.precision import choose_arithmetic, in_lesson
 from everlearn.errors import listed
+from everlearn.findings import report
 from everlearn.lessons import review
 from everlearn.lessons.encoding import CachedSamples
 from everlearn.lessons.fingerprints import prints_of
@@ -30,8 +30,6 @@ from everlearn.runtime.progress import Progress
 from everlearn.runtime.randomness import seeded
 from everlearn.runtime.workers import Workers, assigned
 from everlearn.store.records import LessonRecord, now
-
-logger = logging.getLogger(__name__)
 
 _MOST_SUSPECTS = 200
 
@@ -161,11 +159,14 @@ def _as_stored(model: Model, entry: LessonRecord, ledger: Ledger) -> LessonRecor
     update = {"digest": None, "fingerprints": int((own.input_bits > 0).sum())}
     if own.altered.any() and (hidden := np.flatnonzero(getattr(stored, "hidden", ()))).size:
         names = model.record.columns or [f"x[:, {j}]" for j in range(hidden.max() + 1)]
-        logger.warning(
-            "fewer than %s rows have a value of their own in %s. The sums would give those rows "
-            "away, so those values are left out. A model with separate=sample keeps them",
-            *(FEWEST_OF_A_KIND, listed([f'"{names[j]}"' for j in hidden if j < len(names)])),
+        columns = [names[j] for j in hidden if j < len(names)]
+        quoted = listed([f'"{name}"' for name in columns])
+        cause = (
+            f"fewer than {FEWEST_OF_A_KIND} rows have a value of their own in {quoted}. The sums "
+            "would give those rows away, so those values are left out. A model with "
+            "separate=sample keeps them"
         )
+        report("rare-values", "", cause, columns=columns)
     if len(stored.lessons) > 1 or stored in ledger.samples:
         update |= restating.NO_TARGETS
     return entry.model_copy(update=update)

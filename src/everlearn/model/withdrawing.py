@@ -1,6 +1,5 @@
 """Taking things out of a ledger for good: a lesson, a class, people, rows or products."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,21 +8,21 @@ import numpy as np
 from everlearn.data.checks import screened
 from everlearn.data.sample import Source
 from everlearn.errors import EverlearnError, counted, listed
+from everlearn.findings import note
 from everlearn.lessons.roster import Mask
 from everlearn.methods.keep.memory import privacy, sums
 from everlearn.methods.keep.memory.entries import LedgerEntry, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.model import preparing, restating, rostering
-from everlearn.model.editing import require_class
+from everlearn.model.editing import SINGLE_SAMPLES, require_class
 from everlearn.model.finding import Finder, Identifier
 from everlearn.model.model import Model
 from everlearn.model.rereading import Sheet
+from everlearn.remedies import to
 from everlearn.runtime.progress import Progress
 from everlearn.store.records import Action
 
-logger = logging.getLogger(__name__)
-
-_SHOW_ROWS = "Show the rows again, with `everlearn forget MODEL --rows TABLE`"
+_SHOW_ROWS = to("show the rows again and take them out", "forget", rows=...)
 
 
 def forget_lesson(model: Model, name: str, site: str | None) -> None:
@@ -38,12 +37,12 @@ def forget_lesson(model: Model, name: str, site: str | None) -> None:
     if ledger.entries_split_by(gone):
         raise EverlearnError(
             f'"{name}" is summed together with rows that should stay, so it cannot be forgotten by '
-            f"its name. {_SHOW_ROWS}."
+            "its name.",
+            _SHOW_ROWS,
         )
     if kept := before - int(gone.sum()):
-        logger.warning(
-            '%s of "%s" stay, as a later lesson brought them too', counted(kept, "row"), name
-        )
+        rows = counted(kept, "row")
+        note("rows-remain", f'{rows} of "{name}" stay, as a later lesson brought them too')
     _settle(model, ledger.drop(gone), "forget")
 
 
@@ -58,8 +57,9 @@ def forget_class(model: Model, label: str, lesson: str | None, site: str | None)
         if isinstance(entry, LessonSums) and (len(entry.classes) > 1 or not covered[span].all()):
             raise EverlearnError(
                 f'this model cannot drop "{label}" by its name, as its spread is summed with that '
-                f"of other classes. {_SHOW_ROWS}, or join the class to another with `everlearn "
-                "rename`."
+                "of other classes.",
+                _SHOW_ROWS,
+                to("join the class to another", "rename", old=label, new=...),
             )
         gone[span] = isinstance(entry, LessonSums) or entry.details.label == label
     if not gone.any():
@@ -75,8 +75,9 @@ def forget_named(
     noun = "subject" if what == "subject" else "sample"
     ledger = model.require_ledger(f"withdraw a {noun}")
     refusal = EverlearnError(
-        f"this model cannot withdraw a {noun} by name alone, as it holds sums. {_SHOW_ROWS}. "
-        "Next time, create the model with --set separate=sample."
+        f"this model cannot withdraw a {noun} by name alone, as it holds sums.",
+        _SHOW_ROWS,
+        SINGLE_SAMPLES,
     )
     if not ledger.samples and not getattr(ledger.roster, what).any():
         raise refusal
@@ -84,9 +85,8 @@ def forget_named(
     if ledger.entries_split_by(gone):
         raise refusal
     if (ledger.is_summed & ledger.roster.has_subject & (ledger.roster.subject == 0)).any():
-        logger.warning(
-            "the model's older sums do not name their subjects, and are left as they are"
-        )
+        cause = "the model's older sums do not name their subjects, and are left as they are"
+        note("rows-remain", cause)
     _withdraw(model, ledger.drop(gone), gone, by_subject=what == "subject")
 
 
@@ -147,13 +147,15 @@ def forget_rows(
             else:
                 changes[entry] = entry.only(~np.isin(np.arange(len(entry)), within))
     if found.unverified[wanted].any():
-        logger.warning(
+        note(
+            "doubtful-id",
             "these rows were known by their ids alone. If their values were not those that were "
-            "taught, the model is now wrong"
+            "taught, the model is now wrong",
         )
     subjects = ledger.roster.subject
     if left := np.isin(subjects[~gone], subjects[gone & (subjects != 0)]).sum():
-        logger.warning("the model still has %s of these subjects", counted(int(left), "other row"))
+        others = counted(int(left), "other row")
+        note("rows-remain", f"the model still has {others} of these subjects")
     _withdraw(model, ledger.replaced(changes), gone, by_subject=not only or only[0] == "subject")
 
 

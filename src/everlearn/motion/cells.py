@@ -38,7 +38,7 @@ def lines_of(path: Path) -> Iterator[Line]:
         for number, row in delimited_rows(path, None, max("\t;,| ", key=clarity)):
             yield number, [*map(str, row)]
     except EverlearnError as error:
-        cause = str(error).removeprefix(str(path)).partition(", or name its encoding")[0]
+        cause = error.message.removeprefix(str(path))
         raise BadSampleError(f"it{cause}".removeprefix("it, ").rstrip(".")) from error
 
 

@@ -7,9 +7,9 @@ from itertools import chain, islice, takewhile
 import numpy as np
 
 from everlearn.data import limits
-from everlearn.data.notes import note
 from everlearn.data.values import parse_number
 from everlearn.errors import BadSampleError
+from everlearn.findings import note
 from everlearn.motion.cells import HEAD, Line, numbers_of
 from everlearn.motion.channels import measurements
 from everlearn.motion.plain import read_plain
@@ -144,6 +144,6 @@ def _of_one(owners: Sequence[str], weights: Numbers) -> list[int]:
     for owner, weight in zip(owners, weights.tolist(), strict=True):
         totals[owner] = totals.get(owner, 0) + weight
     if len(totals.keys() - {"single"}) > 1:
-        note(_SEVERAL)
+        note("read-as", _SEVERAL)
     followed = max(totals, key=totals.__getitem__, default="")
     return [place for place, owner in enumerate(owners) if owner == followed]

@@ -51,7 +51,7 @@ def part_names(names: str | Sequence[str] | None, count: int, what: str) -> Sequ
         names = SKELETONS.get(names.casefold()) or [name.strip() for name in names.split(",")]
     if len(names) != count:
         raise EverlearnError(
-            f"--names gives {len(names)} names, but there are {count} {what}s. It takes a list "
-            f"with commas, or one of {', '.join(SKELETONS)}."
+            f"{len(names)} names were given, but there are {count} {what}s. Give a list with "
+            f"commas, or one of {', '.join(SKELETONS)}."
         )
     return names

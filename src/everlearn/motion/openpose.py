@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from everlearn.data import limits
-from everlearn.data.notes import note
 from everlearn.errors import BadSampleError, reason
+from everlearn.findings import note
 from everlearn.motion.channels import measurements
 from everlearn.motion.joints import SKELETONS
 from everlearn.motion.recording import Numbers, Recording
@@ -88,7 +88,8 @@ def _person(entry: Any) -> tuple[list[str], Numbers]:
 def _followed(frames: Sequence[Sequence[Numbers]]) -> list[Numbers | None]:
     """From where somebody is largest and clearest, the nearest person in each next frame."""
     if max(map(len, frames)) > 1:
-        note("it has several people in some frames, and the largest and clearest one is followed")
+        cause = "it has several people in some frames, and the largest and clearest one is followed"
+        note("read-as", cause)
     everyone = [(number, person) for number, people in enumerate(frames) for person in people]
     start, chosen = max(everyone, key=lambda each: _prominence(each[1]))
     followed: list[Numbers | None] = [None] * len(frames)

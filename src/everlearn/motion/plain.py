@@ -8,11 +8,11 @@ from itertools import chain, takewhile
 import numpy as np
 
 from everlearn.data import limits
-from everlearn.data.notes import note
 from everlearn.data.tables.features import NEVER_FEATURES, is_numeric
 from everlearn.data.tables.sheets import column_name
 from everlearn.data.values import is_gap, is_number
 from everlearn.errors import BadSampleError
+from everlearn.findings import note
 from everlearn.motion.cells import Line, is_moment, numbers_of
 from everlearn.motion.channels import measurements
 from everlearn.motion.recording import Numbers, Recording
@@ -102,7 +102,7 @@ def read_plain(
         raise BadSampleError(f'its column "{titles[clocks[0]]}" has an empty cell')
     who, parts = map(np.array, zip(*tags, strict=True))
     if len({*who}) > 1 and len({*clock}) < len(clock):
-        note("it has several people, and the one who is seen most is followed")
+        note("read-as", "it has several people, and the one who is seen most is followed")
         own = who == Counter(who.tolist()).most_common(1)[0][0]
         clock, values, parts = clock[own], values[own], parts[own]
     names = [titles[i] for i in used]

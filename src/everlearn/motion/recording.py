@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.data import limits
-from everlearn.data.notes import note
 from everlearn.data.options import ReadingOptions
 from everlearn.data.values import LARGEST_NUMBER
 from everlearn.errors import BadSampleError, listed
+from everlearn.findings import note
 from everlearn.motion.channels import channel_name, coordinates_in
 from everlearn.motion.sequences import bridge_gaps, with_zeros_as_meant
 
@@ -66,9 +66,10 @@ class Recording:
                 f"it has: {listed(self.names)}"
             )
         if extra := sorted({*places}.difference(names)):
-            note(f"not the model's channels, so ignored: {listed(extra)}")
+            note("columns-left-out", f"not the model's channels, so ignored: {listed(extra)}")
         if not reading.channels:
-            note("the model was taught arrays, so channels are read in the order of this file")
+            cause = "the model was taught arrays, so channels are read in the order of this file"
+            note("by-position", cause)
         clock, size = self.clock - self.clock[0], coordinates_in(names)
         kept = (clock >= (start or 0) - 1e-9) & (clock < (np.inf if end is None else end - 1e-9))
         if not kept.any():
@@ -85,7 +86,7 @@ class Recording:
             joints = bridged.reshape(shape)
             centres = joints.sum(1, keepdims=True) / (~unseen).reshape(-1, size).sum(0)
             bridged = np.where(unseen.reshape(-1, size), centres, joints).reshape(len(clock), -1)
-            note("some joints are never seen, so they are put at the centre of the others")
+            note("gap", "some joints are never seen, so they are put at the centre of the others")
         return self._paced(bridged, clock, reading).reshape(shape), names
 
     def _factor(self, unit: str | None) -> float:
@@ -100,7 +101,8 @@ class Recording:
             return values
         wanted = reading.rate and 1 / reading.rate if self.in_seconds else reading.frame_step
         if reading.channels and self.in_seconds != bool(reading.rate) and not wanted:
-            note("only it or the first recordings have times, so its rate is taken to be theirs")
+            cause = "only it or the first recordings have times, so its rate is taken to be theirs"
+            note("read-as", cause)
         step = own if not wanted or abs(wanted / own - 1) < _SAME_RATE else wanted
         if step == own and (np.abs(np.diff(clock) - own) < own / 3).all():
             return values

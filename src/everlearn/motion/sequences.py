@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.data.notes import note
 from everlearn.data.options import ReadingOptions
 from everlearn.errors import BadSampleError
+from everlearn.findings import note
+from everlearn.remedies import to
 
 _COORDINATES = range(2, 5)
 _MOST_JOINTS = 133  # a whole body with its face and hands
 _SMOOTHER, _FAR_FROM_ZERO = 3, 5
-_NAME_THE_AXIS = "create the model with --set time_axis={}"
 
 
 def with_time_first(array: NDArray[Any], axis: int | None) -> NDArray[Any]:
@@ -35,17 +35,17 @@ def doubt_the_axes(array: NDArray[Any], is_image: bool) -> None:
             and len({*array.shape[1:]}) == 2
             and min(array.shape[1:]) <= _MOST_JOINTS
         ):
-            note(
-                f"it is read as an image. If it is (3, frames, joints), {_NAME_THE_AXIS.format(1)}"
-            )
+            remedy = to("have a new model read it as (3, frames, joints)", options={"time_axis": 1})
+            note("read-as", "it is read as an image", remedy)
         return
     longest = int(np.argmax(array.shape))
     if longest and array.shape[longest] >= 8 and len(array) > 1:
         across, along = (np.nan_to_num(np.abs(np.diff(array, axis=i))).mean() for i in (0, longest))
         if across > _SMOOTHER * along or 4 * len(array) <= min(array.shape[longest], 16):
             note(
-                "its first axis is read as time, but the axes look swapped. If they are, "
-                + _NAME_THE_AXIS.format(longest)
+                "doubtful-input",
+                "its first axis is read as time, but the axes look swapped",
+                to("swap them in a new model", options={"time_axis": longest}),
             )
 
 
@@ -61,8 +61,10 @@ def with_zeros_as_meant(steps: NDArray[np.float64], reading: ReadingOptions) -> 
         is_far = (np.abs(rest.mean(0)) > _FAR_FROM_ZERO * rest.std(0)) & (rest.std(0) > 0)
         if is_far.filled(False).any():
             note(
+                "doubtful-input",
                 "it jumps to exactly zero and back, as where a tracker loses a joint. Zeros count "
-                "as real: write NaN there, or create the model with --set zeros=gaps"
+                "as real, so write NaN there",
+                to("have a new model take them for gaps", options={"zeros": "gaps"}),
             )
     return joints.reshape(len(steps), -1)
 

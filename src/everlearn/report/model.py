@@ -28,9 +28,9 @@ def model_page(
     progress: Progress,
 ) -> Page:
     if thumbnails and (source is None or info["kind"] not in ("image", "video")):
-        raise EverlearnError("thumbnails need test data of images or videos, given as --data.")
+        raise EverlearnError("thumbnails need test data of images or videos.")
     tested = _tested(model, source, thumbnails, skip_bad, progress) if source else []
-    advice = "" if tested else " Make this report with --data to test it on data of your own."
+    advice = "" if tested else " Make this report with data of your own to test it."
     own = Section("What it says of itself", wording.verdict(info) + advice)
     log = Section("How it has changed", table=wording.log(info))
     sections = [own, *tested, _history(info), log, _storage(info)]

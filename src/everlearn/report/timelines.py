@@ -1,6 +1,5 @@
 """Each person's scores over time."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -9,11 +8,10 @@ from typing import Any
 
 from everlearn.data.tables.dates import parse_dates
 from everlearn.errors import EverlearnError, counted
+from everlearn.findings import note
 from everlearn.predictions import ScoresPrediction
 from everlearn.report import plots
 from everlearn.report.page import Plot, Section
-
-logger = logging.getLogger(__name__)
 
 _TITLE, _MOST_PLOTS = "Each person over time", 200
 
@@ -27,7 +25,7 @@ def sections(results: Sequence[tuple[Any, Any]]) -> list[Section]:
     try:
         dates = parse_dates([s.copied[0] for s, _ in dated], [s.place for s, _ in dated])
     except EverlearnError as error:  # the rest of the report needs no dates
-        logger.warning("%s Until then, nobody's scores are drawn over time", error)
+        note("doubtful-column", f"{error} Until then, nobody's scores are drawn over time")
         return [Section(_TITLE, f"The dates could not be read. {error}")]
     people: dict[str, list[Visit]] = {}
     for day, (sample, prediction) in zip(dates, dated, strict=True):

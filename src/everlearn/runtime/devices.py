@@ -4,16 +4,14 @@ Apple's GPUs have no float64, and casting to it while leaving one fails. So floa
 the CPU, and a tensor moves there first and is cast second: `tensor.cpu().double()`.
 """
 
-import logging
 from functools import cache
 from typing import Any
 
 import torch
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.findings import note
 from everlearn.runtime.extras import require_extra
-
-logger = logging.getLogger(__name__)
 
 SEVERAL = "accelerate"
 """The device that stands for one in each process that `accelerate launch` started."""
@@ -42,7 +40,7 @@ def _best_device() -> torch.device:
 
 @cache
 def _warn_once(message: str) -> None:
-    logger.warning(message)
+    note("device", message)
 
 
 def processes() -> Any:

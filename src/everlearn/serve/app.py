@@ -16,7 +16,6 @@ from starlette.requests import ClientDisconnect
 from everlearn.errors import EverlearnError
 from everlearn.serve import read_routes, write_routes
 from everlearn.serve.guard import Guard
-from everlearn.serve.jobs import Warnings
 from everlearn.serve.model_cache import ModelCache
 from everlearn.serve.scheduler import Scheduler
 from everlearn.serve.uploads import delete_leftovers
@@ -50,7 +49,7 @@ def create_app(
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     logger = logging.getLogger("everlearn")
     before = logger.handlers, logger.propagate
-    logger.handlers, logger.propagate = [Warnings()], False
+    logger.handlers, logger.propagate = [logging.NullHandler()], False  # it may name a file
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it may quote an upload
     delete_leftovers()
     try:
@@ -61,4 +60,4 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
 
 
 async def _refused(_: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 400)
+    return JSONResponse({"detail": getattr(error, "message", "the request was cut off.")}, 400)

@@ -48,6 +48,8 @@ class Lesson(Inputs, Change):
     repeat: bool = False
     replace: str | None = None
     readmit: bool = False
+    accept: list[str] = []
+    """The codes of findings that are not to stop the lesson."""
     target_column: list[str] | None = None
     subject_column: str | None = None
     id_column: str | None = None
@@ -94,7 +96,7 @@ def described(kind: type[Fields]) -> dict[str, Any]:
 
 
 def form_of(upload: Upload, kind: type[Own]) -> Own:
-    several = ("target_column", "ignore_columns")
+    several = ("target_column", "ignore_columns", "accept")
     fields = {key: given if key in several else given[-1] for key, given in upload.fields.items()}
     with _explained():
         return kind.model_validate(fields)

@@ -1,11 +1,10 @@
 """Work that takes turns, reports its progress and warnings, and can be cancelled."""
 
-import logging
 import secrets
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import ContextVar
@@ -16,11 +15,29 @@ from pydantic import BaseModel
 
 from everlearn.data.confinement import confined_to
 from everlearn.errors import EverlearnError, reason
+from everlearn.findings import Action, Finding, listening
+from everlearn.remedies import Remedy, unspoken
 from everlearn.runtime.workers import assigned
+from everlearn.serve.forms import Lesson
 from everlearn.serve.uploads import Upload
 
 _running = ContextVar["Job | None"]("running", default=None)
 _FAULT = "everlearn met a fault of its own, and the model is as it was. The terminal says more."
+
+
+class WayOn(BaseModel):
+    purpose: str
+    fields: dict[str, Any]
+    """To add to the request."""
+
+
+class Found(BaseModel):
+    code: str
+    action: Action
+    words: str
+    rows: list[int]
+    columns: list[str]
+    ways_on: list[WayOn]
 
 
 class Status(BaseModel):
@@ -31,7 +48,11 @@ class Status(BaseModel):
     done: int = 0
     total: int | None = None
     warnings: list[str] = []
+    findings: list[Found] = []
+    """The warnings again, and whatever stopped the lesson."""
     error: str | None = None
+    ways_on: list[WayOn] = []
+    """After an error."""
     result: Any = None
 
 
@@ -58,7 +79,7 @@ class Job:
         )
         state: Literal["done", "checked", "failed", "cancelled"] = "failed"
         try:
-            with assigned(_running, self), bounds:
+            with assigned(_running, self), listening(self._hear), bounds:
                 status.state = "running"
                 report_progress("Starting", 0, None)
                 status.result, state = self.as_sent(work()), then
@@ -67,7 +88,8 @@ class Job:
         except HTTPException as error:
             status.error, self.error_code = error.detail, error.status_code
         except EverlearnError as error:
-            status.error = self.as_sent(str(error))
+            status.error, status.ways_on = self.as_sent(error.message), ways_on(error.remedies)
+            status.findings += map(self._as_found, getattr(error, "findings", ()))
         except OSError as error:
             status.error = f"a file cannot be used: {reason(error)}."
         except Exception as error:
@@ -96,6 +118,21 @@ class Job:
     def as_sent(self, content: Any) -> Any:
         return self.upload.as_sent(content) if self.upload else content
 
+    def _hear(self, finding: Finding) -> None:
+        """It goes to the sender, and never to a log: it may name a file."""
+        self.status.findings.append(found := self._as_found(finding))
+        self.status.warnings.append(found.words)
+
+    def _as_found(self, finding: Finding) -> Found:
+        return Found(
+            code=finding.code,
+            action=finding.action,
+            words=self.as_sent(finding.worded(unspoken)),
+            rows=list(finding.rows),
+            columns=list(finding.columns),
+            ways_on=ways_on(finding.remedies),
+        )
+
     def note_progress(self, activity: str, done: int, total: int | None) -> None:
         if self._is_cancelled:
             raise _CancelledError
@@ -123,12 +160,15 @@ class Queue:
         self._pool.shutdown()
 
 
-class Warnings(logging.Handler):
-    """Gives each warning to the job that drew it, and never to a log: it may name a file."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if job := _running.get():
-            job.status.warnings.append(job.as_sent(record.getMessage()))
+def ways_on(remedies: Iterable[Remedy]) -> list[WayOn]:
+    """Those that a request can ask for as they are."""
+    return [
+        WayOn(purpose=each.purpose, fields=dict(each.arguments))
+        for each in remedies
+        if not each.call
+        and each.arguments.keys() <= Lesson.model_fields.keys()
+        and ... not in each.arguments.values()
+    ]
 
 
 def report_progress(activity: str, done: int, total: int | None) -> None:

@@ -1,12 +1,12 @@
 """Reading a model folder, and changing it so that a reader sees the old model or the new one."""
 
-import logging
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.findings import note
 from everlearn.store import arrival
 from everlearn.store.access import follow_folder, prepare_new
 from everlearn.store.journal import STATE_FILE, Journal, delete, is_temporary, write_file
@@ -23,8 +23,6 @@ from everlearn.store.manifest import (
     read_spare,
 )
 from everlearn.store.records import Blob, ModelRecord, Snapshot
-
-logger = logging.getLogger(__name__)
 
 # What file managers and tools for syncing put into any folder.
 _LITTER = re.compile(
@@ -49,10 +47,8 @@ def read(folder: Path) -> tuple[Snapshot, Snapshot | None]:
     if current is None:
         raise _unreadable(folder, manifest.current, can_go_back=previous is not None)
     if manifest.previous and previous is None:
-        logger.warning(
-            "%s is missing or damaged, so undo is not possible",
-            _first_unreadable(folder, manifest.previous)[0],
-        )
+        path = _first_unreadable(folder, manifest.previous)[0]
+        note("folder", f"{path} is missing or damaged, so undo is not possible")
     return current, previous
 
 
@@ -196,7 +192,7 @@ def _renew_spare(folder: Path) -> dict[Path, OSError]:
 
 def _warn_of(remaining: dict[Path, OSError]) -> None:
     for path, error in remaining.items():
-        logger.warning("%s is out of date, but cannot be deleted: %s", path, reason(error))
+        note("folder", f"{path} is out of date, but cannot be deleted: {reason(error)}")
 
 
 def _unreadable(folder: Path, state: State, can_go_back: bool) -> EverlearnError:

@@ -1,6 +1,5 @@
 """One writer at a time. Readers need no lock."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,9 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from everlearn.errors import EverlearnError, reason
+from everlearn.findings import note
 from everlearn.store.access import follow_folder, prepare_new
-
-logger = logging.getLogger(__name__)
 
 LOCK = ".lock"
 
@@ -31,7 +29,7 @@ def locked(folder: Path) -> Iterator[None]:
             break
         except Timeout:
             if not announced:
-                logger.warning("waiting for another process to finish with %s", folder)
+                note("folder", f"waiting for another process to finish with {folder}")
             announced = True
             time.sleep(0.2)
         except OSError as error:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from everlearn.errors import EverlearnError
+from everlearn.remedies import to
 from everlearn.runtime.options import InputKind, TaskName
 from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 
@@ -38,8 +39,8 @@ def require_hidden_rows(exposure: str | None) -> None:
     if exposure:
         raise EverlearnError(
             f"this model would give the rows of its table away, as {exposure}. So it cannot be "
-            "saved. Teach more rows at once or, if the model may hold them, create it with --set "
-            "separate=sample."
+            "saved. Teach more rows at once.",
+            to("create a model that may hold them", options={"separate": "sample"}),
         )
 
 

@@ -1,6 +1,5 @@
 """Predicting a label: the classes, known by their names, and the metrics."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,12 +15,11 @@ from everlearn.checks.features import Numbers, codes_of_a_label
 from everlearn.data import limits
 from everlearn.data.sample import Sample, Target
 from everlearn.errors import listed
+from everlearn.findings import note
 from everlearn.predictions import LabelPrediction
 from everlearn.tasks.base import Task
 from everlearn.tasks.classifier import Classifier
 from everlearn.tasks.verdicts import Estimate, judged
-
-logger = logging.getLogger(__name__)
 
 
 class LabelTask(Task):
@@ -99,7 +97,7 @@ class LabelTask(Task):
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
         right = [s.target == p.label for s, p in zip(samples, predictions, strict=True)]
         if untaught := self._new([str(sample.target) for sample in samples]):
-            logger.warning("never taught, so counted as wrong: %s", listed(untaught))
+            note("untaught-class", f"never taught, so counted as wrong: {listed(untaught)}")
         return {
             "n": len(right),
             "accuracy": fmean(right),

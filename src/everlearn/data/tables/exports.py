@@ -1,6 +1,5 @@
 """Tables as labelling tools export them, and any other with a column of file names."""
 
-import logging
 import os
 import re
 import unicodedata
@@ -16,9 +15,9 @@ from everlearn.data.tables.roles import Roles
 from everlearn.data.tables.sheets import Row, Sheet
 from everlearn.data.values import as_text
 from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.findings import report
 from everlearn.motion.files import RECORDING_SUFFIXES
-
-logger = logging.getLogger(__name__)
+from everlearn.remedies import to
 
 FILE_COLUMNS = ("file_name", "filename")
 """Those of Hugging Face and of Roboflow."""
@@ -55,24 +54,23 @@ def with_paths(
     top, name = top_cells(sheet), columns[0]
     if len(columns) > 1:
         raise EverlearnError(
-            f"{origin} has several columns of file names: {listed(columns)}. Name the one with the "
-            "inputs with --path-column, or leave them out with --ignore-column."
+            f"{origin} has several columns of file names: {listed(columns)}.",
+            *(to(f'take "{each}" as the inputs', path_column=each) for each in columns),
+            to("leave them out", ignore_columns=tuple(columns)),
         )
+    leaving_out = to("learn from the table's numbers instead", ignore_columns=(name,))
     if not any(map(os.path.exists, (located(folder, cell) for cell in top[name][:20]))):
-        advice = (
-            f'{origin}: "{name}" holds file names, such as {top[name][0]}, that are not found '
-            "beside the table. Put the files there, or leave the column out with --ignore-column"
+        cause = (
+            f'"{name}" holds file names, such as {top[name][0]}, that are not found beside the '
+            "table. Put the files there"
         )
         if is_studio or request.kind or sum(map(is_numeric, top.values())) <= _PLAINLY_FEATURES:
-            raise EverlearnError(f"{advice}.")
-        logger.warning("%s", advice)
+            raise EverlearnError(f"{origin}: {cause}.", leaving_out)
+        report("columns-left-out", origin, f"{cause}, if they are the inputs", columns=[name])
         return sheet, roles
     if name not in FILE_COLUMNS and not is_studio and request.kind is None:
-        logger.warning(
-            '%s: the files named in "%s" are the inputs. To learn from its numbers instead, leave '
-            "that column out with --ignore-column",
-            *(origin, name),
-        )
+        cause = f'the files named in "{name}" are the inputs'
+        report("read-as", origin, cause, leaving_out, columns=[name])
     is_roboflow = sheet.header[0] == "filename" and not has_target
     ticks = {cell for column, cells in top.items() if column != name for cell in cells}
     if is_roboflow and ticks and ticks <= {"0", "1"}:

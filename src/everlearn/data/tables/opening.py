@@ -1,6 +1,5 @@
 """Tables and DataFrames, with a path or a set of features in each row."""
 
-import logging
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -25,9 +24,11 @@ from everlearn.data.tables.roles import (
     require_unique,
 )
 from everlearn.data.tables.sheets import Row, Sheet, column_name, read_sheet
+from everlearn.data.tables.subjects import with_subject
 from everlearn.data.values import (
     COPIED,
     DETAILS,
+    ROW,
     RecordParser,
     as_text,
     copied_cells,
@@ -36,9 +37,9 @@ from everlearn.data.values import (
     uses_decimal_comma,
 )
 from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.findings import report
+from everlearn.remedies import to
 from everlearn.runtime.options import TaskName
-
-logger = logging.getLogger(__name__)
 
 _TOTAL = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|avg|median|overall"
@@ -98,7 +99,7 @@ def roles_in(origin: str, sheet: Sheet, request: Request) -> Roles:
     name = roles.columns["target"]
     if is_numeric(top_cells(sheet)[name]):
         raise EverlearnError(
-            f'{origin}: the numbers in "{name}" may be scores or labels. Say which with --task.'
+            f'{origin}: the numbers in "{name}" may be scores or labels.', to("say which", task=...)
         )
     return roles.with_role("label", name)
 
@@ -112,7 +113,7 @@ def task_of(origin: str, sheet: Sheet, roles: Roles, request: Request) -> TaskNa
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
-    roles = roles_in(origin, sheet, request)
+    roles = with_subject(origin, sheet, roles_in(origin, sheet, request), request)
     dates = column_name(request.date_column)
     is_dated = "subject" in roles and bool(dates) and dates in sheet.header
     wanted = [dates] if is_dated else request.copied_columns
@@ -140,7 +141,8 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     several = request.score_columns
     parser = RecordParser(task, request.with_difficulty, decimal_comma, several, not is_dated)
     entries = _entries(origin, sheet, roles, folder, features, parser, copied)
-    return Source(origin, task, entries, sheet.count, features, True, several, is_dated)
+    subjects = roles.columns.get("subject")
+    return Source(origin, task, entries, sheet.count, features, True, several, is_dated, subjects)
 
 
 def _several_scores(origin: str, sheet: Sheet, request: Request, needed: bool) -> list[str]:
@@ -169,9 +171,8 @@ def _without_totals(origin: str, sheet: Sheet, roles: Roles) -> Sheet:
     if not totals or any(words(row) & found for _, row in islice(sheet.rows(), count)):
         return sheet
     for number, each in reversed(totals):
-        logger.warning(
-            '%s, row %s: it is headed "%s", so it is left out as a total', origin, number, min(each)
-        )
+        cause = f'it is headed "{min(each)}", so it is left out as a total'
+        report("rows-left-out", f"{origin}, row {number}", cause, rows=[number])
     return replace(sheet, rows=lambda: islice(sheet.rows(), count), count=count)
 
 
@@ -187,7 +188,7 @@ def _entries(
     scores = [*map(column_name, parser.score_columns)]
     for position, (number, row) in enumerate(sheet.rows()):
         cells = by_column(sheet, row)
-        values = roles.cells(cells) | {COPIED: [cells.get(name) for name in copied]}
+        values = roles.cells(cells) | {COPIED: [cells.get(name) for name in copied], ROW: number}
         if scores:
             values["score"] = [cells.get(name) for name in scores]
         place = f"{origin}, row {number}"

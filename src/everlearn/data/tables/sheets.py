@@ -2,7 +2,6 @@
 
 import csv
 import json
-import logging
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -17,8 +16,8 @@ from typing import Any
 from everlearn.data import limits
 from everlearn.data.values import as_text, is_number
 from everlearn.errors import EverlearnError, listed, reason
-
-logger = logging.getLogger(__name__)
+from everlearn.findings import report
+from everlearn.remedies import to
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".jsonl"})
 _ROWS_SEARCHED_FOR_HEADER = 30
@@ -57,10 +56,9 @@ def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> S
         readings = [partial(delimited_rows, path, encoding, mark) for mark in ",;\t|"]
     rows = max(readings, key=lambda reading: _find_header(reading, expected)[0])
     if len(sheets) > 1:
-        logger.warning(
-            '%s has the sheets %s. Only "%s" is read; save any other as a file of its own',
-            *(path, listed([f'"{name}"' for name in sheets]), [*sheets][readings.index(rows)]),
-        )
+        quoted, taken = listed([f'"{name}"' for name in sheets]), [*sheets][readings.index(rows)]
+        cause = f'Only "{taken}" is read; save any other as a file of its own'
+        report("read-as", path, f"it has the sheets {quoted}. {cause}")
     _, position, header = _find_header(rows, expected)
     count = sum(1 for _ in islice(rows(), position + 1, position + 2 + limits.ROWS.most))
     if not header:
@@ -137,8 +135,8 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
         raise EverlearnError(
-            f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding "
-            "with --encoding (often cp1252 or utf-16)."
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8.",
+            to("name its encoding instead, which is often cp1252 or utf-16", encoding=...),
         ) from None
     except (OSError, LookupError) as error:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error

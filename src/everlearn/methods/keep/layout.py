@@ -60,7 +60,7 @@ def layout_of(encoder: Encoder, options: KeepOptions) -> Layout:
     if plain_width > _MOST_FEATURES:
         raise EverlearnError(
             f"keep takes up to {_MOST_FEATURES:,} features, as it stores their products, "
-            f"but here there are {plain_width:,}. Use fewer, or another --method."
+            f"but here there are {plain_width:,}. Use fewer, or another method."
         )
     main = encoder.main_part if options.held_out else None
     is_descriptor = main is not None or encoder.kernel_parts > 0

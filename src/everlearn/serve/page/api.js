@@ -62,6 +62,6 @@ export async function job(path, body, signal, report) {
     status = await ask(`jobs/${status.id}`, { method: signal.aborted ? "DELETE" : "GET" });
   }
   if (status.state === "cancelled") throw new DOMException("", "AbortError");
-  if (status.error) throw new Error(status.error);
+  if (status.error) throw Object.assign(new Error(status.error), { waysOn: status.ways_on });
   return status;
 }

@@ -6,6 +6,12 @@ import { belongTogether, dropZone } from "./files.js";
 import { Cards, Sheet } from "./lesson.js";
 import { Outcome, warningList } from "./outcome.js";
 
+/** Lists, such as of columns to leave out, grow. Other fields are replaced. */
+function joined(fields, more) {
+  const grown = ([name, value]) => [name, Array.isArray(value) ? [...(fields[name] ?? []), ...value] : value];
+  return { ...fields, ...Object.fromEntries(Object.entries(more).map(grown)) };
+}
+
 export function teachScreen() {
   const [holder, name] = [el("div"), el("input", { placeholder: "Optional", oninput: changed })];
   const actions = el("div.row.actions", field("Name of the lesson", name), el("button.primary", "Check this lesson"), button("Start over", () => use(null)));
@@ -39,18 +45,20 @@ export function teachScreen() {
     lesson.add(files);
   }
 
-  function check(skip_bad = false) {
+  /** `wishes` are the ways on that were chosen after earlier refusals. */
+  function check(wishes = {}) {
     changed();
-    const failed = ({ message }) => {
+    const failed = ({ message, waysOn = [] }) => {
       lesson.flag([message]);
-      return message.includes("--skip-bad") && button("Go on without them", () => check(true));
+      const offer = ({ purpose, fields }) => button(purpose[0].toUpperCase() + purpose.slice(1), () => check(joined(wishes, fields)));
+      return el("div.row", waysOn.map(offer));
     };
     return outcome.run("Checking the lesson", async (signal, report) => {
       const [files, fields] = lesson.upload;
       await refresh();
       const choices = known.summary.model ? {} : known.choices;
       const { state } = known.summary;
-      const body = form(files, { ...fields, ...choices, state, name: name.value.trim(), check: true, skip_bad });
+      const body = form(files, { ...choices, state, name: name.value.trim(), check: true, ...joined(fields, wishes) });
       showCheck(await job("lessons", body, signal, report));
     }, { failed });
   }
