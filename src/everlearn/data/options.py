@@ -8,9 +8,10 @@ from everlearn.runtime.options import Options
 
 
 class ReadingOptions(Options):
-    reader_version: int = Field(2, ge=1, le=2)
-    """Which edition of the readers of pictures. A model keeps its own. The first counts frames
-    instead of time, ignores mirror tags and HDR, and scales each 16-bit image by itself."""
+    reader_version: int = Field(3, ge=1, le=3)
+    """Which edition of the readers. A model keeps its own. The first counts frames instead of
+    time, ignores mirror tags and HDR, and scales each 16-bit image by itself. The third differs
+    from the second only for movements."""
     white: float | None = Field(None, gt=0, le=1e15)
     """The level that is white in images of more than 8 bits. Default: the top of 8, 10, 12, 14 or
     16 bits, whichever first holds the first images."""

@@ -39,6 +39,9 @@ def aligned(model: Model, other: Model, number: int) -> Ledger:
     )
     if is_compatible and (not model.additive.hides_rows or not ledger.sums):
         free.add("descriptor_version")
+    readers = [record.options["reader_version"] for record in (ours, theirs)]
+    if min(readers) > 1 and ours.kind in ("features", "image"):
+        free.add("reader_version")
     if not ledger.sums or not (
         layout.expansion.products or other.additive.layout.expansion.products
     ):
