@@ -34,7 +34,7 @@ _TRAINING = {
     "learning_rate": 1e-3,
     "pretrained_rate": 5e-5,
 }
-_READING = ("size", "centre_crop", "frames", "motion_frames", "white")
+_READING = ("size", "centre_crop", "frames", "motion_frames", "white", "i3d_recipe")
 _ONE_HELD_OUT_IN, _FEWEST_SUBJECTS = 4, 5
 
 
@@ -84,7 +84,7 @@ def tune(
         columns=(),
     )
     plain = Model(record, device)
-    reading = {key: plain.record.options[key] for key in _READING}
+    reading = {key: value for key, value in plain.record.options.items() if key in _READING}
     # On videos, the first two blocks from the end are the small network's, which is not kept.
     training = _TRAINING | ({"blocks": 6} if kind == "video" else {}) | settings | reading
     pupil = Model(record.model_copy(update={"method": "finetune", "options": training}), device)
