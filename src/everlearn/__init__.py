@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from everlearn.errors import EverlearnError
+from everlearn.findings import Finding
 from everlearn.predictions import LabelPrediction, ScorePrediction, ScoresPrediction
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ __all__ = [
     "EverlearnClassifier",
     "EverlearnError",
     "EverlearnRegressor",
+    "Finding",
     "LabelPrediction",
     "Learner",
     "ScorePrediction",

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from everlearn.data.values import as_text
+from everlearn.findings import STOPPING
 from everlearn.learner import Learner
 from everlearn.methods.registry import DEFAULT_METHOD
 from everlearn.runtime.options import TaskName
@@ -44,7 +45,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, inputs: Any, targets: Any, afresh: bool) -> None:
         learner = self._new_learner() if afresh else self.learner_
-        self.learner_ = learner.learn(inputs, targets, repeat=True)
+        self.learner_ = learner.learn(inputs, targets, repeat=True, accept=STOPPING)
 
     def _new_learner(self) -> Learner:
         seed = self.random_state

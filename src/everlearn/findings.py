@@ -78,9 +78,14 @@ class Finding:
         """What is done about it, unless it is accepted."""
         return ACTIONS[self.code]
 
-    def worded(self, spell: Speller) -> str:
+    @property
+    def stated(self) -> str:
+        """Without its remedies. One that stops a lesson ends in the code that accepts it."""
         text = f"{self.place}: {self.cause}" if self.place else self.cause
-        return with_remedies(text, self.remedies, spell)
+        return f"{text} [{self.code}]" if self.action == "stopped" else text
+
+    def worded(self, spell: Speller) -> str:
+        return with_remedies(self.stated, self.remedies, spell)
 
     def __str__(self) -> str:
         return self.worded(in_python)

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from everlearn.checks.gate import Gate
 from everlearn.data.arrays import as_plain
 from everlearn.data.inspection import inspect
 from everlearn.data.sample import Problem, Request, Source, named_columns
@@ -23,11 +25,17 @@ from everlearn.data.tables.corrections import read_corrections
 from everlearn.data.values import as_text
 from everlearn.encoders.data_parallel import shared_between
 from everlearn.encoders.names import DEFAULT_ENCODERS, OWN, lasting_name
-from everlearn.errors import EverlearnError
-from everlearn.findings import note
+from everlearn.errors import EverlearnError, counted
+from everlearn.findings import Finding, listening, note
 from everlearn.methods.base import Additive
 from everlearn.methods.registry import DEFAULT_METHOD, split_options
-from everlearn.methods.validation import check_seed, implied_task, target_columns, wants_difficulty
+from everlearn.methods.validation import (
+    check_seed,
+    implied_task,
+    refuse_contradictions,
+    target_columns,
+    wants_difficulty,
+)
 from everlearn.model import editing, explaining, handing_on, merging, teaching, withdrawing
 from everlearn.model.finding import Identifier
 from everlearn.model.model import Model
@@ -42,6 +50,7 @@ from everlearn.runtime.progress import Progress, silent
 from everlearn.runtime.workers import cluster
 from everlearn.store import folder as store
 from everlearn.store.records import ModelRecord, Snapshot, require_hidden_rows
+from everlearn.tasks.label import LabelTask
 from everlearn.tasks.terms import TERMS
 
 
@@ -53,7 +62,8 @@ class Learner:
     Bad input raises `EverlearnError` and leaves the learner as it was.
     """
 
-    _only_checks = False
+    _unaccepted: list[Finding] | None = None
+    """While it only checks a lesson, the findings that would stop it."""
 
     def __init__(
         self,
@@ -99,6 +109,13 @@ class Learner:
         learner._model = learner._restored(current)
         return learner
 
+    def __repr__(self) -> str:
+        if self._current is None:
+            return f"<Learner: {self._method or DEFAULT_METHOD}, untaught>"
+        record = self._current.record
+        lessons = counted(len(record.lessons), "lesson")
+        return f"<Learner: {record.task} with {record.method} on {record.encoder}, {lessons}>"
+
     def __getstate__(self) -> dict[str, Any]:
         """For scikit-learn and `copy`. The snapshots hold all that was learnt."""
         return vars(self) | {"_model": None, "_progress": silent}
@@ -123,6 +140,7 @@ class Learner:
         replace: str | None = None,
         readmit: bool = False,
         accept: str | Sequence[str] = (),
+        options: Mapping[str, Any] | None = None,
         path_column: str | None = None,
         target_column: str | Sequence[str] | None = None,
         subject_column: str | None = None,
@@ -137,9 +155,11 @@ class Learner:
 
         Rows that were taught before are left out, unless `repeat`, and those that have changed
         correct the model. `replace` names a lesson whose place this one takes. Withdrawn subjects
-        and samples are left out, unless `readmit`. Whatever looks like a slip is logged as a
-        warning. `jobs` local processes, or the Dask cluster at `scheduler`, can encode
-        the lesson for `keep`. `site` names where this and later lessons are taught.
+        and samples are left out, unless `readmit`. A slip that would spoil the model raises an
+        error, unless its code is in `accept`; lesser findings are logged as warnings. `options`
+        are changed with the lesson, as by `set`. `jobs` local processes, or the Dask cluster at
+        `scheduler`, can encode the lesson for `keep`. `site` names where this and later lessons
+        are taught.
         """
         started, replace = time.perf_counter(), None if replace is None else as_text(replace)
         name = self._lesson_name(name, replace)
@@ -148,14 +168,16 @@ class Learner:
             True, path_column, target_column, encoding, subject_column, id_column
         )
         request = dataclasses.replace(request, ignored_columns=ignored)
-        source, model = open_source(data, targets, request), self._model
+        gate = self._gate(accept)
+        with gate.holding():
+            source, model = open_source(data, targets, request), self._model
         if (subject_column or id_column or ignored) and not source.is_table:
             raise EverlearnError(
                 f"{source.origin} is no table, so it has no columns to choose. Arrays give their "
                 'subjects and ids as arrays named "subject" and "id".'
             )
         if model is None:
-            source, model = self._new_model(source, request)
+            source, model = self._new_model(source, request, self._options | dict(options or {}))
         if replace is not None:
             model.require_ledger("replace a lesson")
         seed = model.record.seed if seed is None else check_seed(seed)
@@ -171,13 +193,17 @@ class Learner:
             shared_between(team.num_processes if team else 1),
             self._changing(model),
         ):
-            wishes = Wishes(skip_bad, repeat, readmit, replace)
-            occasion = teaching.Occasion(name, seed, self._progress, started, self._only_checks)
+            wishes = Wishes(gate, skip_bad, repeat, readmit, replace)
+            occasion = teaching.Occasion(
+                name, seed, self._progress, started, self._unaccepted is not None
+            )
             model.record = model.record.model_copy(
                 update={"site": as_text(site) or model.record.site}
             )
+            model.adjust(refuse_contradictions(model.record, None, None, options or {}))
             teaching.learn(model, source, wishes, occasion, workers)
             model.remember_columns(request, source)
+            model.record = model.record.model_copy(update={"accepted": gate.remembered})
         if model.record.stores == "raw":
             note("raw-inputs", f"{model.record.method} keeps raw inputs in the model")
         return self
@@ -185,11 +211,15 @@ class Learner:
     def check(self, data: Any, targets: Any = None, **settings: Any) -> dict[str, Any]:
         """Give the warnings of `learn` with these arguments, and change nothing.
 
-        Returns what `info` would then say. Only `keep` is fitted, for its figure and its suspects.
+        Returns what `info` would say after the lesson, with its `findings`. Those that would stop
+        it are also under `stopped_by`. Only `keep` is fitted, for its figure and its suspects.
         """
         trial = copy(self)
-        trial._progress, trial._only_checks = self._progress, True
-        return trial.learn(data, targets, **settings).info()
+        trial._progress = self._progress
+        trial._unaccepted, findings = [], list[Finding]()
+        with listening(findings.append, passes_on=True):
+            info = trial.learn(data, targets, **settings).info()
+        return info | {"findings": findings, "stopped_by": trial._unaccepted}
 
     def forget(
         self,
@@ -250,11 +280,13 @@ class Learner:
         id_column: str | None = None,
         target_column: str | None = None,
         encoding: str | None = None,
+        accept: str | Sequence[str] = (),
     ) -> Self:
         """Change scores or labels, from a table with ids and targets, or a dictionary by id."""
         request = self._request(True, None, target_column, encoding, id_column=id_column)
         with self._changing(model := self._taught()[0]):
-            editing.correct(model, partial(read_corrections, table, request), lesson, site)
+            read = partial(read_corrections, table, request)
+            editing.correct(model, read, lesson, site, self._gate(accept))
         return self
 
     def rename(self, old: str, new: str) -> Self:
@@ -263,13 +295,21 @@ class Learner:
             editing.rename(model, as_text(old), as_text(new))
         return self
 
-    def merge(self, *others: "Learner", repeat: bool = False) -> Self:
+    def set(self, **options: Any) -> Self:
+        """Change `scale`, `priors`, `passing` or `misses`, which need no new lesson."""
+        with self._changing(model := self._taught()[0]):
+            editing.set_options(model, options)
+        return self
+
+    def merge(
+        self, *others: "Learner", repeat: bool = False, accept: str | Sequence[str] = ()
+    ) -> Self:
         """Take on the lessons of other `keep` models, as if they had been taught here.
 
         Lessons that both have count once, with the withdrawals and corrections of both.
         """
         with self._changing(model := self._taught()[0]):
-            merging.merge(model, self._merge_plan(others, repeat))
+            merging.merge(model, self._merge_plan(others, repeat), self._gate(accept))
         return self
 
     def check_merge(self, *others: "Learner", repeat: bool = False) -> dict[str, Any]:
@@ -341,11 +381,12 @@ class Learner:
     def probabilities(self, inputs: Any) -> NDArray[np.float64]:
         """A row per input, and a column for each of `info()["classes"]`."""
         model = self._taught()[0]
-        if not TERMS[model.record.task].has_classes:
+        if not isinstance(task := model.task, LabelTask):
             raise EverlearnError("this model gives scores, which have no probabilities.")
         source = open_source(inputs, None, self._request(False, None, None, None))
         outputs = model.outputs(source, False, self._progress)
-        return np.array([o[1][0].double().numpy() for o in outputs if not isinstance(o, Problem)])
+        rows = torch.stack([each[1][0] for each in outputs if not isinstance(each, Problem)])
+        return task.probabilities(rows.double()).numpy()
 
     def evaluate(
         self,
@@ -468,6 +509,11 @@ class Learner:
         self._previous = None if changed.record.log[-1].is_permanent else self._current
         self._model, self._current = model, changed
 
+    def _gate(self, accept: str | Sequence[str]) -> Gate:
+        return Gate(
+            accept, self._current.record.accepted if self._current else {}, self._unaccepted
+        )
+
     def _merge_plan(self, others: Sequence["Learner"], repeat: bool) -> merging.Plan:
         return merging.plan(self._taught()[0], [other._taught()[0] for other in others], repeat)
 
@@ -517,18 +563,20 @@ class Learner:
             usually_ignored=record.ignored_columns if record else (),
         )
 
-    def _new_model(self, source: Source, request: Request) -> tuple[Source, Model]:
+    def _new_model(
+        self, source: Source, request: Request, options: dict[str, Any]
+    ) -> tuple[Source, Model]:
         task = source.task
         assert task is not None
         method = self._method or DEFAULT_METHOD
-        split_options(method, task, self._options)
-        source, kind, input_width, shape, defaults = inspect(source, self._options)
+        split_options(method, task, options)
+        source, kind, input_width, shape, defaults = inspect(source, options)
         record = ModelRecord(
             task=task,
             method=method,
             encoder=self._encoder or DEFAULT_ENCODERS[kind],
             seed=self._seed,
-            options=defaults | self._options,
+            options=defaults | options,
             kind=kind,
             input_width=input_width,
             input_shape=shape,

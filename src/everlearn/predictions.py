@@ -1,4 +1,4 @@
-"""What `predict` returns. Only an input skipped with `skip_bad` has None in its fields."""
+"""What `predict` returns. An input that was skipped with `skip_bad` has only its name."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -7,12 +7,14 @@ from typing import Any
 @dataclass(frozen=True)
 class ScorePrediction:
     input: str
-    score: float | None
-    low: float | None
-    high: float | None
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
     """With `low`, an estimated 90% interval."""
-    unfamiliar: bool | None
+    unfamiliar: bool | None = None
     """Whether the input is unlike anything taught, so that the answer deserves doubt."""
+    strangeness: float | None = None
+    """The number behind `unfamiliar`, which is above 1 where that is true."""
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,38 @@ class ScoresPrediction:
 
     input: str
     scores: dict[str, ScorePrediction]
-    unfamiliar: bool | None
+    unfamiliar: bool | None = None
+    strangeness: float | None = None
 
 
 @dataclass(frozen=True)
 class LabelPrediction:
     input: str
-    label: str | None
-    confidence: float | None
-    unfamiliar: bool | None
+    label: str | None = None
+    confidence: float | None = None
+    """A model of one class gives none."""
+    unfamiliar: bool | None = None
+    strangeness: float | None = None
+
+
+@dataclass(frozen=True)
+class ScreenedPrediction(LabelPrediction):
+    """From a model that has a `passing` class."""
+
+    ask_a_person: bool | None = None
 
 
 Prediction = ScorePrediction | ScoresPrediction | LabelPrediction
 
 
-def columns_of(prediction: Prediction) -> list[tuple[str, Any]]:
-    """As `predict` writes them."""
-    if not isinstance(prediction, ScoresPrediction):
-        return [*asdict(prediction).items()]
-    scores = [
-        column
-        for name, each in prediction.scores.items()
-        for column in ((name, each.score), (f"{name}_low", each.low), (f"{name}_high", each.high))
-    ]
-    return [("input", prediction.input), *scores, ("unfamiliar", prediction.unfamiliar)]
+def columns_of(prediction: Prediction, further: dict[str, Any] | None = None) -> dict[str, Any]:
+    """As `predict` writes them. A further column whose name an answer has becomes `given_NAME`."""
+    row = asdict(prediction)
+    if isinstance(prediction, ScoresPrediction):
+        row = {"input": prediction.input}
+        for name, each in prediction.scores.items():
+            row |= {name: each.score, f"{name}_low": each.low, f"{name}_high": each.high}
+        row |= {"unfamiliar": prediction.unfamiliar, "strangeness": prediction.strangeness}
+    row |= {f"given_{key}" if key in row else key: cell for key, cell in (further or {}).items()}
+    last = {"strangeness": row.pop("strangeness")}
+    return row | last

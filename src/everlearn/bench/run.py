@@ -132,7 +132,7 @@ def run(
         matrix=matrix,
         untrained=untrained,
         curve=curve,
-        predictions={row: astuple(p)[1:] for row, p in tester.predictions.items()},
+        predictions={row: astuple(p)[1:-1] for row, p in tester.predictions.items()},
         features=tester.features(_test_rows(stages)) if record.seed == 0 else [],
         snapshots=snapshots,
         beliefs=beliefs,

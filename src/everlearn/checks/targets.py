@@ -1,4 +1,4 @@
-"""Telling which targets are probably slips: mistyped, misspelt or on another scale."""
+"""Telling which targets are probably slips: misspelt, or contradicted by held-out answers."""
 
 import re
 import unicodedata
@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from everlearn.checks.features import Numbers
+from everlearn.checks.cells import Numbers
 
 # The share of suspects that would be chance, were the margins Gaussian (Benjamini and Hochberg).
 _FALSE_SUSPECTS = 0.005
 _CLEAR_MARGIN = 1.5  # the log-odds by which a class must usually win, for its rows to be judged
 _ODD_RESIDUAL = 6.0
 _FEWEST_IN_A_CLASS, _FEWEST_IN_A_LESSON = 5, 20
-_OTHER_SCALE = 3.0
 
 
 def spelling_key(label: str) -> str:
@@ -59,26 +58,3 @@ def misscored(residuals: Numbers, deviation: float) -> list[int]:
     return sorted(
         np.flatnonzero(sizes > _ODD_RESIDUAL * deviation).tolist(), key=lambda row: -sizes[row]
     )
-
-
-def on_another_scale(old: tuple[float, float], new: tuple[float, float], few: bool) -> bool:
-    """Higher skill moves the scores. Another scale stretches them too. `few` can show no spread."""
-    (old_size, old_spread), (size, spread) = ((max(map(abs, r)), r[1] - r[0]) for r in (old, new))
-    if few or not old_spread:
-        return bool(old_spread) and size > 2 * _OTHER_SCALE * old_size
-    ratios = size / old_size, spread / old_spread
-    return min(ratios) > _OTHER_SCALE or (spread > 0 and max(ratios) < 1 / _OTHER_SCALE)
-
-
-def likely_scale(scores: Numbers) -> str | None:
-    """Where they look like ratings: a few whole or half steps, or a pile at a round maximum."""
-    low, high, steps = scores.min(), scores.max(), len(np.unique(scores))
-    if (
-        low in (0, 1)
-        and high in range(2, 11)
-        and len(scores) >= 2 * steps > 4
-        and not (scores % 0.5).any()
-    ):
-        return f"{low + 0:g}..{high:g}"
-    piled = np.count_nonzero(scores == high) >= max(3, len(scores) / 30)
-    return f"0..{high:g}" if piled and 0 <= low < high and high in (1, 10, 20, 50, 100) else None

@@ -84,6 +84,7 @@ for command in (
     editing.forget,
     editing.correct,
     editing.rename,
+    editing.set_options,
     editing.merge,
     editing.repair,
     tuning.tune,
@@ -92,7 +93,7 @@ for command in (
     inspecting.methods,
     bench.bench,
 ):
-    app.command()(_with_plugins(command))
+    app.command(command.__name__.removesuffix("_options"))(_with_plugins(command))
 
 
 def main() -> None:

@@ -21,6 +21,10 @@ SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without unusable rows
 Repeat = Annotated[
     bool, Option("--repeat", help="Let a keep model count data that it already has once more.")
 ]
+Accept = Annotated[
+    list[str] | None,
+    Option(metavar="CODE", help="Go on despite findings with this code. Repeat it for several."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 PathColumn = Annotated[str | None, Option(help='The table\'s column of paths, if not "path".')]
 TargetColumn = Annotated[

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from everlearn.cli import arguments
 from everlearn.cli.terminal import show, tell
 from everlearn.errors import EverlearnError, counted
-from everlearn.report import wording
+from everlearn.report import verdicts, wording
 from everlearn.store import folder as store
 from everlearn.store.manifest import holds_model, read_manifest
 from everlearn.store.repair import repair as repair_folder
@@ -95,11 +95,16 @@ def correct(
     id_column: arguments.IdColumn = None,
     target_column: arguments.TargetColumn = None,
     encoding: arguments.Encoding = None,
+    accept: arguments.Accept = None,
     encoder: arguments.EncoderCopy = None,
 ) -> None:
-    """Change the scores or labels of samples that were taught with --set separate=sample."""
+    """Change the scores or labels of samples, by their ids."""
     columns = {"id_column": id_column, "target_column": target_column, "encoding": encoding}
-    _edit(model, encoder, lambda it: it.correct(table, lesson=lesson, site=site, **columns))
+    _edit(
+        model,
+        encoder,
+        lambda it: it.correct(table, lesson=lesson, site=site, accept=accept or (), **columns),
+    )
 
 
 def rename(
@@ -112,10 +117,23 @@ def rename(
     _edit(model, encoder, lambda learner: learner.rename(old, new))
 
 
+def set_options(
+    model: arguments.ModelFolder,
+    settings: Annotated[
+        list[str], Argument(metavar="KEY=VALUE...", help="Of scale, priors, passing or misses.")
+    ],
+    encoder: arguments.EncoderCopy = None,
+) -> None:
+    """Change the scale, the priors, or when the model asks a person."""
+    options = arguments.parse_settings(settings, "set")
+    _edit(model, encoder, lambda learner: learner.set(**options))
+
+
 def merge(
     out: Annotated[Path, Argument(metavar="OUT", help="A new folder for the merged model.")],
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more keep models.")],
     repeat: arguments.Repeat = False,
+    accept: arguments.Accept = None,
     check: Annotated[
         bool, Option("--check", help="Say what it would add to the first and remove, and stop.")
     ] = False,
@@ -137,13 +155,13 @@ def merge(
                 tell(f"warning: {warning}.")
             show("Nothing was merged or saved.")
             return
-        first.merge(*others, repeat=repeat).save(out)
+        first.merge(*others, repeat=repeat, accept=accept or ()).save(out)
     info = first.info()
     show(
         f"Merged {len(models)} models into {out}, which knows "
         f"{wording.knowledge_from_lessons(info)}."
     )
-    show(wording.verdict(info))
+    show(verdicts.verdict(info))
 
 
 def _edit(
@@ -165,5 +183,5 @@ def _edit(
         learner.save(model)
     done = done or f"{wording.change(info['log'][-1])}."
     show(f"{done} The model now knows {wording.knowledge_from_lessons(info)}.")
-    if wording.tests_itself(info):
-        show(wording.verdict(info))
+    if verdicts.tests_itself(info):
+        show(verdicts.verdict(info))

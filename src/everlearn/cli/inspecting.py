@@ -6,11 +6,12 @@ from typer import Argument
 
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments
+from everlearn.cli.remedies import as_flags
 from everlearn.cli.terminal import show, show_json, show_table
 from everlearn.encoders.options import EncoderOptions
 from everlearn.methods.plugins import installed, named_method
 from everlearn.methods.registry import METHODS
-from everlearn.report import wording
+from everlearn.report import verdicts, wording
 from everlearn.runtime.options import Options
 from everlearn.store import folder as store
 
@@ -28,9 +29,13 @@ def info(model: arguments.ModelFolder, as_json: arguments.AsJson = False) -> Non
             ("knows", wording.knowledge(facts)),
         ]
     )
-    show(f"\n{wording.verdict(facts)}\n\n{wording.storage(facts)}\n")
+    show(f"\n{verdicts.verdict(facts)}")
+    if parts := verdicts.by_part(facts):
+        show()
+        show_table(parts, indent="  ")
+    show(f"\n{wording.storage(facts, as_flags)}\n")
     show_table(wording.history(facts))
-    if not wording.tests_itself(facts):
+    if not verdicts.tests_itself(facts):
         show(f"\n{wording.fit_note(facts)}")
     show()
     show_table(wording.log(facts))

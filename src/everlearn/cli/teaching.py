@@ -9,10 +9,12 @@ from typing import Annotated, Any, cast
 from typer import Option
 
 from everlearn.cli import arguments
+from everlearn.cli.remedies import as_flags
 from everlearn.cli.terminal import progress_bar, show, show_table
-from everlearn.errors import counted, listed
+from everlearn.errors import EverlearnError, counted, listed
 from everlearn.methods.validation import refuse_contradictions
-from everlearn.report import wording
+from everlearn.remedies import to
+from everlearn.report import verdicts, wording
 from everlearn.runtime.options import TaskName
 from everlearn.runtime.progress import Progress
 from everlearn.store import folder as store
@@ -39,6 +41,7 @@ def learn(
     readmit: Annotated[
         bool, Option("--readmit", help="Take back the withdrawn subjects and samples that it has.")
     ] = False,
+    accept: arguments.Accept = None,
     path_column: arguments.PathColumn = None,
     target_column: Annotated[
         list[str] | None,
@@ -90,6 +93,8 @@ def learn(
             "repeat": repeat,
             "replace": replace,
             "readmit": readmit,
+            "accept": accept or (),
+            "options": options,
             "path_column": path_column,
             "target_column": target_column,
             "subject_column": subject_column,
@@ -108,6 +113,10 @@ def learn(
             info = learner.info()
     if progress:
         (_show_check if check else _show_lesson)(info, time.perf_counter() - started)
+    if codes := tuple(dict.fromkeys(finding.code for finding in info.get("stopped_by", ()))):
+        raise EverlearnError(
+            f"this lesson would stop, for {listed(codes)}.", to("teach it as it is", accept=codes)
+        )
 
 
 @contextmanager
@@ -147,8 +156,8 @@ def _show_content(info: dict[str, Any]) -> None:
         show(f"It also corrects {counted(corrected, 'earlier sample')}.")
     if is_first and (scale := lesson.get("likely_scale")):
         show(
-            "They look like ratings. To keep answers on their scale, create the model with --set "
-            f"scale={scale}."
+            "They look like ratings. To keep answers on their scale, run `everlearn set MODEL "
+            f"scale={scale}`."
         )
 
 
@@ -167,8 +176,8 @@ def _show_check(info: dict[str, Any], seconds: float) -> None:
     else:
         show(f"Checked in {seconds:.1f} s. It would learn from {_samples(info['lessons'][-1])}.")
         _show_content(info)
-    if wording.tests_itself(info):
-        show(wording.verdict(info))
+    if verdicts.tests_itself(info):
+        show(verdicts.verdict(info))
     show("Nothing was taught or saved.")
 
 
@@ -181,7 +190,8 @@ def _show_lesson(info: dict[str, Any], seconds: float) -> None:
         _show_content(info)
     show(
         "The model now knows "
-        f"{wording.knowledge_from_lessons(info)}.\n{wording.verdict(info)}\n{wording.storage(info)}"
+        f"{wording.knowledge_from_lessons(info)}.\n{verdicts.verdict(info)}\n"
+        f"{wording.storage(info, as_flags)}"
     )
     if len(info["lessons"]) > 1 and "separate" not in info["options"]:
         fits = [

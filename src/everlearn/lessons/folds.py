@@ -11,9 +11,9 @@ BUCKETS = 50 * FOLDS
 
 
 def subject_key(sample: Sample) -> int:
-    """64 bits from its subject, or else its input, so that a repeated input never tests itself."""
+    """64 bits from its subject, its recording or its input, so that none of those tests itself."""
     if sample.subject is None:
-        return sample.fold_digest
+        return sample.file_digest or sample.fold_digest
     return int.from_bytes(hashlib.sha256(sample.subject.casefold().encode()).digest()) % (
         BUCKETS << 55
     )

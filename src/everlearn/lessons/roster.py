@@ -76,6 +76,8 @@ class Details(Columns):
     """For a clip, a hash of the file that it was cut from, and otherwise zero."""
     start: Floats
     end: Floats
+    domain: NDArray[np.object_]
+    """Empty where none was given."""
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from everlearn.checks.features import Numbers
+from everlearn.checks.cells import Spread
 from everlearn.encoders.encoder import Encoder
+from everlearn.encoders.neck import Standardise
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.ledger import Addition, Ledger
 from everlearn.stats.novelty.mahalanobis import Novelty
@@ -71,9 +70,13 @@ class BaseMethod(Stored, ABC):
     def novelty_of(self, features: Tensor) -> Tensor:
         return self.novelty(features)
 
-    def far_cells(self, table: Numbers) -> NDArray[np.bool_]:
-        """Which of a table's features (n, width) lie far from all that were taught, if it knows."""
-        return np.zeros(table.shape, bool)
+    def column_spread(self, count: int) -> Spread | None:
+        """Of a table's features, if it knows: in the `count` rows of its ledger or first lesson."""
+        units = next((part for part in self.modules() if isinstance(part, Standardise)), None)
+        if units is None or len(self.encoder.backbone):
+            return None
+        deviations = units.scale.masked_fill(units.constant, 0)
+        return Spread(units.centre.double().cpu().numpy(), deviations.double().cpu().numpy(), count)
 
     def remembered(self) -> dict[str, int]:
         """Counts of what is stored beside the weights, named for users."""
@@ -106,6 +109,7 @@ class Additive(Protocol):
     Every edit is then a change to the ledger, and any machine can encode a lesson.
     """
 
+    options: Any
     layout: Layout
     hides_rows: bool
     """Whether its ledger must be sums that give no row back."""

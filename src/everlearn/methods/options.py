@@ -32,7 +32,9 @@ class Scoring(Options):
     @field_validator("scale", mode="before")
     @classmethod
     def _in_one_spelling(cls, scale: object) -> str | None:
-        return None if scale is None else "{:.15g}..{:.15g}".format(*scale_ends(scale))
+        return (
+            None if scale is None or scale == "" else "{:.15g}..{:.15g}".format(*scale_ends(scale))
+        )
 
 
 class ScoreTraining(Scoring, Training):

@@ -12,6 +12,9 @@ from everlearn.methods.registry import split_options
 from everlearn.runtime.options import TaskName
 from everlearn.store.records import ModelRecord
 
+ADJUSTABLE = ("scale", "priors", "passing", "misses")
+"""The options that may change after the first lesson."""
+
 
 def implied_task(task: TaskName | None, method: str | None) -> TaskName | None:
     if task not in (None, "score", "label"):
@@ -53,8 +56,8 @@ def target_columns(
 
 def refuse_contradictions(
     record: ModelRecord, task: str | None, method: str | None, options: Mapping[str, Any]
-) -> None:
-    """A later lesson may repeat the model's settings, but not change them."""
+) -> dict[str, Any]:
+    """A later lesson may repeat the model's settings. Gives those that it may also change."""
 
     def compare(what: str, asked: object, fixed: object) -> None:
         if asked not in (None, fixed):
@@ -67,5 +70,6 @@ def refuse_contradictions(
     compare("method", method, record.method)
     (named_method if method else saved_method)(record.method)
     for parsed in split_options(record.method, record.task, record.options | dict(options)):
-        for key, value in parsed.model_dump(include=set(options)).items():
+        for key, value in parsed.model_dump(include=set(options).difference(ADJUSTABLE)).items():
             compare(f"option {key}", value, record.options.get(key))
+    return {key: value for key, value in options.items() if key in ADJUSTABLE}

@@ -4,6 +4,7 @@ from everlearn.data.tables.sheets import column_name
 from everlearn.errors import EverlearnError
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.keep.memory.merging import reordered
+from everlearn.methods.validation import ADJUSTABLE
 from everlearn.model.model import Model
 from everlearn.remedies import to
 
@@ -15,7 +16,7 @@ _SHARED = {
     "fingerprint": "encoder's weights",
     "preprocessing": "preprocessing",
 }
-_FREE_OPTIONS = {"separate", "forget_room", "bfloat16", "revision"}
+_FREE_OPTIONS = {"separate", "forget_room", "bfloat16", "revision", *ADJUSTABLE}
 
 
 def aligned(model: Model, other: Model, number: int) -> Ledger:

@@ -1,15 +1,16 @@
-"""Changing what a model was taught once the data is gone: correcting and renaming."""
+"""Changing what a model was taught once the data is gone: corrections, names and options."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from everlearn.checks.gate import Gate
 from everlearn.data.sample import Sample
 from everlearn.errors import EverlearnError
 from everlearn.lessons.fingerprints import relabelled
-from everlearn.lessons.review import warn_of_each
+from everlearn.methods.validation import refuse_contradictions
 from everlearn.model import restating, rostering
 from everlearn.model.finding import Finder, require_among
 from everlearn.model.model import Model
@@ -22,7 +23,11 @@ _SUMMED = to("teach the corrected sheet in its place", "learn", replace=...), SI
 
 
 def correct(
-    model: Model, read: Callable[[], Sequence[Sample]], lesson: str | None, site: str | None
+    model: Model,
+    read: Callable[[], Sequence[Sample]],
+    lesson: str | None,
+    site: str | None,
+    gate: Gate,
 ) -> None:
     """The corrections are read only once the model is known to take them."""
     ledger = model.require_ledger("correct a sample")
@@ -35,9 +40,8 @@ def correct(
     by_place = _located(model, finder, rows)
     if not by_place:
         return
-    targets: list[Any] = [row.target for row in rows]
-    warn_of_each(model.task.doubts(targets, [row.place for row in rows]), "such targets")
-    warn_of_each(model.task.mismatch(targets, len(rows), model.sample_count, "the corrections"), "")
+    findings = model.task.review(rows, "the corrections", model.sample_count)
+    gate.decide([*findings], "nothing was corrected")
     places, samples = np.array(list(by_place)), list(by_place.values())
     stored = ledger.details_at(places)
     given = rostering.details_of(samples, model.record)
@@ -76,6 +80,8 @@ def rename(model: Model, old: str, new: str) -> None:
         }
         return lesson.model_copy(update=lists | {"digest": None})
 
+    if model.record.options.get("passing") == old:
+        model.adjust({"passing": new})
     if new in classes:
         ledger = model.require_ledger(f'join "{old}" to "{new}"')
         restating.refit(model, ledger.relabel({old: new}, moment))
@@ -83,11 +89,11 @@ def rename(model: Model, old: str, new: str) -> None:
         if model.has_ledger:
             model.ledger = model.ledger.relabel({old: new}, moment)
         model.prints = [relabelled(own, old, new) for own in model.prints]
-        task, lessons = (
-            LabelTask(classes=tuple(renamed(classes))),
-            map(record_of, model.record.lessons),
-        )
-        update = {"lessons": tuple(lessons), "targets": task.model_dump(mode="json")}
+        update = {
+            "lessons": tuple(map(record_of, model.record.lessons)),
+            "targets": model.record.targets | {"classes": renamed(classes)},
+            "held_out": _with_class_renamed(model.record.held_out, old, new),
+        }
         model.record = model.record.model_copy(update=update)
     former = model.record.renamed | {old: new}
     aliases = dict(zip(former, renamed(list(former.values())), strict=True))
@@ -96,12 +102,36 @@ def rename(model: Model, old: str, new: str) -> None:
     model.log("join" if new in classes else "rename", 0, moment=moment)
 
 
+def set_options(model: Model, options: Mapping[str, Any]) -> None:
+    before = model.record
+    model.adjust(refuse_contradictions(before, None, None, options))
+    if model.record is before:
+        return
+    if "passing" in options and (passing := model.record.options["passing"]):
+        require_class(model, passing)
+    if model.has_ledger:
+        restating.refit(model, model.ledger)
+    model.log("set", 0)
+
+
 def require_class(model: Model, name: str) -> tuple[str, ...]:
     """Gives all the classes."""
     if not isinstance(task := model.task, LabelTask):
         raise EverlearnError("this model gives scores, so it has no classes.")
     require_among(name, task.classes, "class")
     return task.classes
+
+
+def _with_class_renamed(
+    figures: dict[str, Any] | None, old: str, new: str
+) -> dict[str, Any] | None:
+    if not figures or "per_class" not in figures:
+        return figures
+    classes = {new if name == old else name: own for name, own in figures["per_class"].items()}
+    commonest = figures["commonest"]
+    if commonest and commonest["label"] == old:
+        commonest = commonest | {"label": new}
+    return figures | {"per_class": dict(sorted(classes.items())), "commonest": commonest}
 
 
 def _located(model: Model, finder: Finder, rows: Sequence[Sample]) -> dict[int, Sample]:

@@ -42,7 +42,7 @@ class _Graph(nn.Module):
     def answers(self, read: Tensor, difficulty: Tensor | None = None) -> tuple[Tensor, ...]:
         outputs, novelty = self.method.predict(self.method.encoder.stem(read))
         answers = self.task.exported(outputs, novelty, 1.0 if difficulty is None else difficulty)
-        return *answers.values(), novelty
+        return tuple(answers.values())
 
 
 @torch.no_grad()
@@ -92,15 +92,13 @@ def _serialised(
     graph: _Graph, inputs_by_name: dict[str, Tensor], metadata: dict[str, Any]
 ) -> bytes:
     free = {0: "batch", 1: "steps"} if metadata["kind"] == "sequence" else {0: "batch"}
+    width = graph.task.score_count or len(metadata["classes"])
     with _quietly():
         program = torch.onnx.export(
             graph,
             tuple(inputs_by_name.values()),
             input_names=list(inputs_by_name),
-            output_names=[
-                *graph.task.exported(torch.zeros(1, graph.task.score_count), torch.zeros(1), 1.0),
-                "strangeness",
-            ],
+            output_names=[*graph.task.exported(torch.zeros(1, width), torch.zeros(1), 1.0)],
             dynamic_shapes=[free, {0: "batch"}][: len(inputs_by_name)],
             verbose=False,
         )

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from everlearn.checks.gate import Gate
+from everlearn.data.sample import Sample
 from everlearn.errors import EverlearnError, counted
+from everlearn.findings import Finding, tell_some
 from everlearn.lessons.fingerprints import shortened
-from everlearn.lessons.review import warn_of_each
 from everlearn.lessons.roster import Mask, Roster
 from everlearn.methods.keep.memory.entries import LedgerEntry, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
@@ -22,9 +25,8 @@ from everlearn.model.aligning import aligned
 from everlearn.model.model import Model
 from everlearn.remedies import to
 from everlearn.store.records import LessonRecord, ModelRecord, Removal, Withdrawal, number_of
-from everlearn.tasks.registry import untaught_task
 
-_TELLING_BITS = 16
+_TELLING_BITS, _MOST_STAND_INS = 16, 100
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Plan:
     lessons: Sequence[LessonRecord]
     left_out: dict[str, Removal]
     withdrawn: tuple[Withdrawal, ...]
-    warnings: Sequence[str]
+    findings: Sequence[Finding]
 
     @property
     def changes_anything(self) -> bool:
@@ -55,7 +57,7 @@ class Plan:
             "changes": self.changes_anything,
             "adds": rows_only_in(self.ledger, self.before),
             "removes": rows_only_in(self.before, self.ledger),
-            "warnings": list(self.warnings),
+            "warnings": [finding.stated for finding in self.findings],
         }
 
 
@@ -68,7 +70,7 @@ def plan(model: Model, others: Sequence[Model], repeat: bool) -> Plan:
     undone = [
         int(key) for record in records for key in record.undone if key.isdecimal() and len(key) < 20
     ]
-    lessons, warnings = {row.key: row for row in model.record.lessons}, list[str]()
+    lessons, findings = {row.key: row for row in model.record.lessons}, list[Finding]()
 
     def is_withdrawn(roster: Roster) -> Mask:
         sites = rostering.sites_of(roster, lessons.values())
@@ -87,7 +89,7 @@ def plan(model: Model, others: Sequence[Model], repeat: bool) -> Plan:
         theirs = theirs.relabel(_renamings(model, record, ledger))
         known = [row for row in lessons.values() if row.key not in left_out]
         new = [row for row in rows if row.key not in lessons and row.key not in left_out]
-        warnings += _review(model.record, ledger, theirs, known, rows, new, number, repeat)
+        findings += _review(model, ledger, theirs, known, rows, new, number, repeat)
         lessons |= {row.key: row for row in rows if row.key not in lessons}
         try:
             ledger = merged(ledger, theirs, list(map(number_of, left_out)), is_withdrawn, undone)
@@ -96,17 +98,19 @@ def plan(model: Model, others: Sequence[Model], repeat: bool) -> Plan:
         if not len(ledger):
             raise EverlearnError("these models have withdrawn all of each other's samples.")
     if not repeat:
-        warnings += _disagreements(records, ledgers, ledger, list(lessons.values()))
-    return Plan(records, before, ledger, list(lessons.values()), left_out, withdrawn, warnings)
+        findings += map(_doubt, _disagreements(records, ledgers, ledger, list(lessons.values())))
+    return Plan(records, before, ledger, list(lessons.values()), left_out, withdrawn, findings)
 
 
-def merge(model: Model, planned: Plan) -> None:
+def merge(model: Model, planned: Plan, gate: Gate) -> None:
     summary = planned.describe()
-    warn_of_each(planned.warnings, "such doubts")
-    warn_of_each(
+    gate.decide(planned.findings, "the models were not merged")
+    tell_some(
         (
-            f'the merge takes {counted(row["n"], "sample")} out of "{row["name"]}", as another '
-            "model has withdrawn them. It cannot be undone"
+            _doubt(
+                f'the merge takes {counted(row["n"], "sample")} out of "{row["name"]}", as another '
+                "model has withdrawn them. It cannot be undone"
+            )
             for row in summary["removes"]
         ),
         "such lessons",
@@ -207,8 +211,12 @@ def _disagreements(
                 )
 
 
+def _doubt(cause: str) -> Finding:
+    return Finding("models-disagree", "", cause)
+
+
 def _review(
-    record: ModelRecord,
+    model: Model,
     ours: Ledger,
     theirs: Ledger,
     known: Sequence[LessonRecord],
@@ -216,7 +224,7 @@ def _review(
     new: Sequence[LessonRecord],
     number: int,
     repeat: bool,
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     """Checks the lessons that are new against those that the other model has never had."""
     shared, place = {row.key for row in their_lessons}, f"model {number}"
     old = [row for row in known if row.key not in shared]
@@ -244,16 +252,21 @@ def _review(
             "and would count twice. Forget it there.",
             to("count it twice", repeat=True),
         )
-    task = untaught_task(record).extended(restating.telling_targets(ours.entries, record))
+    record = model.record
+    task = model.task.extended(restating.telling_targets(ours.entries, record))
     targets = restating.telling_targets(added, record)
-    yield from task.doubts(targets, [place] * len(targets))
-    yield from task.mismatch(targets, int(is_new.sum()), len(ours), place)
+    if task.score_count:  # sums know only the range of their scores
+        ends = np.fmin.reduce(targets), np.fmax.reduce(targets)
+        spread = np.linspace(*ends, min(int(is_new.sum()), _MOST_STAND_INS)).tolist()
+        targets = [*map(tuple, spread)] if record.score_columns else spread
+    stand_ins = [Sample("", place, Path(), target) for target in dict.fromkeys(targets)]
+    yield from task.review(stand_ins, place, len(ours))
     if not repeat and (count := _count_twins(ours.roster[is_old], theirs.roster[is_new])):
         samples = counted(count, "sample")
-        yield f"{place} shares {samples} with the models before it, which count twice"
+        yield _doubt(f"{place} shares {samples} with the models before it, which count twice")
     has_names = theirs.roster.subject[is_new].any() or theirs.roster.id[is_new].any()
     if has_names and (sites := {row.site for row in old} & {row.site for row in new}):
-        yield (
+        yield _doubt(
             f'{place} and an earlier model have each taught lessons as "{min(sites)}", so subjects '
             "with one name there count as one. Give each copy of a model its own site when you "
             "teach it"

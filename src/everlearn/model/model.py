@@ -1,7 +1,7 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -16,10 +16,11 @@ from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, counted, listed
-from everlearn.findings import report
+from everlearn.findings import note, report
 from everlearn.lessons.encoding import CachedSamples, Fetch, decoded, in_batches
 from everlearn.lessons.fingerprints import RowHashes, chance_of_a_twin, look_up, prints_of
 from everlearn.lessons.folds import keys_of
+from everlearn.lessons.identifiers import hashed
 from everlearn.lessons.review import noting_gaps
 from everlearn.lessons.roster import Integers, Rows
 from everlearn.methods.base import Additive, BaseMethod, Learnt
@@ -29,6 +30,7 @@ from everlearn.methods.keep.memory.files import blob_of, entry_in
 from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.plugins import saved_method
 from everlearn.methods.registry import split_options
+from everlearn.methods.validation import ADJUSTABLE
 from everlearn.model.recognising import recognise
 from everlearn.model.rostering import rows_of
 from everlearn.predictions import Prediction
@@ -40,10 +42,11 @@ from everlearn.store.migrations import EARLIER_LEDGER, FORMAT, migrate_tensors
 from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
 from everlearn.tasks.registry import untaught_task
+from everlearn.tasks.terms import ONE_CLASS
 
 Answer = tuple[torch.Tensor, float]
 """One input's output, on the CPU, and its novelty."""
-FINGERPRINTS = "fingerprints"
+FINGERPRINTS, SUBJECTS = "fingerprints", "subjects"
 _NUMBERS_FOR_CHANCE = 100_000
 
 
@@ -63,6 +66,8 @@ class Model:
         self.method.place(choose_device(device))
         self.prints: list[RowHashes] = []
         """The fingerprints of each lesson's rows, where there is no ledger to hold them."""
+        self.subjects = np.zeros(0, np.int64)
+        """Likewise the hashes of their subjects."""
         self.has_ledger = isinstance(self.method, Additive)
         self._ledger: Ledger | Snapshot = Ledger()
         self.record = record.model_copy(
@@ -126,6 +131,8 @@ class Model:
     def snapshot(self) -> Snapshot:
         tensors = {name: tensor.detach().cpu() for name, tensor in self.method.state().items()}
         tensors[FINGERPRINTS] = torch.from_numpy(np.concatenate([np.zeros(0, int), *self.prints]))
+        if len(self.subjects):
+            tensors[SUBJECTS] = torch.from_numpy(self.subjects)
         entries = tuple(map(blob_of, self.ledger.entries))
         return Snapshot(self.record, safetensors.torch.save(tensors), entries)
 
@@ -141,6 +148,7 @@ class Model:
         tensors = {
             k: v for k, v in _tensors_of(snapshot).items() if not k.startswith(EARLIER_LEDGER)
         }
+        self.subjects = tensors.pop(SUBJECTS, torch.zeros(0, dtype=torch.long)).numpy()
         if tensors.keys() != {*self.method.state(), FINGERPRINTS}:
             raise EverlearnError("the model's manifest was altered: it does not fit its weights.")
         self.method.restore(tensors)
@@ -150,6 +158,19 @@ class Model:
             ends = np.cumsum([lesson.fingerprints for lesson in saved.lessons])
             self.prints = np.split(tensors[FINGERPRINTS].numpy(), ends[:-1])
         self.record = saved.model_copy(update={"tensor_format": FORMAT})
+        self.adjust({})
+
+    def adjust(self, options: Mapping[str, Any]) -> None:
+        """Takes on options that may change after the first lesson. It fits nothing."""
+        record = self.record
+        parsed = split_options(record.method, record.task, record.options | dict(options))[0]
+        chosen = parsed.model_dump(include=set(ADJUSTABLE))
+        if self.has_ledger:
+            self.additive.options = self.additive.options.model_copy(update=chosen)
+        if any(record.options.get(key) != chosen[key] for key in options):
+            self.record = record.model_copy(update={"options": record.options | chosen})
+            task = self.task.settled(record.held_out, self.sample_count, self.record.options)
+            self.record = self.record.model_copy(update={"targets": task.model_dump(mode="json")})
 
     def chance_of_a_twin(self, read: CachedSamples) -> float:
         """That two unrelated samples have the same input. It goes by a table's first rows."""
@@ -253,12 +274,13 @@ class Model:
         # Laid out as it will be once loaded, or the last digits of its answers would differ.
         for tensor in self.method.state().values():
             tensor.data = tensor.data.contiguous()
-        by_subject = sum(row.with_subject for row in lessons) >= 0.9 * sum(row.n for row in lessons)
-        figures = learnt.task.held_out(learnt.estimates) if learnt.estimates else None
+        options, count = self.record.options, sum(row.n for row in lessons)
+        by_subject = sum(row.with_subject for row in lessons) >= 0.9 * count
+        figures = learnt.task.held_out(learnt.estimates, options) if learnt.estimates else None
         hides_rows = self.has_ledger and self.additive.hides_rows
         self.record = self.record.model_copy(
             update={
-                "targets": learnt.task.model_dump(mode="json"),
+                "targets": learnt.task.settled(figures, count, options).model_dump(mode="json"),
                 "held_out": figures and figures | {"by": "subject" if by_subject else "sample"},
                 "remembered": self.method.remembered() | self.ledger.counts(),
                 "exposure": privacy.exposure(self.ledger) if hides_rows else None,
@@ -286,6 +308,8 @@ class Model:
         """Where the source has targets, it also warns of rows that were taught."""
         encoder, samples, inputs = self.encoder, list[Sample](), list[torch.Tensor]()
         self._warn_of_position(source, "Check that they are in the arrays' order")
+        if self.record.targets.get("surest", 1) is None:
+            note("one-class", ONE_CLASS.format(*self.record.targets["classes"]))
 
         def answered(batch: torch.Tensor) -> Iterator[Answer]:
             if len(inputs) * batch[0].numel() < _NUMBERS_FOR_CHANCE:
@@ -312,6 +336,13 @@ class Model:
                 f"the model was taught {taught:,} of these {counted(len(samples), 'sample')}, so "
                 "the figures flatter it. Test it on data that it has not seen",
             )
+        elif samples and (known := self._count_of_taught_subjects(samples)):
+            report(
+                "tested-on-taught",
+                source.origin,
+                f"{known:,} of these {counted(len(samples), 'sample')} are of subjects that the "
+                "model was taught, so the figures flatter what it does for new subjects",
+            )
 
     @torch.no_grad()
     def answers(self, inputs: torch.Tensor) -> Iterator[Answer]:
@@ -336,6 +367,16 @@ class Model:
         )
         is_same = found.known & ~found.replaced & ~found.unverified & (not found.changed_sums)
         return int((taught | is_same).sum())
+
+    def _count_of_taught_subjects(self, samples: Sequence[Sample]) -> int:
+        """A clip that names no subject has that of its recording."""
+        subjects = hashed((sample.subject for sample in samples), self.record.salt)
+        files = np.array([sample.file_digest for sample in samples])
+        taught = [self.subjects]
+        if self.has_ledger:
+            taught = [self.ledger.roster.subject, *(e.details.file for e in self.ledger.samples)]
+        known = np.setdiff1d(np.concatenate(taught), [0])
+        return int((np.isin(subjects, known) | np.isin(files, known)).sum())
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader

@@ -1,23 +1,22 @@
 """`prepare`: from a source to a lesson that is read, checked, rid of known rows and encoded."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from everlearn.data import limits
 from everlearn.data.checks import Outcome, screened
-from everlearn.data.sample import Problem, Sample, Source
-from everlearn.encoders.readers import NumberReader
+from everlearn.data.sample import Problem, Source
 from everlearn.errors import EverlearnError
 from everlearn.findings import report, tell_some
-from everlearn.lessons import review
 from everlearn.lessons.encoding import CachedSamples, cached, decoded, encoded
 from everlearn.lessons.fingerprints import look_up, prints_of
 from everlearn.lessons.shards import encoded_by
 from everlearn.model import rereading
 from everlearn.model.model import Model
 from everlearn.model.rereading import Known, Wishes
+from everlearn.model.reviewing import findings_on
 from everlearn.remedies import to
 from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.workers import Workers
@@ -52,7 +51,10 @@ def prepare(
         else:
             lesson = present if wishes.repeat else _without_known_rows(model, present, source)
         new = lesson.subset(range(known.new_count)) if known else lesson
-        _review(model, new, source, known.corrected_samples if known else ())
+        _require_subjects(model, new, source)
+        wishes.gate.decide(
+            [*findings_on(model, new, source, known)], f"{source.origin} was not taught"
+        )
         model.adopt_columns(source)
         # Only now, with every input known to be good, does the slow work start.
         if encodes and encoder.caches_stem and not workers:
@@ -96,20 +98,7 @@ def _without_known_rows(model: Model, present: CachedSamples, source: Source) ->
     return present
 
 
-def _review(model: Model, new: CachedSamples, source: Source, corrected: Sequence[Sample]) -> None:
-    samples, task, reader = [*new.samples, *corrected], model.task, model.encoder.reader
-    if not samples:
-        return
-    targets: Sequence[Any] = [sample.target for sample in samples]
-    places = [sample.place for sample in samples]
-    review.warn_of_each(task.doubts(targets, places), "such targets")
-    review.warn_of_each(task.mismatch(targets, len(targets), model.sample_count, source.origin), "")
-    if new.samples and isinstance(reader, NumberReader) and not reader.steps:
-        blocks = review.blocks(new, reader.width)
-        if reader.kind == "features":
-            review.review_table(blocks, source, task.copies_of_the_target, model.method.far_cells)
-        else:
-            review.review_sequences(blocks, source)
+def _require_subjects(model: Model, new: CachedSamples, source: Source) -> None:
     if model.record.grain == "subject" and (unnamed := [s for s in new.samples if not s.subject]):
         place = source.origin if len(unnamed) == len(new.samples) else unnamed[0].place
         raise EverlearnError(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from everlearn.checks.gate import Gate
 from everlearn.data.checks import Outcome, screened
 from everlearn.data.sample import Problem, Sample, Source
 from everlearn.errors import EverlearnError, counted, listed
@@ -26,6 +27,7 @@ from everlearn.remedies import to
 
 @dataclass(frozen=True)
 class Wishes:
+    gate: Gate
     skip_bad: bool = False
     repeat: bool = False
     readmit: bool = False

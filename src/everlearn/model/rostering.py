@@ -50,6 +50,7 @@ def details_of(samples: Sequence[Sample], record: ModelRecord) -> Details:
         file=np.array([sample.file_digest for sample in samples], np.int64),
         start=np.array([sample.start or 0.0 for sample in samples]),
         end=np.array([sample.end or np.inf for sample in samples]),
+        domain=np.array([sample.domain or "" for sample in samples], object),
     )
 
 

@@ -22,7 +22,6 @@ def predicted(
     for_review: bool,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    """A copied column whose name an answer has, such as `score`, becomes `given_score`."""
     cells: list[tuple[str, ...]] = []
 
     def entries() -> Iterator[Entry]:
@@ -45,14 +44,8 @@ def predicted(
     times = [name for name in _TIMES if are_clips and name not in copied]
     rows = []
     for (sample, prediction), own in zip(results, cells, strict=True):
-        row = dict(columns_of(prediction))
-        further = [
-            *((name, getattr(sample, name, None)) for name in times),
-            *zip(copied, own, strict=True),
-        ]
-        rows.append(
-            row | {f"given_{name}" if name in row else name: cell for name, cell in further}
-        )
+        further = {name: getattr(sample, name, None) for name in times}
+        rows.append(columns_of(prediction, further | dict(zip(copied, own, strict=True))))
     return [rows[place] for place in _review_order(doubts, len(rows))] if for_review else rows
 
 

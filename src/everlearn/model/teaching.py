@@ -12,10 +12,10 @@ from torch import Tensor
 from everlearn.data.sample import Sample, Source
 from everlearn.encoders.precision import choose_arithmetic, in_lesson
 from everlearn.errors import listed
-from everlearn.findings import report
-from everlearn.lessons import review
+from everlearn.findings import report, tell_some
 from everlearn.lessons.encoding import CachedSamples
 from everlearn.lessons.fingerprints import prints_of
+from everlearn.lessons.identifiers import hashed
 from everlearn.lessons.roster import Rows
 from everlearn.methods.base import Learnt
 from everlearn.methods.keep.memory.entries import Brought, Features
@@ -60,7 +60,7 @@ def learn(
         doubts = model.task.likely_label_errors(
             prepared.samples.samples[: len(unseen)], unseen, before
         )
-        review.warn_of_each(doubts, "suspects", _MOST_SUSPECTS)
+        tell_some(doubts, "suspects", _MOST_SUSPECTS)
 
 
 def teach(
@@ -91,6 +91,8 @@ def _train(model: Model, lesson: CachedSamples, occasion: Occasion) -> Tensor | 
     lessons = [*earlier, entry.model_copy(update={"fit_then": learnt.fits[-1]})]
     pairs = zip(lessons, learnt.fits, strict=True)
     model.prints = [*model.prints, prints_of(lesson.samples, model.record.score_columns)]
+    subjects = hashed((sample.subject for sample in lesson.samples), model.record.salt)
+    model.subjects = np.union1d(model.subjects, subjects[subjects != 0])
     model.update_record(learnt, [row.model_copy(update={"fit_now": fit}) for row, fit in pairs])
     model.log("learn", len(targets))
     return learnt.unseen

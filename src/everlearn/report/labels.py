@@ -16,13 +16,16 @@ _MOST_GROUPS = 20
 
 def sections(samples: Sequence[Any], predictions: Sequence[Any], metrics: Any) -> list[Section]:
     pairs = [(s.target, p.label) for s, p in zip(samples, predictions, strict=True)]
-    gap = 100 * metrics["calibration_error"]
+    gap = metrics["calibration_error"]
     facts = [
         Fact(f"{metrics['accuracy']:.1%}", "of the labels were right"),
-        Fact(f"{gap:.1f} points", "between its confidence and how often it was right"),
         Fact(f"{sum(p.unfamiliar for p in predictions):,}", "inputs were unlike anything taught"),
     ]
-    drawn = [_confusion(pairs), _calibration(pairs, [p.confidence for p in predictions])]
+    drawn = [_confusion(pairs)]
+    if gap is not None:
+        meaning = "between its confidence and how often it was right"
+        facts.insert(1, Fact(f"{100 * gap:.1f} points", meaning))
+        drawn.append(_calibration(pairs, [p.confidence for p in predictions]))
     drawn += [
         _shares(by, metrics[f"per_{by}"]) for by in ("class", "domain") if metrics[f"per_{by}"]
     ]
@@ -35,9 +38,12 @@ def mistakes(
 ) -> tuple[Sequence[str], dict[int, Sequence[object]]]:
     """A heading, and rows by the position of their sample, the most confident first."""
     wrong = [i for i, sample in enumerate(samples) if sample.target != predictions[i].label]
-    worst = {i: predictions[i] for i in sorted(wrong, key=lambda i: -predictions[i].confidence)}
+    worst = {
+        i: predictions[i] for i in sorted(wrong, key=lambda i: -(predictions[i].confidence or 0))
+    }
     return ("true", "predicted", "confidence", "input"), {
-        i: (samples[i].target, p.label, f"{p.confidence:.0%}", p.input) for i, p in worst.items()
+        i: (samples[i].target, p.label, f"{p.confidence:.0%}" if p.confidence else "none", p.input)
+        for i, p in worst.items()
     }
 
 

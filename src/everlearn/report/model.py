@@ -12,7 +12,7 @@ from everlearn.data.sample import Sample, Source
 from everlearn.encoders.readers import Reader
 from everlearn.errors import EverlearnError, counted
 from everlearn.model.model import Model
-from everlearn.report import labels, scores, several_scores, timelines, wording
+from everlearn.report import labels, scores, several_scores, timelines, verdicts, wording
 from everlearn.report.page import Page, Picture, Section
 from everlearn.runtime.progress import Progress
 
@@ -31,7 +31,9 @@ def model_page(
         raise EverlearnError("thumbnails need test data of images or videos.")
     tested = _tested(model, source, thumbnails, skip_bad, progress) if source else []
     advice = "" if tested else " Make this report with data of your own to test it."
-    own = Section("What it says of itself", wording.verdict(info) + advice)
+    own = Section(
+        "What it says of itself", verdicts.verdict(info) + advice, table=verdicts.by_part(info)
+    )
     log = Section("How it has changed", table=wording.log(info))
     sections = [own, *tested, _history(info), log, _storage(info)]
     lead = (
@@ -94,7 +96,7 @@ def _history(info: dict[str, Any]) -> Section:
     )
     return Section(
         "What it was taught",
-        "" if wording.tests_itself(info) else text,
+        "" if verdicts.tests_itself(info) else text,
         table=wording.history(info),
     )
 

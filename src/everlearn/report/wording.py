@@ -6,6 +6,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from everlearn.errors import counted, listed, spelt
+from everlearn.remedies import Speller, to, unspoken, with_remedies
+from everlearn.report.verdicts import tests_itself
 from everlearn.tasks.terms import TERMS
 
 _CHANGES = {
@@ -17,19 +19,11 @@ _CHANGES = {
     "rename": "Renamed a class",
     "join": "Joined two classes",
     "merge": "Merged with other models, which added {}",
+    "set": "Changed its options",
     "conceal": "Forgot all that could give a row back",
 }
 _FEWEST_DESCRIBED = 3
 _GUARD_IT = "Guard it as you would the data."
-_TRENDS = {
-    True: "More data is still helping.",
-    False: "More of the same data helps little now.",
-    None: "",
-}
-_WITHOUT_SUBJECTS = (
-    'With no "subject" column, this figure may flatter: one person or object may be among both '
-    "the samples taught and those tested."
-)
 _REMOVALS = {
     "image": "that part is painted over",
     "video": "an ordinary frame replaces that moment",
@@ -44,38 +38,6 @@ def knowledge(info: dict[str, Any]) -> str:
 
 def knowledge_from_lessons(info: dict[str, Any]) -> str:
     return f"{knowledge(info)} (from {counted(len(info['lessons']), 'lesson')})"
-
-
-def tests_itself(info: dict[str, Any]) -> bool:
-    """Such a model's fit to its own samples is left unsaid, as it could only mislead."""
-    return bool(info["options"].get("held_out"))
-
-
-def verdict(info: dict[str, Any]) -> str:
-    figures = info["held_out"]
-    if not tests_itself(info):
-        return (
-            "This model cannot tell how well it does on new data. Keep some data aside, and test "
-            "it with `everlearn evaluate`."
-        )
-    if not figures:
-        return (
-            "There is too little data to tell how well it does on new subjects. Do not rely on it "
-            "yet."
-        )
-
-    def judged(own: dict[str, Any] | None) -> str:
-        if own is None:
-            return "there is too little data to tell"
-        return f"{TERMS[info['task']].held_out.format(**own)}: {own['verdict']}"
-
-    several = (f'for "{name}" {judged(own)}' for name, own in figures.get("per_target", {}).items())
-    sentences = [
-        f"On {figures['by']}s that it has not seen, {'; '.join(several) or judged(figures)}.",
-        _TRENDS[figures["more_data_helps"]],
-        _WITHOUT_SUBJECTS if figures["by"] == "sample" else "",
-    ]
-    return " ".join(filter(None, sentences))
 
 
 def effects(info: dict[str, Any]) -> str:
@@ -97,9 +59,8 @@ def answer(fields: dict[str, Any]) -> str:
     """From a prediction's columns."""
     if fields["unfamiliar"] is None:
         return "This input was skipped."
-    cells = {
-        key: cell for key, cell in fields.items() if key not in ("input", "unfamiliar", "reasons")
-    }
+    unsaid = ("input", "unfamiliar", "strangeness", "ask_a_person", "reasons")
+    cells = {key: cell for key, cell in fields.items() if key not in unsaid and cell is not None}
     said = ", ".join(
         f"{key} {cell if isinstance(cell, str) else spelt(cell, 0, 4)}"
         for key, cell in cells.items()
@@ -122,12 +83,12 @@ def fit_note(info: dict[str, Any]) -> str:
     )
 
 
-def storage(info: dict[str, Any]) -> str:
+def storage(info: dict[str, Any], spell: Speller = unspoken) -> str:
     size = f"The model takes {decimal(info['bytes'])}"
     if info["answers_only"]:
         return f"{size}. It only gives answers, and holds nothing of its lessons but its weights."
     if "separate" in info["options"]:
-        return " ".join([f"{size}.", *_ledger(info)])
+        return " ".join([f"{size}.", *_ledger(info, spell)])
     kept = [
         counted(count, what.removesuffix("s").replace("_", " "))
         for what, count in info["remembered"].items()
@@ -138,7 +99,7 @@ def storage(info: dict[str, Any]) -> str:
     return f"{size}: {', '.join(['its weights', *kept])}. {inputs}."
 
 
-def _ledger(info: dict[str, Any]) -> Iterator[str]:
+def _ledger(info: dict[str, Any], spell: Speller) -> Iterator[str]:
     """The earlier formats did not count their samples, and had only one kind of entry."""
     options, counts = info["options"], info["remembered"]
     total = sum(lesson["n"] for lesson in info["lessons"])
@@ -159,9 +120,10 @@ def _ledger(info: dict[str, Any]) -> Iterator[str]:
     elif options["separate"] != "lesson" or info["exposure"]:
         yield f"It holds the rows themselves, each with its {info['task']}. {_GUARD_IT}"
     elif options["products"] or options["descriptor_version"] < 3:
-        yield (
-            f"It holds sums from which the rows of its table may be worked out. {_GUARD_IT} "
-            "`everlearn forget MODEL --products` removes what gives them away."
+        yield with_remedies(
+            f"It holds sums from which the rows of its table may be worked out. {_GUARD_IT}",
+            [to("remove what gives them away", "forget", products=True)],
+            spell,
         )
     else:
         yield "It holds sums over at least ten rows each, and no row."

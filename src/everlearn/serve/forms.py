@@ -42,7 +42,7 @@ class Lesson(Inputs, Change):
     separate: Literal["lesson", "subject", "sample"] | None = None
     """What a new model stores separately, and so what can be withdrawn later."""
     scale: str | None = None
-    """The range of a new model's scores, such as 0..4."""
+    """The range of the model's scores, such as 0..4."""
     name: str | None = None
     site: str | None = None
     repeat: bool = False
@@ -60,6 +60,7 @@ class Merging(Form, Change):
     check: bool = False
     """Only say what it would add and remove."""
     repeat: bool = False
+    accept: list[str] = []
 
 
 class Forgetting(Change):
@@ -73,8 +74,18 @@ class Forgetting(Change):
 class Correcting(Change):
     targets: dict[str, str | float]
     """The right score or label for each id."""
+    accept: list[str] = []
     lesson: str | None = None
     site: str | None = None
+
+
+class Setting(Change):
+    """A field that is left out stays as it is, and null clears one."""
+
+    scale: str | None = None
+    priors: Literal["taught", "equal"] = "taught"
+    passing: str | None = None
+    misses: float = 0.05
 
 
 class Renaming(Change):

@@ -13,7 +13,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from everlearn.errors import EverlearnError
 from everlearn.learner import Learner
 from everlearn.methods import plugins
-from everlearn.report import wording
+from everlearn.report import verdicts, wording
 from everlearn.serve import uploads
 from everlearn.serve.contents import inputs_in
 from everlearn.serve.forms import Inputs, described
@@ -114,7 +114,7 @@ def in_words(learner: Learner | None) -> dict[str, Any]:
         "state": info["state"],
         "model": info,
         "knows": wording.knowledge_from_lessons(info),
-        "verdict": wording.verdict(info),
+        "verdict": verdicts.verdict(info),
         "storage": wording.storage(info),
         "effects": wording.effects(info),
         "history": wording.history(info),

@@ -17,6 +17,7 @@ from everlearn.serve.forms import (
     Lesson,
     Merging,
     Renaming,
+    Setting,
     described,
     json_of,
 )
@@ -38,11 +39,9 @@ async def teach(request: Request, scheduler: WithScheduler) -> Status:
 
     def learn(learner: Learner) -> None:
         if holds_model(served.folder):
-            refuse_contradictions(
-                read_manifest(served.folder).current.model, form.task, None, options
-            )
+            refuse_contradictions(read_manifest(served.folder).current.model, form.task, None, {})
         settings = form.model_dump(exclude={"table", "check", "task", "state", *_OF_A_NEW_MODEL})
-        learner.learn(lesson_in(upload, form.table, form.path_column), **settings)
+        learner.learn(lesson_in(upload, form.table, form.path_column), options=options, **settings)
 
     def work() -> dict[str, Any]:
         make = partial(served.draft, job.status.id) if form.check else served.change
@@ -103,7 +102,7 @@ async def correct(request: Request, scheduler: WithScheduler) -> Response:
     return await _edit(
         scheduler,
         fields.state,
-        lambda it: it.correct(fields.targets, lesson=fields.lesson, site=fields.site),
+        lambda it: it.correct(fields.targets, **fields.model_dump(exclude={"state", "targets"})),
     )
 
 
@@ -114,6 +113,14 @@ async def rename(request: Request, scheduler: WithScheduler) -> Response:
     return await _edit(
         scheduler, fields.state, lambda learner: learner.rename(fields.old, fields.new)
     )
+
+
+@router.post("/set", openapi_extra=described(Setting))
+async def set_options(request: Request, scheduler: WithScheduler) -> Response:
+    """Changes the scale, the priors, or when the model asks a person."""
+    fields = await json_of(request, Setting)
+    options = fields.model_dump(exclude={"state"}, exclude_unset=True)
+    return await _edit(scheduler, fields.state, lambda learner: learner.set(**options))
 
 
 @router.post("/merge", openapi_extra=described(Merging))
@@ -137,7 +144,10 @@ async def merge(request: Request, scheduler: WithScheduler) -> Response:
     if form.check:
         return await scheduler.answer(scheduler.changes, preview, job)
     return await _edit(
-        scheduler, form.state, lambda it: it.merge(*others(it), repeat=form.repeat), job
+        scheduler,
+        form.state,
+        lambda it: it.merge(*others(it), repeat=form.repeat, accept=form.accept),
+        job,
     )
 
 

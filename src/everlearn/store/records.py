@@ -18,7 +18,7 @@ from everlearn.runtime.options import InputKind, TaskName
 from everlearn.store.migrations import FORMAT, migrate_record, require_readable
 
 Action = Literal[
-    "learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge", "conceal"
+    "learn", "forget", "withdraw", "drop", "correct", "rename", "join", "merge", "conceal", "set"
 ]
 Removal = Literal["forgotten", "declined", "emptied"]
 """A lesson was forgotten or undone where it was taught, or forgotten by a model that had merged
@@ -174,6 +174,8 @@ class ModelRecord(BaseModel):
     """Where its next lesson is taught."""
     salt: str = Field(default_factory=random_key)
     ignored_columns: tuple[str, ...] = ()
+    accepted: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The columns for which the user has accepted each code of finding."""
     fingerprint: str | None = None
     preprocessing: dict[str, Any] = Field(default_factory=dict)
     targets: dict[str, Any] = Field(default_factory=dict)

@@ -1,23 +1,34 @@
 """What a task and its head provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
-from everlearn.checks.features import Numbers
+from everlearn.checks.cells import Mask, Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.encoders.encoder import Encoder
+from everlearn.findings import Finding
 from everlearn.lessons.encoding import CachedSamples
 from everlearn.lessons.folds import bucket_of
 from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
 from everlearn.runtime.progress import Progress
 from everlearn.store.tensors import Stored
-from everlearn.tasks.verdicts import Estimate
+from everlearn.tasks.verdicts import Estimate, Figures
+
+
+class Expectation(NamedTuple):
+    """Of one score, per unit of difficulty."""
+
+    mean: float
+    square_error: float
+    """The one foreseen for new samples."""
+    subjects: float | None
+    """On how many that rests."""
 
 
 class Head(Stored, ABC):
@@ -89,24 +100,26 @@ class Task(BaseModel, ABC):
         return None
 
     @abstractmethod
-    def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterable[str]:
-        """Warnings about single targets that are about to be taught."""
-
-    def mismatch(
-        self, targets: Sequence[Target], count: int, taught: int, place: str
-    ) -> Iterable[str]:
-        """A warning if those of `count` samples, as a whole, are unlike the `taught` before."""
-        return ()
+    def review(
+        self, samples: Sequence[Sample], place: str, taught: int, expected: Numbers | None = None
+    ) -> Iterable[Finding]:
+        """Of targets that are about to join `taught` others. `expected` are the model's outputs."""
 
     @abstractmethod
-    def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
+    def is_familiar(self, samples: Sequence[Sample]) -> Mask:
+        """Whether each one's target is like some that was taught, as its input then should be."""
+
+    @abstractmethod
+    def copies_of_the_target(
+        self, table: Numbers, samples: Sequence[Sample], names: Sequence[str]
+    ) -> list[int]:
         """The columns of their features (n, width) that give their targets away."""
 
     @abstractmethod
     def likely_label_errors(
         self, samples: Sequence[Sample], unseen: Tensor, before: Self
-    ) -> Iterable[str]:
-        """Warnings about targets that held-out outputs contradict, the likeliest slip first."""
+    ) -> Iterable[Finding]:
+        """Targets that held-out outputs contradict, the likeliest slip first."""
 
     @abstractmethod
     def extended(self, targets: Sequence[Target]) -> Self:
@@ -127,13 +140,18 @@ class Task(BaseModel, ABC):
         """Learns what a lesson tells while it is still unseen, and readies it for gradients."""
         return self, lesson
 
-    def with_errors(self, errors: Sequence[tuple[float, float | None]]) -> Self:
-        """For each score, the squared error foreseen for new samples, and on how many it rests."""
+    def with_expectations(self, each_score: Sequence[Expectation]) -> Self:
         return self
 
     @abstractmethod
-    def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
+    def held_out(
+        self, estimates: Sequence[Estimate | None], options: Mapping[str, Any]
+    ) -> Figures | None:
         """The figures and the verdict that users see, from an estimate for each target."""
+
+    @abstractmethod
+    def settled(self, figures: Figures | None, taught: int, options: Mapping[str, Any]) -> Self:
+        """With the bounds on its answers that follow from those figures and so many samples."""
 
     @abstractmethod
     def prediction(self, sample: Sample, output: Tensor, novelty: float) -> Prediction: ...
@@ -146,7 +164,7 @@ class Task(BaseModel, ABC):
     def exported(
         self, outputs: Tensor, novelty: Tensor, difficulty: Tensor | float
     ) -> dict[str, Tensor]:
-        """A batch's predictions as the named outputs of an ONNX graph."""
+        """A batch's predictions as the named outputs of an ONNX graph, `strangeness` last."""
 
     @abstractmethod
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]: ...

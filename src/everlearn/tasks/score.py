@@ -1,8 +1,9 @@
 """Predicting a score: its range, its intervals and its metrics."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +12,30 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from torch import Tensor
 
+from everlearn.checks import scores as score_checks
 from everlearn.checks import targets as target_checks
-from everlearn.checks.features import Numbers, copies_of_a_score, wild_cells
+from everlearn.checks.cells import Mask, Numbers
+from everlearn.checks.columns import copies_of_a_score
 from everlearn.data.sample import Sample, Target
+from everlearn.errors import EverlearnError
+from everlearn.findings import Finding
 from everlearn.lessons.lesson import Lesson
 from everlearn.predictions import ScorePrediction
 from everlearn.runtime.options import scale_ends
-from everlearn.tasks.base import Head, Task
+from everlearn.tasks.base import Expectation, Head, Task
 from everlearn.tasks.regressor import Regressor
-from everlearn.tasks.verdicts import Estimate, judged
+from everlearn.tasks.verdicts import Estimate, Figures, with_the_worst_showing
 
 # Beyond this, an interval grows with the input's distance from those that were taught.
 USUAL_NOVELTY = 0.5
 _ROWS_FOR_FIRST_ERRORS = 1000
-_FEWEST_TO_COMPARE = 6
+# Answers may pass the taught range by this share of it, and by more while samples are few.
+_LEEWAY, _SAMPLES_FOR_A_RANGE = 0.2, 30
+_SCALES = {
+    "larger": "If they are on another scale, convert them",
+    "smaller": "They seem to be on a smaller scale, so convert them",
+    "reversed": "They fall where the model expects them to rise, so the scale may be reversed",
+}
 
 
 class ScoreTask(Task):
@@ -37,6 +48,12 @@ class ScoreTask(Task):
     error_dof: float | None = None
     """The degrees of freedom behind the errors. A model without them has intervals of one width."""
     scale: str | None = None
+    leeway: float | None = None
+    """How far answers may pass the range that was taught. Earlier models had no such limit."""
+    mean: float | None = None
+    """Of the taught scores, per unit of difficulty."""
+    explained: float = 0.0
+    """About the share of their variance that it explains on held-out subjects."""
 
     @staticmethod
     def build_head(width: int, options: Any) -> Regressor:
@@ -48,48 +65,67 @@ class ScoreTask(Task):
 
     def validate_target(self, sample: Sample) -> str | None:
         (lowest, highest), score = self._ends, sample.target
-        if isinstance(score, float) and not lowest <= score <= highest:
+        if self.scale and isinstance(score, float) and not lowest <= score <= highest:
             return f"score {score:g} lies outside the model's scale, {self.scale}"
         return None
 
-    def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterator[str]:
-        for row in np.flatnonzero(wild_cells(np.array(targets)[:, None])).tolist():
-            yield (
-                f"{places[row]}: the score {targets[row]:g} lies far from the other scores. "
-                "Correct it, or remove the row"
+    def review(
+        self,
+        samples: Sequence[Sample],
+        place: str,
+        taught: int,
+        expected: Numbers | None = None,
+        column: str = "score",
+    ) -> Iterator[Finding]:
+        scores, difficulty = np.array([(s.target, s.difficulty or 1.0) for s in samples]).T
+        foreseen = difficulty * (np.nan if expected is None else expected)
+        earlier = self._taught(taught, float(difficulty.mean()))
+        what = "the score" if column == "score" else f'the score "{column}"'
+        coded = score_checks.score_codes(scores, earlier)
+        for row in np.flatnonzero(coded).tolist():
+            cause = f"{what} is {scores[row]:g}, a code for a missing value. Remove the row"
+            yield samples[row].finding("missing-code", cause, columns=[column])
+        if not len(rows := np.flatnonzero(~coded)):
+            return
+        scores, foreseen = scores[rows], foreseen[rows]
+        sound = ~score_checks.wild_scores(scores, None, foreseen)
+        if earlier and (how := score_checks.other_scale(scores[sound], earlier, foreseen[sound])):
+            cause = (
+                f'the values of "{column}" run from {scores[sound].min():g} to '
+                f"{scores[sound].max():g}, and the earlier ones from {earlier.low:g} to "
+                f"{earlier.high:g}. {_SCALES[how]}"
             )
+            yield Finding("other-scale", place, cause, columns=(column,))
+            earlier = None
+        # A scale that the user gave has the last word.
+        wild = score_checks.wild_scores(scores, earlier, foreseen) & (self.scale is None)
+        for row, score in zip(rows[wild].tolist(), scores[wild], strict=True):
+            cause = f"{what} is {score:g}, far from the other scores. Correct it, or remove the row"
+            yield samples[row].finding("wild-score", cause, columns=[column])
 
-    def mismatch(
-        self, targets: Sequence[Target], count: int, taught: int, place: str
-    ) -> Iterator[str]:
-        scores = np.array(targets)
-        scores = scores[~wild_cells(scores[:, None])[:, 0]]
-        new, old = (scores.min(), scores.max()), self.score_range
-        if (
-            old
-            and taught >= _FEWEST_TO_COMPARE
-            and target_checks.on_another_scale(old, new, count < _FEWEST_TO_COMPARE)
-        ):
-            yield (
-                f"{place}: the scores run from {new[0]:g} to {new[1]:g}, and the earlier ones "
-                f"from {old[0]:g} to {old[1]:g}. If they are on another scale, convert them first"
-            )
+    def is_familiar(self, samples: Sequence[Sample]) -> Mask:
+        low, high = self.score_range or (math.inf, -math.inf)
+        scores = np.array([sample.target for sample in samples], float)
+        return (low <= scores) & (scores <= high)
 
-    def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
-        return copies_of_a_score(table, np.array([sample.target for sample in samples]))
+    def copies_of_the_target(
+        self, table: Numbers, samples: Sequence[Sample], names: Sequence[str]
+    ) -> list[int]:
+        return copies_of_a_score(table, np.array([sample.target for sample in samples]), names)
 
     def likely_label_errors(
         self, samples: Sequence[Sample], unseen: Tensor, before: Self
-    ) -> Iterator[str]:
+    ) -> Iterator[Finding]:
         scores, difficulty = np.array([(s.target, s.difficulty or 1.0) for s in samples]).T
-        expected, named = unseen.numpy() * difficulty, wild_cells(scores[:, None])[:, 0]
+        expected = unseen.numpy() * difficulty
         deviation = max(math.sqrt(self.error_squares / self.error_count), 0.01 * scores.std())
-        if named.any():  # a wild score bends the other folds' models, and sound rows look wrong
-            return
+        if score_checks.wild_scores(scores, None, expected).any():
+            return  # a wild score bends the other folds' models, and sound rows look wrong
         for row in target_checks.misscored((scores - expected) / difficulty, deviation):
-            yield (
-                f"{samples[row].place}: the score is {scores[row]:g}, but the other samples "
-                f"suggest about {expected[row]:.3g}. The score or the input may be a slip"
+            yield samples[row].finding(
+                "doubtful-target",
+                f"the score is {scores[row]:g}, but the other samples suggest about "
+                f"{expected[row]:.3g}. The score or the input may be a slip",
             )
 
     def extended(self, targets: Sequence[Target]) -> Self:
@@ -101,12 +137,13 @@ class ScoreTask(Task):
         return scores.float(), torch.zeros(len(scores), dtype=torch.long), scores[:, None]
 
     def lesson_facts(self, targets: Sequence[Target]) -> dict[str, Any]:
-        likely = None if self.scale else target_checks.likely_scale(np.array(targets))
+        likely = None if self.scale else score_checks.likely_scale(np.array(targets))
         facts: dict[str, Any] = {"score_range": ScoreTask().extended(targets).score_range}
         return facts | ({"likely_scale": likely} if likely else {})
 
     @torch.no_grad()
     def before_training(self, lesson: Lesson, head: Head) -> tuple[Self, Lesson]:
+        mean, share = float(lesson.scores.mean()), len(lesson) / (self.error_count + len(lesson))
         origin = _origin_of(lesson.scores) if lesson.first else self.origin
         if origin:
             scores = lesson.scores - origin
@@ -119,25 +156,45 @@ class ScoreTask(Task):
             squares = float((head(features).cpu() - wanted).square().sum())
         count, squares = self.error_count + len(lesson), self.error_squares + squares
         update = {"origin": origin, "error_count": count, "error_squares": squares}
+        if lesson.first or self.mean is not None:
+            update["mean"] = (1 - share) * (self.mean or 0.0) + share * mean
         if lesson.first or self.error_dof:
             subjects = len(lesson.buckets.unique())
             update["error_dof"] = max((self.error_dof or -1) + subjects, 1)
         return self.model_copy(update=update), lesson
 
-    def with_errors(self, errors: Sequence[tuple[float, float | None]]) -> Self:
-        mean_square, subjects = errors[0]
+    def with_expectations(self, each_score: Sequence[Expectation]) -> Self:
+        mean, square_error, subjects = each_score[0]
         # The errors of folds that taught each other are far from independent.
         dof = None if subjects is None else max((round(subjects) - 1) / 2, 1)
-        return self.model_copy(
-            update={"error_count": 1, "error_squares": mean_square, "error_dof": dof}
-        )
+        update = {"mean": mean, "error_count": 1, "error_squares": square_error, "error_dof": dof}
+        return self.model_copy(update=update)
 
-    def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
-        if not (estimate := estimates[0]):
+    def held_out(
+        self, estimates: Sequence[Estimate | None], options: Mapping[str, Any]
+    ) -> Figures | None:
+        if not (whole := estimates[0]) or not whole.is_telling:
             return None
-        # Where the features tell nothing, the share that a model explains by chance is about 1/n.
-        noise = 2 * estimate.guess_error / estimate.subjects
-        return judged(estimate, {"mae": estimate.error, "guess_mae": estimate.guess_error}, noise)
+        figures = _judged(whole) | {"more_data_helps": whole.more_data_helps}
+        figures["per_domain"] = {
+            name: _judged(own) if own.is_telling else None for name, own in whole.domains.items()
+        }
+        return with_the_worst_showing(figures)
+
+    def settled(self, figures: Figures | None, taught: int, options: Mapping[str, Any]) -> Self:
+        assert self.score_range
+        low, high = self.score_range
+        lowest, highest = scale_ends(scale) if (scale := options.get("scale")) else (low, high)
+        if low < lowest or high > highest:
+            raise EverlearnError(
+                f"the scale {scale} does not hold the scores that were taught, which run from "
+                f"{low:g} to {high:g}."
+            )
+        # Scores that were all alike give no unit but their own size.
+        leeway = _LEEWAY * max(_SAMPLES_FOR_A_RANGE / taught, 1) * (high - low or max(abs(low), 1))
+        ratio = figures["mae"] / figures["guess_mae"] if figures and figures["guess_mae"] else 1
+        update = {"scale": scale, "leeway": leeway, "explained": max(1 - ratio**2, 0)}
+        return self.model_copy(update=update)
 
     @property
     def margin(self) -> float:
@@ -149,17 +206,9 @@ class ScoreTask(Task):
         return float(stdtrit(self.error_dof or 1e12, 0.95)) * deviation
 
     def prediction(self, sample: Sample, output: Tensor, novelty: float) -> ScorePrediction:
-        score, margin = self.origin + float(output), self.margin
-        if self.error_dof:
-            margin *= math.sqrt(max(novelty / USUAL_NOVELTY, 1))
-        lowest, highest = self._ends
-        difficulty = sample.difficulty or 1.0
-        score = min(max(difficulty * score, lowest), highest)
-        low, high = (
-            max(score - difficulty * margin, lowest),
-            min(score + difficulty * margin, highest),
-        )
-        return ScorePrediction(sample.name, score, low, high, novelty > 1)
+        numbers = float(output), novelty, sample.difficulty or 1.0
+        score, low, high, strangeness = map(float, self._answer(np, *numbers))
+        return ScorePrediction(sample.name, score, low, high, strangeness > 1, strangeness)
 
     def doubt(self, output: Tensor, novelty: float) -> float:
         """Intervals widen with it."""
@@ -169,23 +218,55 @@ class ScoreTask(Task):
         return lambda sample, other: float(other) * (sample.difficulty or 1.0)
 
     def blank(self, name: str) -> ScorePrediction:
-        return ScorePrediction(name, None, None, None, None)
+        return ScorePrediction(name)
 
     def exported(
         self, outputs: Tensor, novelty: Tensor, difficulty: Tensor | float
     ) -> dict[str, Tensor]:
-        ends = [torch.tensor(end, dtype=torch.float64) for end in self._ends]
-        scores = outputs.double() + torch.tensor(self.origin, dtype=torch.float64)
-        scores = (difficulty * scores).clamp(*ends)
-        widening = (novelty / USUAL_NOVELTY).clamp(min=1).sqrt() if self.error_dof else 1.0
-        margins = difficulty * self.margin * widening
+        *answers, strangeness = self._answer(torch, outputs.double(), novelty.double(), difficulty)
         dtype = torch.float64 if _origin_of(np.array(self.score_range)) else torch.float32
-        named = {"score": scores, "low": scores - margins, "high": scores + margins}
-        return {name: values.clamp(*ends).to(dtype) for name, values in named.items()}
+        named = dict(zip(("score", "low", "high"), (own.to(dtype) for own in answers), strict=True))
+        return named | {"strangeness": strangeness.float()}
+
+    def _answer(self, maths: Any, output: Any, novelty: Any, difficulty: Any) -> tuple[Any, ...]:
+        """The score, its interval and the strangeness, for numbers or for an exported graph."""
+        exact = partial(maths.asarray, dtype=maths.float64)
+        score, margin = difficulty * (exact(self.origin) + output), difficulty * self.margin
+        lowest, highest = self._ends
+        if self.leeway is not None and self.score_range:
+            first, last = map(exact, self.score_range)
+            beyond = score - maths.clip(score, first, last)
+            if self.scale is None:
+                # The second half of the leeway is never used up, so that answers keep their order.
+                excess = maths.clip(abs(beyond) - self.leeway / 2, 0, None)
+                score = score - maths.sign(beyond) * excess**2 / (excess + self.leeway / 2)
+                novelty = maths.maximum(novelty, abs(beyond) / self.leeway)
+        if self.error_dof:
+            margin = margin * maths.clip(novelty / USUAL_NOVELTY, 1, None) ** 0.5
+        ends = exact(lowest), exact(highest)
+        score = maths.clip(score, *ends)
+        low, high = score - margin, score + margin
+        if self.leeway is not None and self.score_range:
+            low = maths.where(novelty > 1, maths.minimum(low, first), low)
+            high = maths.where(novelty > 1, maths.maximum(high, last), high)
+        return score, maths.clip(low, *ends), maths.clip(high, *ends), novelty
 
     @property
     def _ends(self) -> tuple[float, float]:
-        return scale_ends(self.scale) if self.scale else (-math.inf, math.inf)
+        if self.scale:
+            return scale_ends(self.scale)
+        if self.leeway is None or not self.score_range:
+            return -math.inf, math.inf
+        return self.score_range[0] - self.leeway, self.score_range[1] + self.leeway
+
+    def _taught(self, count: int, difficulty: float) -> score_checks.Taught | None:
+        if not (self.score_range and count):
+            return None
+        low, high = self.score_range
+        mean = (
+            (low + high) / 2 if self.mean is None else min(max(difficulty * self.mean, low), high)
+        )
+        return score_checks.Taught(low, high, mean, count, self.explained)
 
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
         true = np.array([sample.target for sample in samples])
@@ -199,6 +280,12 @@ class ScoreTask(Task):
             "relative_l2": 100 * mean_square / extent**2 if extent else None,
             "coverage": float(np.mean((low <= true) & (true <= high))),
         }
+
+
+def _judged(estimate: Estimate) -> Figures:
+    # Where the features tell nothing, the share that a model explains by chance is about 1/n.
+    noise = 2 * estimate.guess_error / estimate.subjects
+    return estimate.judged({"mae": estimate.error, "guess_mae": estimate.guess_error}, noise)
 
 
 def spearman(predicted: ArrayLike, true: ArrayLike) -> float | None:

@@ -1,7 +1,7 @@
 """Predicting several scores at once: a `ScoreTask` for each, on the samples that have it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,13 +10,14 @@ import torch
 from pydantic import computed_field
 from torch import Tensor
 
-from everlearn.checks.features import Numbers
+from everlearn.checks.cells import Mask, Numbers
 from everlearn.data.sample import Sample, Target
 from everlearn.errors import EverlearnError
+from everlearn.findings import Finding
 from everlearn.predictions import ScoresPrediction
-from everlearn.tasks.base import Task
+from everlearn.tasks.base import Expectation, Task
 from everlearn.tasks.score import ScoreTask
-from everlearn.tasks.verdicts import Estimate
+from everlearn.tasks.verdicts import Estimate, Figures, with_the_worst_showing
 
 # Raters differ from each other by less than this many standard deviations of their marks.
 _RATERS_APART = 0.9
@@ -40,28 +41,31 @@ class ScoresTask(Task):
         causes = (task.validate_target(own[0]) for _, task, _, own in self.split([sample]))
         return next(filter(None, causes), None)
 
-    def doubts(self, targets: Sequence[Target], places: Sequence[str]) -> Iterator[str]:
-        for name, task, rows, scores in self._columns(targets):
-            yield from task.doubts(scores, [f'{places[row]}, "{name}"' for row in rows])
+    def review(
+        self, samples: Sequence[Sample], place: str, taught: int, expected: Numbers | None = None
+    ) -> Iterator[Finding]:
+        for name, task, rows, own in self.split(samples):
+            foreseen = None if expected is None else expected[rows, [*self.each].index(name)]
+            yield from task.review(own, place, taught, foreseen, name)
 
-    def mismatch(
-        self, targets: Sequence[Target], count: int, taught: int, place: str
-    ) -> Iterator[str]:
-        for name, task, rows, scores in self._columns(targets):
-            yield from task.mismatch(
-                scores, count * len(rows) // len(targets), taught, f'{place}, "{name}"'
-            )
+    def is_familiar(self, samples: Sequence[Sample]) -> Mask:
+        familiar = np.ones(len(samples), bool)
+        for _, task, rows, own in self.split(samples):
+            familiar[rows] &= task.is_familiar(own)
+        return familiar
 
-    def copies_of_the_target(self, table: Numbers, samples: Sequence[Sample]) -> list[int]:
+    def copies_of_the_target(
+        self, table: Numbers, samples: Sequence[Sample], names: Sequence[str]
+    ) -> list[int]:
         found = (
-            task.copies_of_the_target(table[rows], own)
+            task.copies_of_the_target(table[rows], own, names)
             for _, task, rows, own in self.split(samples)
         )
         return sorted({column for columns in found for column in columns})
 
     def likely_label_errors(
         self, samples: Sequence[Sample], unseen: Tensor, before: Self
-    ) -> Iterator[str]:
+    ) -> Iterator[Finding]:
         for name, task, rows, own in self.split(samples):
             placed = [replace(sample, place=f'{sample.place}, "{name}"') for sample in own]
             yield from task.likely_label_errors(
@@ -86,22 +90,31 @@ class ScoresTask(Task):
                 f'no sample would have the score "{unseen[0]}", so it cannot be learnt.'
             )
 
-    def with_errors(self, errors: Sequence[tuple[float, float | None]]) -> Self:
-        pairs = zip(self.each.items(), errors, strict=True)
-        return self.model_copy(
-            update={"each": {name: task.with_errors([own]) for (name, task), own in pairs}}
-        )
+    def with_expectations(self, each_score: Sequence[Expectation]) -> Self:
+        pairs = zip(self.each.items(), each_score, strict=True)
+        each = {name: task.with_expectations([own]) for (name, task), own in pairs}
+        return self.model_copy(update={"each": each})
 
-    def held_out(self, estimates: Sequence[Estimate | None]) -> dict[str, Any] | None:
+    def held_out(
+        self, estimates: Sequence[Estimate | None], options: Mapping[str, Any]
+    ) -> Figures | None:
         pairs = zip(self.each.items(), estimates, strict=True)
-        figures = {name: task.held_out([own]) for (name, task), own in pairs}
+        figures = {name: task.held_out([own], options) for (name, task), own in pairs}
         first = next(filter(None, figures.values()), None)
-        return first and first | {"per_target": figures}
+        return first and with_the_worst_showing(first | {"per_target": figures})
+
+    def settled(self, figures: Figures | None, taught: int, options: Mapping[str, Any]) -> Self:
+        own = figures["per_target"] if figures else {}
+        each = {
+            name: task.settled(own.get(name), taught, options) for name, task in self.each.items()
+        }
+        return self.model_copy(update={"each": each})
 
     def prediction(self, sample: Sample, output: Tensor, novelty: float) -> ScoresPrediction:
         pairs = zip(self.each.items(), output, strict=True)
         scores = {name: task.prediction(sample, own, novelty) for (name, task), own in pairs}
-        return ScoresPrediction(sample.name, scores, novelty > 1)
+        strangeness = max(own.strangeness or 0.0 for own in scores.values())
+        return ScoresPrediction(sample.name, scores, strangeness > 1, strangeness)
 
     def doubt(self, output: Tensor, novelty: float) -> float:
         """Intervals widen with it."""
@@ -111,17 +124,16 @@ class ScoresTask(Task):
         return lambda sample, other: float(other[0]) * (sample.difficulty or 1.0)
 
     def blank(self, name: str) -> ScoresPrediction:
-        return ScoresPrediction(
-            name, {key: task.blank(name) for key, task in self.each.items()}, None
-        )
+        return ScoresPrediction(name, {key: task.blank(name) for key, task in self.each.items()})
 
     def exported(
         self, outputs: Tensor, novelty: Tensor, difficulty: Tensor | float
     ) -> dict[str, Tensor]:
-        """Each is (n, scores)."""
+        """Each is (n, scores), but for the strangeness."""
         tasks = enumerate(self.each.values())
         each = [task.exported(outputs[:, i], novelty, difficulty) for i, task in tasks]
-        return {key: torch.stack([own[key].double() for own in each], dim=1) for key in each[0]}
+        named = {key: torch.stack([own[key].double() for own in each], dim=1) for key in each[0]}
+        return named | {"strangeness": named["strangeness"].amax(1).float()}
 
     def metrics(self, samples: Sequence[Sample], predictions: Sequence[Any]) -> dict[str, Any]:
         figures = {

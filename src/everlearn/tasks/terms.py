@@ -47,6 +47,11 @@ def _by_age(lesson: Mapping[str, Any]) -> str:
     return "; ".join(f"{title}: {listed(names)}" for title, names in parts if names)
 
 
+ONE_CLASS = (
+    'the model knows only the class "{}", so that is its every answer, and it gives no confidence. '
+    "It can mark an input that is unlike that class as unfamiliar, but it will miss small "
+    "differences, such as most defects. Teach it the other classes"
+)
 _SCORE, _LABEL = ("score", "low", "high"), ("label", "confidence")
 _MISSES = (
     "it misses by {mae:.3g} on average, where always guessing the mean misses by {guess_mae:.3g}"

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from everlearn.checks.features import Numbers
+from everlearn.checks.cells import Spread
 from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
 from everlearn.lessons.roster import Mask, Rows
 from everlearn.methods.base import BaseMethod, Learnt
 from everlearn.methods.keep.fit.fitting import fit
+from everlearn.methods.keep.fit.grouping import with_twins_as_subjects
 from everlearn.methods.keep.layout import layout_of
 from everlearn.methods.keep.memory import privacy
 from everlearn.methods.keep.memory.entries import Brought, LessonSamples
@@ -56,11 +56,14 @@ class Keep(BaseMethod):
     def remember(self, ledger: Ledger, addition: Addition, task: Task) -> tuple[Ledger, Learnt]:
         task.require_examples()
         layout, rows, is_new = self.layout, addition.rows, addition.is_new
+        has_room = self.has_room_for(ledger, int(is_new.sum()))
+        if self.options.held_out and not has_room:
+            rows = with_twins_as_subjects(rows, layout, len(ledger))
         new, site, brought = rows[is_new], addition.site, addition.brought
         if self.hides_rows:
             new = self._with_rare_gaps_filled(ledger, new, site)
             ledger = privacy.with_rows(ledger, new, layout, site, brought, addition.may_stand_apart)
-        elif self.has_room_for(ledger, len(new)):
+        elif has_room:
             ledger = ledger.add(LessonSamples.of(new, layout.leading_width, site, brought))
         else:
             entry = summed(new, layout, rough_mean(new, layout.leading_width), site=site)
@@ -99,11 +102,13 @@ class Keep(BaseMethod):
             return features.new_zeros(features.shape[0])
         return self.predictor.novelty(features, self.layout)
 
-    def far_cells(self, table: Numbers) -> NDArray[np.bool_]:
-        ranges, origin = self.predictor.per_feature, self.predictor.origin
-        if len(ranges.limits) != table.shape[1] or len(self.encoder.backbone):
-            return super().far_cells(table)
-        return ranges.far_cells(torch.from_numpy(table) - origin[: table.shape[1]]).numpy()
+    def column_spread(self, count: int) -> Spread | None:
+        watched, origin = self.predictor.per_feature, self.predictor.origin
+        if not len(watched.limits) or len(self.encoder.backbone):
+            return None
+        return Spread(
+            origin[: len(watched.limits)].numpy(), watched.deviations(count).numpy(), count
+        )
 
     def _fitted(
         self, ledger: Ledger, task: Task, at_hand: tuple[Rows, Mask] | None
@@ -113,7 +118,7 @@ class Keep(BaseMethod):
         fitted = fit(ledger, self.layout, self.options, classes, at_hand, fewest)
         self.predictor = fitted.predictor
         self.place(self.encoder.device)
-        task = task.with_errors(fitted.errors)
+        task = task.with_expectations(fitted.errors)
         return fitted.ledger, Learnt(task, (), fitted.estimates, fitted.unseen)
 
     def _with_rare_gaps_filled(self, ledger: Ledger, rows: Rows, site: str) -> Rows:

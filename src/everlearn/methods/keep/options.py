@@ -1,7 +1,8 @@
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from everlearn.data.values import as_text
 from everlearn.methods.options import Scoring
 from everlearn.runtime.options import InputKind, Options, TaskName
 
@@ -34,6 +35,22 @@ class KeepLabel(KeepOptions):
     priors: Literal["taught", "equal"] = "taught"
     """How common the classes are taken to be. With "equal" a rare class is named far more often,
     rightly and wrongly, and confidences hold only where the classes are equally common."""
+    passing: str | None = None
+    """The class that lets a sample pass, such as that of good parts. Answers of this class that
+    are too unsure are then marked, so that a person can check them."""
+    misses: float = Field(0.05, gt=0, lt=1)
+    """The share of samples of the other classes that may pass unmarked."""
+
+    @field_validator("passing", mode="before")
+    @classmethod
+    def _as_a_label(cls, passing: object) -> str | None:
+        return as_text(passing) or None
+
+    @field_validator("misses", mode="before")
+    @classmethod
+    def _as_a_share(cls, misses: Any) -> Any:
+        is_percentage = isinstance(misses, str) and misses.endswith("%")
+        return float(misses[:-1]) / 100 if is_percentage else misses
 
 
 class KeepScore(Scoring, KeepOptions):

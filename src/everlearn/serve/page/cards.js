@@ -58,10 +58,12 @@ export function answer(row) {
       : several.length
         ? several.map((name) => [el("p.hint", name), score(row[name], row[`${name}_low`], row[`${name}_high`], ranges?.[name])])
         : score(row.score, row.low, row.high, range);
-  return [parts, row.unfamiliar && el("span.badge.warning", "Unlike anything taught")];
+  const badges = [row.unfamiliar && "Unlike anything taught", row.ask_a_person && "Ask a person"];
+  return [parts, badges.map((text) => text && el("span.badge.warning", text))];
 }
 
 function label({ label, confidence }) {
+  if (confidence === null) return [el("p.answer", label), el("p.hint", "It knows no other class, so it cannot say how sure it is.")];
   const sure = confidence > 0.99 ? "Over 99% sure" : `${Math.round(100 * confidence)}% sure`;
   return [el("p.answer", label), meter(0, confidence), el("p.hint", sure)];
 }

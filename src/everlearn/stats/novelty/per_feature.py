@@ -6,7 +6,7 @@ from torch import Tensor
 from everlearn.store.tensors import Stored, buffer
 from everlearn.tasks.score import USUAL_NOVELTY
 
-_MOST_DEVIATIONS, _FAR_LIMITS = 10.0, 3.0
+_MOST_DEVIATIONS = 10.0
 _CHANGED_CONSTANT = 8.0
 
 
@@ -20,12 +20,12 @@ class PerFeatureNovelty(Stored):
 
     def fit(self, origin: Tensor, deviations: Tensor, count: float, sensitivities: Tensor) -> None:
         """Each tensor is (width,). A sensitivity is how far a unit moves the answers, in doubts."""
-        limits = _MOST_DEVIATIONS * (1 + 3 / count) * deviations
+        limits = _reach(count) * deviations
         self.limits = torch.where(deviations > 0, limits, -1e-4 * origin.abs() - 1e-30)
         self.gap_costs = (sensitivities * deviations).square()
 
-    def far_cells(self, centred: Tensor) -> Tensor:
-        return (self.limits > 0) & (centred.abs() > _FAR_LIMITS * self.limits)
+    def deviations(self, count: float) -> Tensor:
+        return self.limits.clamp(min=0) / _reach(count)
 
     def forward(self, centred: Tensor, gaps: Tensor) -> Tensor:
         """From features (n, width) less their mean, and whether each was missing, to (n,)."""
@@ -33,3 +33,7 @@ class PerFeatureNovelty(Stored):
         worst = torch.where(self.limits > 0, excess, (excess > 1) * _CHANGED_CONSTANT).amax(1)
         costs = gaps.double() @ self.gap_costs
         return worst.maximum((costs > 0) * USUAL_NOVELTY * (1 + costs))
+
+
+def _reach(count: float) -> float:
+    return _MOST_DEVIATIONS * (1 + 3 / count)

@@ -5,7 +5,7 @@ subject is held out exactly when its rows are taught, and the result is kept wit
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ from torch import Tensor
 from everlearn.lessons.folds import FOLDS
 from everlearn.lessons.roster import Mask, Rows
 from everlearn.methods.keep.fit import penalties
+from everlearn.methods.keep.fit.grouping import ROWS_OF_TWINS
 from everlearn.methods.keep.fit.observations import Observations, Samples, samples_of
-from everlearn.methods.keep.fit.regression import ROWS_OF_TWINS, Regression
+from everlearn.methods.keep.fit.regression import Regression
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
@@ -73,6 +74,8 @@ class Trial:
 
     keys: np.ndarray
     is_new: Mask
+    samples: Samples
+    """Without their terms."""
     outputs: Tensor
     errors: np.ndarray
     """(n, 2) the model's and a guess's."""
@@ -88,6 +91,7 @@ class Trial:
         return cls(
             probe.keys[places],
             probe.is_new[places],
+            replace(samples, terms=samples.terms[:, :0].clone()),
             outputs,
             errors,
             regression.log_losses(samples, outputs).numpy(),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from everlearn.lessons.roster import Mask, Rows
-from everlearn.methods.keep.fit import auditing
+from everlearn.methods.keep.fit import auditing, tallying
 from everlearn.methods.keep.fit.labels import LabelRegression
 from everlearn.methods.keep.fit.observations import Observations
 from everlearn.methods.keep.fit.regression import Regression
@@ -21,6 +21,7 @@ from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.keep.predictor import Predictor
 from everlearn.stats.moments import Moments, joined
 from everlearn.stats.novelty.mahalanobis import watched_columns
+from everlearn.tasks.base import Expectation
 from everlearn.tasks.verdicts import Estimate
 
 
@@ -30,8 +31,7 @@ class Fit:
     """With the audits of any rows that were at hand."""
     predictor: Predictor
     estimates: Sequence[Estimate | None]
-    errors: Sequence[tuple[float, float | None]]
-    """For each score, the squared error to expect, and on how many subjects that rests."""
+    errors: Sequence[Expectation]
     unseen: Tensor | None
     """(n, outputs) for the rows at hand, each without its subject. NaN where that is not known."""
 
@@ -48,6 +48,7 @@ def fit(
     observations, regressions = _regressions(ledger, layout, options)
     audits: Mapping[LessonSums, Audit] = {entry: entry.audit for entry in ledger.sums}
     trials: Sequence[auditing.Trial] = ()
+    changed = dict[LessonSums, LessonSums]()
     if at_hand and ledger.sums and options.held_out:
         probe = auditing.Probe.of(*at_hand, ledger, observations)
         trials = [auditing.Trial.of(probe, each) for each in regressions]
@@ -64,8 +65,18 @@ def fit(
                 observations, regressions = _regressions(ledger, layout, options)
                 trials = [auditing.Trial.of(probe, each) for each in regressions]
         audits = auditing.audits_after(ledger, probe, trials, regressions, fewest_audited)
+        for entry, _, rows in ledger.locate(np.flatnonzero(np.isin(ledger.roster.key, probe.keys))):
+            assert isinstance(entry, LessonSums)
+            own, is_whole = replace(entry, audit=audits[entry]), len(rows) == len(entry)
+            changed[entry] = tallying.tallied(
+                own, is_whole, trials, regressions, audits, fewest_audited
+            )
     errors = [
-        (each.mean_square(audits), each.subjects if options.held_out else None)
+        Expectation(
+            float(each.design.mean_target),
+            each.mean_square(audits),
+            each.subjects if options.held_out else None,
+        )
         for each in regressions
         if isinstance(each, ScoreRegression)
     ]
@@ -73,9 +84,13 @@ def fit(
     order = [numbers[name] for name in classes] or list(range(len(regressions)))
     predictor = _predictor(observations, regressions, audits, order, errors)
     unseen = at_hand and _unseen(at_hand[0], observations, regressions, trials)[:, order]
-    changed = {e: replace(e, audit=audit) for e, audit in audits.items() if audit is not e.audit}
-    estimates = [each.estimate(audits) if options.held_out else None for each in regressions]
-    return Fit(ledger.replaced(changed), predictor, estimates, errors, unseen)  # type: ignore[arg-type]
+    ledger = ledger.replaced(changed)  # type: ignore[arg-type]
+    wholes = [each.estimate(audits) if options.held_out else None for each in regressions]
+    estimates = [
+        whole and tallying.with_parts(whole, each, audits, ledger.sums)
+        for whole, each in zip(wholes, regressions, strict=True)
+    ]
+    return Fit(ledger, predictor, estimates, errors, unseen)
 
 
 def _regressions(
@@ -92,7 +107,7 @@ def _predictor(
     regressions: Sequence[Regression],
     audits: Mapping[LessonSums, Audit],
     order: list[int],
-    errors: Sequence[tuple[float, float | None]],
+    errors: Sequence[Expectation],
 ) -> Predictor:
     layout, origin, predictor = observations.layout, observations.origin, Predictor()
     models = [regression.model(audits) for regression in regressions]
@@ -113,7 +128,7 @@ def _predictor(
         sensitivities = predictor.weights[plain].std(1, correction=0)
         if errors:
             doubts = torch.tensor(
-                [max(square, 1e-200) for square, _ in errors], dtype=torch.float64
+                [max(square, 1e-200) for _, square, _ in errors], dtype=torch.float64
             )
             sensitivities = (predictor.weights[plain].abs() / doubts.sqrt()).amax(1)
         deviations, count = _deviations(observations, plain)

@@ -26,11 +26,14 @@ class LabelRegression(Regression):
     options: KeepLabel
 
     def model(self, audits: Mapping[LessonSums, Audit]) -> LinearModel:
-        mixing, bias = self._logits
+        mixing, bias = (own / self.temperature(audits) for own in self._logits)
+        return self._linear(mixing, bias)
+
+    def temperature(self, audits: Mapping[LessonSums, Audit]) -> float:
+        """Above one where the audits found the sums clearly too sure."""
         losses = sum((audits[entry].log_losses[:, 0] for entry in self.sums), 0 * TEMPERATURES)
         is_too_sure = losses[0] - losses.min() > _CLEARLY
-        temperature = TEMPERATURES[losses.argmin()] if is_too_sure else 1.0
-        return self._linear(mixing / temperature, bias / temperature)
+        return float(TEMPERATURES[losses.argmin()]) if is_too_sure else 1.0
 
     def finished(self, outputs: Tensor) -> Tensor:
         mixing, bias = self._logits
@@ -71,7 +74,7 @@ class LabelRegression(Regression):
         discriminant = Discriminant.of(
             self.solution.penalised_squares, design.mean_target, design.count
         )
-        parts = [self._exact, self._stand_ins]
+        parts = [self._exact, self.stand_ins]
         held_out = HeldOut(*(torch.cat(pieces) for pieces in zip(*parts, strict=True)))
         weights = held_out.weights * self.subjects / design.count
         mixing, bias = calibrated(discriminant, held_out._replace(weights=weights), self.subjects)
@@ -91,7 +94,7 @@ class LabelRegression(Regression):
         return HeldOut(self.held_out[kept] - design.mean_target, classes[kept], weights)
 
     @cached_property
-    def _stand_ins(self) -> HeldOut:
+    def stand_ins(self) -> HeldOut:
         """For the rows of the sums: draws around each class's mean held-out output."""
         design, total = self.design, self.total
         if total is None or total.counts.max() < 2:
@@ -114,7 +117,7 @@ class LabelRegression(Regression):
 
     @cached_property
     def _foreseen_error(self) -> float:
-        outputs, classes, weights = self._stand_ins
+        outputs, classes, weights = self.stand_ins
         wrong = self.finished(outputs + self.design.mean_target).argmax(1) != classes
         return float(weights @ wrong.double() / weights.sum().clamp(min=1e-300))
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from everlearn.lessons.fingerprints import inputs_of
 from everlearn.lessons.folds import BUCKETS, FOLDS
 from everlearn.lessons.roster import Details, Mask, Roster
+from everlearn.methods.keep.fit.grouping import compared_columns, groups_of
 from everlearn.methods.keep.layout import Layout
 from everlearn.methods.keep.memory.entries import LessonSamples, LessonSums
 from everlearn.methods.keep.memory.ledger import Ledger
@@ -32,12 +33,13 @@ class Samples:
     difficulty: Tensor
     buckets: Tensor
     """(n,) or -1 for a sample whose subject cannot be held out."""
+    domains: np.ndarray
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def __getitem__(self, rows: Tensor | Mask) -> "Samples":
-        return Samples(**{name: column[rows] for name, column in vars(self).items()})
+        return Samples(**{name: own[np.asarray(rows)] for name, own in vars(self).items()})
 
     def moments_by_fold(self, rows: Tensor) -> list[Moments]:
         """`rows` has one for each sample. Empty folds are left out."""
@@ -86,6 +88,12 @@ class Observations:
         details = _details(ledger.samples, scores)[order]
         classes = _in_order(ledger, details, terms, origin)
         numbers = {name: number for number, name in enumerate(classes)}
+        subjects = count_subjects(ledger.roster)
+        if holds_out and len(unnamed := np.flatnonzero(~roster.has_subject)):
+            compared = terms[:, compared_columns(layout)][unnamed]
+            groups = groups_of(compared, details[unnamed], layout)
+            roster = roster.updated(unnamed, bucket=roster.bucket[unnamed][groups])
+            subjects -= len(unnamed) - len(np.unique(groups))
         is_alone = ~np.isin(roster.bucket, _summed_subjects(ledger)) | ~roster.has_subject
         samples = samples_of(terms, roster, details, numbers, is_alone & holds_out)
         sums = {
@@ -95,9 +103,7 @@ class Observations:
             }
             for entry in ledger.sums
         }
-        return cls(
-            layout, origin, classes, samples, roster.key, sums, count_subjects(ledger.roster)
-        )
+        return cls(layout, origin, classes, samples, roster.key, sums, subjects)
 
     @cached_property
     def total(self) -> Moments | None:
@@ -129,6 +135,7 @@ def samples_of(
         torch.from_numpy(details.scores / details.difficulty[:, None]),
         torch.from_numpy(details.difficulty),
         torch.from_numpy(np.where(testable & ~roster.tuned, roster.bucket, -1)).long(),
+        details.domain,
     )
 
 
@@ -161,7 +168,9 @@ def _features(entries: Sequence[LessonSamples], layout: Layout, order: np.ndarra
 def _details(entries: Sequence[LessonSamples], scores: int) -> Details:
     numbers, integers = np.zeros(0), np.zeros(0, np.int64)
     labels = np.zeros(0, object)
-    none = Details(labels, np.zeros((0, scores)), numbers, integers, integers, numbers, numbers)
+    none = Details(
+        labels, np.zeros((0, scores)), numbers, integers, integers, numbers, numbers, labels
+    )
     return Details.joined([none, *(entry.details for entry in entries)])
 
 

@@ -20,8 +20,6 @@ from everlearn.tasks.verdicts import Estimate
 # Held-out answers cost rows * terms² in the terms' space, so there some buckets stand for all.
 _MOST_WORK, _FEWEST_TESTED, _MOST_TESTED = 2e10, 2000, 50_000
 _ENOUGH_TO_SEARCH = 200
-ROWS_OF_TWINS = 1.5
-"""From so many rows for each subject on, near twins may fool the sums."""
 _NOTICEABLE_GAIN = 0.02
 
 
@@ -37,7 +35,7 @@ class Regression(ABC):
     def __init__(
         self, observations: Observations, target: int, options: KeepLabel | KeepScore
     ) -> None:
-        self.target, self.options = target, options
+        self.target, self.options, self.classes = target, options, observations.classes
         self.sums = observations.sums_with_score(target)
         self.total: Moments | None = observations.total
         if observations.samples.scores.shape[1] > 1:

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from everlearn.methods.keep.fit.grouping import ROWS_OF_TWINS
 from everlearn.methods.keep.fit.observations import Samples
-from everlearn.methods.keep.fit.regression import ROWS_OF_TWINS, LinearModel, Regression
+from everlearn.methods.keep.fit.regression import LinearModel, Regression
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
 from everlearn.methods.keep.options import KeepScore
 

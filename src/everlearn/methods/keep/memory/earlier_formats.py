@@ -122,6 +122,7 @@ def _cells(
                 file=zeros.astype(np.int64),
                 start=zeros,
                 end=zeros + np.inf,
+                domain=np.full(cells, "", object),
             )
             yield LessonSamples(
                 site=lesson.site,

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from everlearn.lessons.roster import Columns, Details, Floats, Integers, Mask, Roster, Rows
 from everlearn.stats.moments import Moments, joined
+from everlearn.tasks.tallies import Answers, DomainErrors
 
 TEMPERATURES = 2 ** (np.arange(16) / 3)
 
@@ -152,6 +153,9 @@ class LessonSums(_Entry):
     hidden: Mask
     """(features,) those in which an altered row may have had a value of its own."""
     audit: Audit
+    domains: DomainErrors = field(default_factory=DomainErrors)
+    answers: Answers = field(default_factory=Answers)
+    """With `domains`, what the audit counted."""
     variance_limits: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     """(targets, blocks) the prior variances that suited held-out subjects, where the audit found
     that near twins fool the sums. Otherwise it is empty, or infinite for a target."""
@@ -186,11 +190,12 @@ class LessonSums(_Entry):
     def relabelled(self, names: Mapping[str, str]) -> Self:
         renamed = [names.get(name, name) for name in self.classes]
         classes = tuple(dict.fromkeys(renamed))
+        answers = self.answers.relabelled(names)
         if len(classes) == len(renamed):
-            return replace(self, classes=classes)
+            return replace(self, classes=classes, answers=answers)
         groups = self.numbered_as(dict(zip(self.classes, map(classes.index, renamed), strict=True)))
         united = {key: joined([group]).compacted() for key, group in groups.items()}
-        return replace(self, classes=classes, groups=united)
+        return replace(self, classes=classes, groups=united, answers=answers)
 
 
 LedgerEntry = LessonSamples | LessonSums

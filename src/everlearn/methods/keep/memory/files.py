@@ -21,6 +21,7 @@ from everlearn.methods.keep.memory.entries import (
 from everlearn.stats.moments import Moments
 from everlearn.stats.sufficient import symmetric, upper_half
 from everlearn.store.records import Blob
+from everlearn.tasks.tallies import Answers, DomainErrors
 
 Arrays = Mapping[str, np.ndarray]
 _BLOBS = WeakKeyDictionary[LedgerEntry, Blob]()
@@ -37,12 +38,14 @@ def blob_of(entry: LedgerEntry) -> Blob:
 def entry_in(blob: Blob) -> LedgerEntry:
     arrays = safetensors.numpy.load(blob.content)
     facts = json.loads(arrays["facts"].tobytes())
-    classes = tuple(facts.pop("classes"))
+    classes, texts = tuple(facts.pop("classes")), facts.pop("texts", {})
+    arrays |= {name: np.array(own, object)[arrays[name]] for name, own in texts.items()}
     facts |= {"roster": Roster(**_under("roster", arrays))}
     facts |= {"brought": Brought(**_under("brought", arrays))}
     entry: LedgerEntry
     if details := _under("details", arrays):
         details["label"] = np.array(classes, object)[details["label"]]
+        details.setdefault("domain", np.full(len(details["label"]), "", object))
         features = Features(**_under("features", arrays))
         entry = LessonSamples(**facts, details=Details(**details), features=features)
     else:
@@ -53,6 +56,8 @@ def entry_in(blob: Blob) -> LedgerEntry:
             origin=torch.from_numpy(arrays["origin"]),
             groups={key: _moments_in(_under(f"groups.{key}", arrays)) for key in keys},
             audit=Audit(**_under("audit", arrays)),
+            domains=DomainErrors(**_under("domains", arrays)),
+            answers=Answers(**_under("answers", arrays)),
             score_ranges=arrays["score_ranges"],
             hidden=arrays["hidden"],
             variance_limits=arrays["variance_limits"],
@@ -65,7 +70,7 @@ def _arrays_of(entry: LedgerEntry) -> Arrays:
     facts: dict[str, Any] = {"site": entry.site, "renamed": entry.renamed, "classes": entry.classes}
     if isinstance(entry, LessonSums):
         facts["novelty_excess"] = entry.novelty_excess
-    arrays: dict[str, Any] = {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+    arrays: dict[str, Any] = {}
     parts: dict[str, Arrays] = {"roster": vars(entry.roster), "brought": vars(entry.brought)}
     if isinstance(entry, LessonSamples):
         numbers = {name: number for number, name in enumerate(entry.classes)}
@@ -75,9 +80,14 @@ def _arrays_of(entry: LedgerEntry) -> Arrays:
     else:
         names = ("origin", "score_ranges", "hidden", "variance_limits")
         arrays |= {name: getattr(entry, name) for name in names}
-        parts["audit"] = vars(entry.audit)
+        parts |= {name: vars(getattr(entry, name)) for name in ("audit", "domains", "answers")}
         parts |= {f"groups.{key}": _arrays_of_moments(g) for key, g in entry.groups.items()}
-    return arrays | {f"{part}.{name}": own[name] for part, own in parts.items() for name in own}
+    arrays |= {f"{part}.{name}": own[name] for part, own in parts.items() for name in own}
+    facts["texts"] = {}
+    for name in [name for name, array in arrays.items() if array.dtype == object]:
+        distinct, arrays[name] = np.unique(arrays[name], return_inverse=True)
+        facts["texts"][name] = distinct.tolist()
+    return arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
 
 
 def _arrays_of_moments(moments: Moments) -> Arrays:

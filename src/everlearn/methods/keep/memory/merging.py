@@ -101,6 +101,7 @@ def reordered(
             score_ranges=entry.score_ranges[:, scores],
             hidden=entry.hidden[features],
             audit=Audit(**{name: own[..., targets] for name, own in vars(entry.audit).items()}),
+            domains=replace(entry.domains, target=np.argsort(targets)[entry.domains.target]),
             variance_limits=limits[targets] if len(limits) else limits,
         )
 

@@ -18,6 +18,7 @@ from everlearn.methods.keep.memory.entries import (
     ranges_of,
 )
 from everlearn.stats.moments import Moments, joined, subtracted
+from everlearn.tasks.tallies import Answers, DomainErrors
 
 # A negative variance, as a share of a column's, that rounding or another processor may leave.
 _ROUNDING, _ROUNDING_OF_DESCRIPTORS = 1e-7, 1e-3
@@ -87,6 +88,8 @@ def added(entries: Sequence[LessonSums], layout: Layout) -> LessonSums:
         score_ranges=ranges_of(np.concatenate([entry.score_ranges for entry in entries])),
         hidden=np.any([entry.hidden for entry in entries], axis=0),
         audit=sum((entry.audit for entry in entries[1:]), entries[0].audit),
+        domains=DomainErrors.joined([entry.domains for entry in entries]).gathered(),
+        answers=Answers.joined([entry.answers for entry in entries]).gathered(),
     )
 
 
@@ -121,6 +124,9 @@ def without(entry: LessonSums, rows: Rows, layout: Layout) -> LessonSums:
         },
         score_ranges=_ranges_without(entry, rows, groups),
         audit=entry.audit * (1 - len(rows) / len(entry)),
+        # Which of the counted answers were theirs is not known.
+        domains=entry.domains[~np.isin(entry.domains.domain, rows.details.domain)],
+        answers=Answers(),
     )
 
 
