@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from everlearn.data.folders import frame_files
+from everlearn.data.records import RecordParser
 from everlearn.data.sample import Entry, Problem
-from everlearn.data.values import RecordParser
 from everlearn.errors import EverlearnError, reason
 
 SPLITS = ("train", "test")
