@@ -1,7 +1,10 @@
 """`explain` on synthetic inputs, where one known part decides the answer."""
 
+import re
+
 import numpy as np
 import pytest
+from bodies import cycles, squatting
 from synthetic import grey_frames, write_feature_table
 
 from everlearn import EverlearnError, Learner
@@ -44,25 +47,39 @@ def test_the_columns_of_a_table(method, tmp_path):
 
 
 def test_the_joints_of_a_skeleton_by_name():
-    random, reach = RANDOM(0), RANDOM(1).uniform(0, 1, 60)
+    random, reach, names = RANDOM(0), RANDOM(1).uniform(0, 1, 60), [*"abcdefghijklmnopq"]
     poses = random.normal(size=(17, 2)) + random.normal(0, 0.02, (60, 30, 17, 2))
     poses[:, :, 13, 0] += reach[:, None] * np.sin(np.arange(30) / 3)
     learner, item = Learner().learn(poses, reach), poses[reach.argmax()]
-    (explanation,) = learner.explain([item], names="COCO")
+    (explanation,) = learner.explain([item], names=",".join(names))
     is_joint = np.eye(17, dtype=bool)[:, :, None]
-    removed = {
-        name: np.where(is_joint[i], item.mean(0), item) for i, name in enumerate(SKELETONS["coco"])
-    }
+    removed = {name: np.where(is_joint[i], item.mean(0), item) for i, name in enumerate(names)}
     assert_effects_are_those_of_removing(learner, item, removed, explanation)
-    assert explanation["reasons"][0]["part"] == "left knee"
+    assert explanation["reasons"][0]["part"] == "n"
     assert learner.explain([item])[0]["reasons"][0]["part"] == "joint 13"
-    with pytest.raises(EverlearnError, match="gives 25 names, but there are 17 joints"):
+    assert learner.explain([item], names="COCO")[0]["reasons"][0]["part"] == "left knee"
+    with pytest.raises(EverlearnError, match="25 names were given, but there are 17 joints"):
         learner.explain([item], names="kinect")
+
+
+@pytest.mark.parametrize("skeleton", ["kinect", "mediapipe"])
+def test_a_known_skeleton_is_explained_by_its_limbs_and_main_joints(skeleton):
+    lifts = np.linspace(20, 150, 30)
+    sets = [
+        squatting(cycles(2, 20), 60, skeleton, seed=seed, raised=lift * cycles(2, 20))
+        for seed, lift in enumerate(lifts)
+    ]
+    (explanation,) = Learner().learn(sets, lifts).explain(sets[-1:])
+    parts = [reason["part"] for reason in explanation["reasons"]]
+    assert parts[0] in ("left arm", "left wrist")
+    assert {"left elbow", "right knee", "head"} <= set(parts)
+    assert not re.search("finger|thumb|hand|eye|joint", " ".join(parts))
 
 
 def test_the_skeletons_have_their_known_sizes():
     sizes = {name: len(set(joints)) for name, joints in SKELETONS.items()}
-    assert sizes == {"coco": 17, "kinect": 25, "mediapipe": 33, "openpose": 25}
+    known = {"coco": 17, "h36m": 17, "openpose18": 18, "kinect22": 22, "kinect": 25}
+    assert sizes == known | {"openpose": 25, "mediapipe": 33}
 
 
 def test_the_spot_in_a_picture_on_the_command_line(vit, everlearn, tmp_path):
@@ -90,3 +107,11 @@ def test_the_moment_of_a_video(vit, tmp_path):
     assert explanation["reasons"][0]["span"] == [5 / 8, 6 / 8]
     assert explanation["reasons"][0]["effect"] > 100
     assert (tmp_path / "why.html").read_text().count("data:image/jpeg") == 8
+
+
+def test_a_moment_is_placed_in_the_whole_clip_though_its_idle_ends_are_left_out(shallow_vit):
+    flashes = np.linspace(60, 250, 12)
+    clips = np.stack([grey_frames([50, 50, level, level, 50, 50], side=16) for level in flashes])
+    learner = Learner(encoder=shallow_vit, options={"frames": 8}).learn(clips, flashes)
+    (explanation,) = learner.explain([grey_frames([50] * 70 + [240] * 10 + [50] * 20, side=16)])
+    assert all(0.6 < end < 0.9 for reason in explanation["reasons"] for end in reason["span"])

@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from bodies import course, cycles, squatting
 from synthetic import coloured_images, labelled_features, scored_features, write_image_folder
 
 from everlearn import EverlearnError, Learner
@@ -120,5 +121,11 @@ def test_the_descriptors_of_large_pictures_and_of_skeletons_are_exported(shallow
     pictures = Learner(encoder=shallow_vit, options={"size": 120}).learn(
         coloured_images(["red", "blue"])
     )
-    poses = Learner().learn(RANDOM.normal(size=(8, 9, 5, 3)), np.arange(8.0))
-    assert max(learner.export(tmp_path / "model.onnx") for learner in (pictures, poses)) < 1e-3
+    assert pictures.export(tmp_path / "model.onnx") < 1e-3
+    degrees = np.linspace(40, 110, 12)
+    poses = Learner().learn([squatting(cycles(2), each) for each in degrees], degrees)
+    # With unlike idle times in one batch, and further from the camera.
+    courses = course(30, cycles(2), 10)[0], course(cycles(1), 40, cycles(1))[0]
+    batch = np.stack([squatting(depths, 70) + 2 for depths in courses]).astype(np.float32)
+    (scores,) = exported(poses, tmp_path).run(["score"], {"inputs": batch.reshape(2, 120, -1)})
+    assert scores == pytest.approx([each.score for each in poses.predict(list(batch))], rel=1e-3)

@@ -7,13 +7,15 @@ from synthetic import answers, scored_features
 
 from everlearn import Learner
 from everlearn.encoders.neck import PoolOverTime, Standardise
-from everlearn.encoders.sequence import movement_statistics
+from everlearn.encoders.sequence import Padded, movement_statistics
 
 
 def test_a_movement_is_described_by_position_speed_and_trend():
-    described = movement_statistics(torch.tensor([[[0.0], [1], [5]]]).double())[0].numpy()
+    described = movement_statistics(Padded.whole(torch.tensor([[[0.0], [1], [5]]]).double()))[
+        0
+    ].numpy()
     assert described == pytest.approx([2, (14 / 3) ** 0.5, 2.5, 1.5, 5 / 3])
-    assert movement_statistics(torch.tensor([[[7.0]]])).tolist() == [[7, 0, 0, 0, 0]]
+    assert movement_statistics(Padded.whole(torch.tensor([[[7.0]]]))).tolist() == [[7, 0, 0, 0, 0]]
 
 
 def test_frames_are_pooled_to_their_mean_spread_and_trend():

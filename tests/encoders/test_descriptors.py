@@ -9,6 +9,7 @@ from synthetic import coloured_images, grey_frames
 from everlearn import Learner
 from everlearn.encoders.movement import Movement
 from everlearn.encoders.random_features import Sketch
+from everlearn.encoders.sequence import Padded
 from everlearn.encoders.summaries import SecondOfImages
 
 
@@ -44,11 +45,15 @@ def test_tiny_images_get_a_smaller_size_by_themselves(tiny_encoder):
     assert [size(28), size(100), size(28, size=64)] == [112, 160, 64]
 
 
+def described(channels, coordinates):
+    return lambda steps: Movement(channels, coordinates)(Padded.whole(steps))
+
+
 def test_a_skeleton_is_described_alike_from_any_place_and_at_any_size():
     poses = torch.randn(1, 40, 6, 3, generator=torch.Generator().manual_seed(0)).double()
     moved = 170 * poses + torch.tensor([300.0, -20, 5])
     for coordinates, alike in ((3, True), (0, False)):
-        describe = Movement(18, coordinates)
+        describe = described(18, coordinates)
         assert (
             torch.allclose(describe(poses.flatten(2)), describe(moved.flatten(2)), atol=1e-3)
             == alike
@@ -58,7 +63,7 @@ def test_a_skeleton_is_described_alike_from_any_place_and_at_any_size():
 
 def test_the_quantiles_are_those_of_position_and_speed():
     steps = torch.linspace(0, 10, 201).double()[None, :, None]
-    positions, speeds = Movement(1, 0)(steps)[0, :8].abs().split([5, 3])
+    positions, speeds = described(1, 0)(steps)[0, :8].abs().split([5, 3])
     assert sorted(positions) == pytest.approx([0.5, 2.5, 5, 7.5, 9.5], abs=0.06)
     assert speeds.numpy() == pytest.approx(0.05**0.25, abs=1e-4)
 

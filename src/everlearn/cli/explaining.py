@@ -19,7 +19,7 @@ def explain(
     as_json: arguments.AsJson = False,
     names: Annotated[
         str | None,
-        Option(help="Joints or channels, with commas; or coco, kinect, mediapipe or openpose."),
+        Option(help="Joints or channels, with commas, or a skeleton that was not recognised."),
     ] = None,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from everlearn.data.sample import Entry, Problem, Sample, Source
+from everlearn.data.shelf import Shelf, shelf_in_use
 from everlearn.errors import BadSampleError, UnusableDataError, counted
 from everlearn.findings import Finding, listening, note, tell_some
 from everlearn.remedies import to
-from everlearn.runtime.workers import Workers
+from everlearn.runtime.workers import Workers, assigned
 
 Content = TypeVar("Content")
 Outcome = tuple[Sample, Content] | Problem
@@ -23,7 +24,7 @@ def read_each(
     source: Source, read: Callable[[Sample], Content], threads: int = 0
 ) -> Iterator[Outcome[Content]]:
     """In order. Threads read a little ahead, while the caller works on what it has."""
-    attempt = partial(_attempt, read=read)
+    attempt = partial(_attempt, read=read, shelf=source.shelf)
     if not threads:
         yield from map(attempt, source.entries)
         return
@@ -84,11 +85,11 @@ def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) 
     )
 
 
-def _attempt(entry: Entry, read: Callable[[Sample], Content]) -> Outcome[Content]:
+def _attempt(entry: Entry, read: Callable[[Sample], Content], shelf: Shelf) -> Outcome[Content]:
     if isinstance(entry, Problem):
         return entry
     try:
-        with listening((notes := list[Finding]()).append):
+        with listening((notes := list[Finding]()).append), assigned(shelf_in_use, shelf):
             content = read(entry)
         distinct = tuple({each.cause: each for each in notes}.values())
         return replace(entry, notes=distinct) if notes else entry, content

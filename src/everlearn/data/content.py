@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +22,12 @@ from everlearn.data.images import (
 )
 from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Content, Sample
+from everlearn.data.shelf import Shelf, shelf_in_use
 from everlearn.data.values import LARGEST_NUMBER
-from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, spread_positions
+from everlearn.data.videos import VIDEO_SUFFIXES, read_frames, seconds_of, spread_positions
 from everlearn.errors import BadSampleError, reason
 from everlearn.motion.files import is_recording, read_recording
+from everlearn.motion.recording import Recording
 from everlearn.motion.sequences import (
     bridge_gaps,
     doubt_the_axes,
@@ -40,6 +43,7 @@ KIND_NAMES = {
     "video": "a video",
 }
 _PICTURES = ("image", "video")
+_USUAL_FRAME_RATE = 30
 
 
 class Measures(NamedTuple):
@@ -68,7 +72,7 @@ def measure(sample: Sample, reading: ReadingOptions) -> Measures:
             kind, None, next(read_pictures(sample, kind, 1, 64, reading)).size, peak_of(content)
         )
     if isinstance(content, Path):
-        recording = read_recording(content, reading)
+        recording = _recording(sample, content, reading)
         steps, names = recording.steps(reading, sample.start, sample.end)
         return Measures(
             kind, len(names), steps.shape[1:], None, names, *recording.pace, recording.unit
@@ -100,10 +104,28 @@ def read_pictures(
         doubt_the_axes(content, is_image=True)
         yield image_from_array(content, reading)
     else:
-        if content.shape[0] == 3 and min(content.shape[1:]) > 4:  # torch's (c, t, h, w)
-            content = content.swapaxes(0, 1)
+        content = _with_frames_first(content)
         clip = content[_cut(sample, len(content))]
         yield from (image_from_array(clip[i], reading) for i in spread_positions(len(clip), frames))
+
+
+class Span(NamedTuple):
+    """Where a sample's clip lies in its video."""
+
+    start: float
+    end: float
+    second: float
+    """How much that is in their unit. Frames without a clock are taken to come at a usual rate."""
+
+
+def span_of_video(sample: Sample, reading: ReadingOptions) -> Span:
+    content = _opened(sample, reading, "video")
+    if isinstance(content, Path) and not content.is_dir():
+        return Span(sample.start or 0, min(sample.end or math.inf, seconds_of(content)), 1)
+    if isinstance(content, tuple):  # which is never cut
+        return Span(0, len(content), math.inf)
+    frames = frame_files(content) if isinstance(content, Path) else _with_frames_first(content)
+    return Span(*_cut(sample, len(frames)).indices(len(frames))[:2], _USUAL_FRAME_RATE)
 
 
 def read_numbers(sample: Sample, kind: InputKind, reading: ReadingOptions) -> NDArray[np.float64]:
@@ -113,7 +135,8 @@ def read_numbers(sample: Sample, kind: InputKind, reading: ReadingOptions) -> ND
     """
     content = _opened(sample, reading, kind)
     if isinstance(content, Path):
-        numbers = read_recording(content, reading).steps(reading, sample.start, sample.end)[0]
+        recording = _recording(sample, content, reading)
+        numbers = recording.steps(reading, sample.start, sample.end)[0]
         return numbers.reshape(len(numbers), -1)
     numbers = np.asarray(content)
     limits.ARRAY_NUMBERS.check(numbers.size)
@@ -134,6 +157,16 @@ def read_numbers(sample: Sample, kind: InputKind, reading: ReadingOptions) -> ND
         numbers = with_zeros_as_meant(numbers, reading)
         bridge_gaps(numbers, np.arange(len(numbers)))
     return numbers
+
+
+def shelved_recording(path: Path, reading: ReadingOptions) -> Recording:
+    """It is parsed once for all the clips that the source cuts from it."""
+    return shelf_in_use.get(Shelf()).get((path, reading), partial(read_recording, path, reading))
+
+
+def _recording(sample: Sample, path: Path, reading: ReadingOptions) -> Recording:
+    is_clip = sample.start is not None or sample.end is not None
+    return (shelved_recording if is_clip else read_recording)(path, reading)
 
 
 def _opened(sample: Sample, reading: ReadingOptions, kind: InputKind | None = None) -> Content:
@@ -198,6 +231,11 @@ def _array_kind(array: NDArray[Any]) -> InputKind:
         return "video" if array.dtype == np.uint8 or min(array.shape[2:]) > 4 else "sequence"
     channels_first = array.ndim == 3 and array.shape[0] in (1, 3) and min(array.shape[1:]) > 4
     return "image" if array.dtype == np.uint8 or channels_first else "sequence"
+
+
+def _with_frames_first(video: NDArray[Any]) -> NDArray[Any]:
+    is_torchs = video.shape[0] == 3 and min(video.shape[1:]) > 4  # (c, t, h, w)
+    return video.swapaxes(0, 1) if is_torchs else video
 
 
 def _cut(sample: Sample, length: int) -> slice:

@@ -32,3 +32,16 @@ class ReadingOptions(Options):
     """Likewise the frames per step, for recordings that only number their frames."""
     unit: str | None = None
     """To which recordings that state theirs are converted, such as mm. Default: the first's."""
+    idle: Literal["ignored", "counted"] | None = None
+    """Whether standing about, before, between and after the movements of a recording or a video,
+    affects its answer. Default: ignored."""
+    place: Literal["ignored", "counted"] | None = None
+    """Likewise where a skeleton stands, and how large it looks. Default: ignored."""
+
+    @property
+    def ignores_idle(self) -> bool:
+        return self.reader_version >= 3 and self.idle != "counted"
+
+    @property
+    def ignores_place(self) -> bool:
+        return self.reader_version >= 3 and self.place != "counted"

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.data.shelf import Shelf
 from everlearn.findings import Finding
 from everlearn.remedies import Remedy
 from everlearn.runtime.options import InputKind, TaskName
@@ -16,6 +17,15 @@ Target = float | str | tuple[float, ...]
 """A tuple holds several scores, with NaN for a missing one."""
 Content = Path | NDArray[Any] | tuple[Path, ...]
 """A tuple holds the frames of one video."""
+
+
+class Extent(NamedTuple):
+    """What its reader measured of a recording or a video."""
+
+    length: float
+    """In seconds for a video file, and otherwise in steps or frames."""
+    movement: float
+    """How far it moves. It compares only with the other inputs of one model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +60,7 @@ class Sample:
     """Otherwise any id is the path."""
     row: int | None = None
     """As its place numbers it."""
+    extent: Extent | None = None
 
     def finding(
         self, code: str, cause: str, *remedies: Remedy, columns: Iterable[str] = ()
@@ -128,3 +139,4 @@ class Source:
     is_dated: bool = False
     """Whether its samples have subjects, and a date as their only copied cell."""
     subject_column: str | None = None
+    shelf: Shelf = field(default_factory=Shelf)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from functools import lru_cache, partial
 from itertools import chain, pairwise
@@ -60,22 +60,57 @@ def read_frames(
     path: Path, count: int, start: float | None, end: float | None, side: int, version: int
 ) -> Iterator[Image.Image]:
     """`version` is the model's `reader_version`."""
-    try:
-        status = path.stat()
-        index = _index(path.absolute(), (status.st_mtime_ns, status.st_size))
+    with _as_a_video():
+        index = _present_index(path)
         index = index if version > 1 else index._replace(shown=0, is_timed=False)
         show = partial(as_shown, side=side) if version > 1 else turned
         for run in _runs(_wanted(index, count, start or 0, end, version > 1), index.keys):
             with closing(_numbered_frames(path, index, run[0])) as frames:
                 yield from map(show, _pick(frames, run))
+
+
+def seconds_of(path: Path) -> float:
+    with _as_a_video():
+        index = _present_index(path)
+    return float(index.stamps[-1] + _usual_gap(index) - index.stamps[0]) * index.tick
+
+
+def timed_frames(path: Path, start: float, end: float) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Every frame from `start` until `end`, unconverted, after the second at which it is shown."""
+    with _as_a_video():
+        index = _present_index(path)
+        first = bisect_left(index.stamps, index.stamps[0] + round(start / index.tick))
+        with closing(_numbered_frames(path, index, min(first, len(index.stamps) - 1))) as frames:
+            for number, frame in frames:
+                stamp = index.stamps[min(number, len(index.stamps) - 1)]
+                if (second := float((stamp - index.stamps[0]) * index.tick)) >= end:
+                    return
+                if number >= first:
+                    yield second, frame
+
+
+@contextmanager
+def _as_a_video() -> Iterator[None]:
+    try:
+        yield
     except (av.FFmpegError, OSError) as error:
         raise BadSampleError(f"it is not a readable video: {reason(error)}") from error
+
+
+def _present_index(path: Path) -> _Index:
+    status = path.stat()
+    return _index(path.absolute(), (status.st_mtime_ns, status.st_size))
+
+
+def _usual_gap(index: _Index) -> float:
+    gaps = np.diff(index.stamps[index.shown :] or [0])
+    return float(np.median(gaps)) if len(gaps) else 0.0
 
 
 def _wanted(index: _Index, count: int, start: float, end: float | None, by_time: bool) -> list[int]:
     """The numbers of the frames that a player shows in the middle of equal spans of the clip."""
     stamps, gaps = index.stamps, np.diff(index.stamps[index.shown :] or [0])
-    usual = float(np.median(gaps)) if len(gaps) else 0.0
+    usual = _usual_gap(index)
     seconds = float(stamps[-1] + usual - stamps[0]) * index.tick
     begins = max(stamps[0] + round(start / index.tick), stamps[index.shown])
     ends = math.inf if end is None else stamps[0] + round(end / index.tick)

@@ -103,11 +103,20 @@ def plan_encoder(
     )
     if module is not None:
         return _own_for_numbers(module, kind, input_width, options)
-    reader = NumberReader(kind, input_width, _reading(options))
+    reader = _number_reader(kind, input_width, options)
     if options.descriptors:
         return (_describing_sequences if kind == "sequence" else _describing_rows)(reader, options)
     neck = small_network(reader.width, options.width)
     return EncoderPlan(reader, [], neck, _blocks_of(neck, 0, options), [options.width], options)
+
+
+def _number_reader(kind: InputKind, channels: int, options: EncoderOptions) -> NumberReader:
+    coordinates = (options.coordinates or 0) if kind == "sequence" else 0
+    if channels % (coordinates or 1):
+        raise EverlearnError(
+            f"option coordinates={coordinates}: it does not divide the {channels} channels."
+        )
+    return NumberReader(kind, channels, _reading(options), coordinates=coordinates)
 
 
 def _describing_rows(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
@@ -119,10 +128,6 @@ def _describing_rows(reader: NumberReader, options: EncoderOptions) -> EncoderPl
 
 def _describing_sequences(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
     channels, added = reader.input_width, []
-    if channels % (options.coordinates or 1):
-        raise EverlearnError(
-            f"option coordinates={options.coordinates}: it does not divide the {channels} channels."
-        )
     if options.descriptor_version > 1:
         movement = Movement(channels, options.coordinates)
         reader, added = replace(reader, movement=movement), movement.parts
@@ -146,7 +151,7 @@ def _own_for_numbers(
     steps = (options.frames or _OWN_STEPS) if kind == "sequence" else None
     options = _with_defaults(options, frames=steps)
     own = own_backbone(module, (steps, input_width) if steps else (input_width,), _OWN_PIXELS)
-    reader = NumberReader(kind, input_width, _reading(options), steps, takes_gaps=False)
+    reader = replace(_number_reader(kind, input_width, options), steps=steps, takes_gaps=False)
     return EncoderPlan(reader, own.stages, [], own.blocks, [own.width], options)
 
 

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from everlearn.encoders.random_features import Fixed, Sketch, gaussian, uniform
+from everlearn.encoders.sequence import Padded, neighbours, smoothed
 
 _STEPS = 128
 _POSITIONS, _RATES = (0.05, 0.25, 0.5, 0.75, 0.95), (0.1, 0.5, 0.9)
@@ -45,37 +46,33 @@ class Movement(Fixed):
         self.taps = self.constant("taps", functional.normalize(taps - taps.mean(1, keepdim=True)))
         self.levels = self.constant("levels", 2 * uniform(14, _KERNELS, 1) - 1)
 
-    def forward(self, steps: Tensor) -> Tensor:
-        places = self._skeleton(steps) if self._coordinates else steps
-        centred = places - places.mean(1, keepdim=True)
+    def forward(self, batch: Padded) -> Tensor:
+        places = self._skeleton(batch) if self._coordinates else batch.steps
+        centred = places - batch.mean(places)
         # Against rounding noise in a channel that stands still.
-        spreads = (
-            centred.square().mean(1, keepdim=True).sqrt()
-            + 1e-6 * places.abs().mean(1, keepdim=True)
-            + 1e-30
-        )
-        quantiles = _quantiles(places)
-        shape = quantiles if self._coordinates else _quantiles(centred / spreads)
+        spreads = batch.mean(centred.square()).sqrt() + 1e-6 * batch.mean(places.abs()) + 1e-30
+        standard = centred / spreads
+        quantiles = _quantiles(places, batch)
+        shape = quantiles if self._coordinates else _quantiles(standard, batch)
         phases = torch.cat(shape, dim=1) @ self.waves
         sketched = [sketch(each) for sketch, each in zip(self.sketches, quantiles, strict=True)]
-        return torch.cat(
-            [*sketched, phases.cos(), phases.sin(), *self._convolved(centred / spreads)], 1
-        )
+        convolved = self._convolved(batch.resampled(standard, _STEPS))
+        return torch.cat([*sketched, phases.cos(), phases.sin(), *convolved], 1)
 
     def extra_repr(self) -> str:
         """A benchmark tells its cached inputs apart by this."""
         return f"coordinates={self._coordinates}"
 
-    def _skeleton(self, steps: Tensor) -> Tensor:
+    def _skeleton(self, batch: Padded) -> Tensor:
         """Centred in each frame and scaled to its own size, so that the camera's place is lost."""
-        joints = steps.unflatten(2, (-1, self._coordinates))[..., :3]
+        joints = batch.steps.unflatten(2, (-1, self._coordinates))[..., :3]
         joints = joints - joints.mean(2, keepdim=True)
-        sizes = joints.square().sum(3, keepdim=True).mean((1, 2), keepdim=True).sqrt()
-        return (joints / (sizes + 1e-30)).flatten(2)
+        sizes = batch.mean(joints.square().sum(3).mean(2, keepdim=True)).sqrt()
+        return joints.flatten(2) / (sizes + 1e-30)
 
     def _convolved(self, standard: Tensor) -> list[Tensor]:
         """Each kernel's share of the time above its level, softly counted, and its peak."""
-        signals = (self.mixes @ _resampled(standard)).chunk(len(_DILATIONS), dim=1)
+        signals = (self.mixes @ standard.mT).chunk(len(_DILATIONS), dim=1)
         groups = zip(signals, self.taps.chunk(len(_DILATIONS)), _DILATIONS, strict=True)
         responses = torch.cat(
             [
@@ -89,26 +86,18 @@ class Movement(Fixed):
         return [(8 * (responses - self.levels)).sigmoid().mean(2), responses.amax(2)]
 
 
-def _quantiles(places: Tensor) -> list[Tensor]:
+def _quantiles(places: Tensor, batch: Padded) -> list[Tensor]:
     """Of position, and of the fourth roots of speed and acceleration, after light smoothing."""
-    before, after = _neighbours(places)
-    smooth = (before + 2 * places + after) / 4
-    before, after = _neighbours(smooth)
+    smooth = smoothed(places)
+    before, after = neighbours(smooth)
+    is_followed = torch.cat([batch.real[:, 1:], torch.zeros_like(batch.real[:, :1])], dim=1) > 0
+    after = torch.where(is_followed, after, smooth)
     rates = (after - before) / 2, after - 2 * smooth + before
     signals = smooth, *(rate.abs().sqrt().sqrt() for rate in rates)
     return [
-        _resampled(signal)
-        .sort(dim=2)
+        batch.resampled(signal, _STEPS)
+        .mT.sort(dim=2)
         .values[..., [round(s * (_STEPS - 1)) for s in shares]]
         .flatten(1)
         for signal, shares in zip(signals, (_POSITIONS, _RATES, _RATES), strict=True)
     ]
-
-
-def _neighbours(steps: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.cat([steps[:, :1], steps[:, :-1]], 1), torch.cat([steps[:, 1:], steps[:, -1:]], 1)
-
-
-def _resampled(steps: Tensor) -> Tensor:
-    """(n, channels, `_STEPS`) in float32."""
-    return functional.interpolate(steps.float().mT, _STEPS, mode="linear")

@@ -11,12 +11,14 @@ from torch.nn import functional
 
 from everlearn.data.content import read_numbers, read_pictures
 from everlearn.data.options import ReadingOptions
-from everlearn.data.sample import Sample
+from everlearn.data.sample import Extent, Sample
 from everlearn.data.videos import spread_positions
 from everlearn.encoders.backbone import Pixels
+from everlearn.encoders.framing import extent_of_video, framed, moving_part
 from everlearn.encoders.movement import Movement
 from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, movement_statistics
 from everlearn.errors import BadSampleError
+from everlearn.motion.stillness import movement_of_steps
 from everlearn.runtime.options import InputKind
 
 _FRAMES_AT_ONCE = 16
@@ -35,6 +37,8 @@ class NumberReader:
     takes_gaps: bool = True
     movement: Movement | None = None
     """Describes a sequence further, after its statistics."""
+    coordinates: int = 0
+    """How many channels each joint has, if the sequences are skeletons."""
     batch_size: int = 512
     threads: int = 0
 
@@ -43,6 +47,9 @@ class NumberReader:
         return self.input_width * (STATISTICS_PER_CHANNEL if self.kind == "sequence" else 1)
 
     def read(self, sample: Sample) -> Tensor:
+        return self.measured(sample)[0]
+
+    def measured(self, sample: Sample) -> tuple[Tensor, Extent | None]:
         numbers = read_numbers(sample, self.kind, self.reading)
         if numbers.shape[-1] != self.input_width:
             per_step = " per step" if self.kind == "sequence" else ""
@@ -52,13 +59,19 @@ class NumberReader:
             )
         if not self.takes_gaps and np.isnan(numbers).any():
             raise BadSampleError("it has a missing value, which a module of your own cannot take")
-        return self.summarised(torch.from_numpy(numbers)[None])[0]
+        read = self.summarised(torch.from_numpy(numbers)[None])[0]
+        if self.kind != "sequence" or not self.reading.ignores_idle:
+            return read, None
+        return read, Extent(len(numbers), movement_of_steps(numbers, self.coordinates))
 
     def summarised(self, batch: Tensor) -> Tensor:
+        if self.kind != "sequence":
+            return batch.float()
+        sequences = framed(batch, self.coordinates, self.reading)
         if self.steps:
-            return functional.interpolate(batch.float().mT, self.steps, mode="linear").mT
-        plain = (movement_statistics(batch) if self.kind == "sequence" else batch).float()
-        return torch.cat([plain, self.movement(batch)], dim=1) if self.movement else plain
+            return sequences.resampled(sequences.steps, self.steps)
+        plain = movement_statistics(sequences).float()
+        return torch.cat([plain, self.movement(sequences)], dim=1) if self.movement else plain
 
     def identity(self, read: Tensor) -> Tensor:
         """What tells one input from another, and comes out alike on any machine."""
@@ -98,8 +111,23 @@ class PixelReader:
     def read(self, sample: Sample) -> Tensor:
         return self.summarised(self.pictures(sample)[None])[0]
 
+    def measured(self, sample: Sample) -> tuple[Tensor, Extent | None]:
+        read = self.read(sample)
+        if self.kind != "video" or not self.reading.ignores_idle:
+            return read, None
+        return read, extent_of_video(sample, read, self.reading)
+
     def pictures(self, sample: Sample) -> Tensor:
         """(3, height, width), or `decoded_frames` of them."""
+        return self.shown(sample)[1]
+
+    def shown(self, sample: Sample) -> tuple[Sample, Tensor]:
+        """The part of the sample that counts, and its pictures."""
+        if self.kind == "video" and self.reading.ignores_idle:
+            return moving_part(sample, self._decoded, self.reading)
+        return sample, self._decoded(sample)
+
+    def _decoded(self, sample: Sample) -> Tensor:
         pictures = read_pictures(
             sample, self.kind, self.decoded_frames, max(self.canvas), self.reading
         )
@@ -163,6 +191,7 @@ class PixelReader:
 
 Reader = NumberReader | PixelReader
 """`read` gives one shape for every sample, and `view` makes a network's input of a batch.
+`measured` also gives the extent of a recording or a video.
 
 `batch_size` inputs are encoded together on a CPU, and `threads` are decoded at once.
 """

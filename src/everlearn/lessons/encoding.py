@@ -63,11 +63,11 @@ def decoded(source: Source, reader: Reader, order: Sequence[int] = ()) -> Iterat
     `order` sorts a table's columns by name, so that sites agree whatever their own orders.
     """
     places = np.array(order, int) if order else ...
-    for outcome in read_each(source, reader.read, reader.threads):
+    for outcome in read_each(source, reader.measured, reader.threads):
         if isinstance(outcome, Problem):
             yield outcome
             continue
-        sample, tensor = outcome
+        sample, (tensor, extent) = outcome
         numbers = reader.identity(tensor).numpy()
         hasher = hashlib.sha256(numbers.tobytes())
         of_input = for_fold = _number(
@@ -82,7 +82,7 @@ def decoded(source: Source, reader: Reader, order: Sequence[int] = ()) -> Iterat
             "fold_digest": for_fold,
             "file_digest": _file_digest(sample),
         }
-        yield replace(sample, content=_NO_CONTENT, **digests), tensor
+        yield replace(sample, content=_NO_CONTENT, extent=extent, **digests), tensor
 
 
 def _file_digest(sample: Sample) -> int:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from everlearn.data.checks import read_each, screened
-from everlearn.data.content import read_numbers
+from everlearn.data.content import read_numbers, span_of_video
 from everlearn.data.sample import Problem, Sample, Source
 from everlearn.encoders.readers import NumberReader
 from everlearn.errors import EverlearnError
@@ -17,6 +17,8 @@ from everlearn.model import occlusion
 from everlearn.model.model import Model
 from everlearn.predictions import Prediction, columns_of
 from everlearn.runtime.progress import Progress, reported
+
+_NEARLY_ALL = 0.8
 
 
 @dataclass(frozen=True)
@@ -73,26 +75,34 @@ def _explained(
     answer = task.answer_for(output)
     for reason, (other, _) in zip(reasons, altered, strict=True):
         reason["effect"] = answer(sample, output) - answer(sample, other)
+    reasons = [reason for reason in reasons if _adds_to_its_parts(reason, reasons)]
     reasons.sort(key=lambda reason: -abs(reason["effect"]))
     pictures = None if isinstance(encoder.reader, NumberReader) else read
     return Explanation(task.prediction(sample, output, novelty), reasons, pictures)
+
+
+def _adds_to_its_parts(reason: dict[str, Any], reasons: Sequence[dict[str, Any]]) -> bool:
+    """A limb is no reason of its own where one of its joints has nearly all its effect."""
+    if "channels" not in reason or len(own := set(reason["channels"])) == 1:
+        return True
+    within = [each for each in reasons if own > set(each["channels"])]
+    return all(abs(each["effect"]) < _NEARLY_ALL * abs(reason["effect"]) for each in within)
 
 
 def _removals(
     model: Model, sample: Sample, read: Tensor, names: str | Sequence[str]
 ) -> Iterator[occlusion.Removal]:
     reader = model.encoder.reader
-    if not isinstance(reader, NumberReader):
-        found = (occlusion.of_an_image if reader.kind == "image" else occlusion.of_a_video)(read)
+    if reader.kind == "image":
+        found = occlusion.of_an_image(read)
+    elif not isinstance(reader, NumberReader):
+        whole, part = (span_of_video(s, reader.reading) for s in (sample, reader.shown(sample)[0]))
+        first, last = ((end - whole.start) / (whole.end - whole.start) for end in part[:2])
+        found = occlusion.of_a_video(read, first, last)
     elif reader.kind == "features":
         found = occlusion.of_a_row(read, names)
     else:
         steps = torch.from_numpy(read_numbers(sample, reader.kind, reader.reading))
-        size, channels = model.encoder.options.coordinates or 0, reader.reading.channels
-        if channels and not names:
-            names = [
-                name.rpartition("_")[0] or name if size else name
-                for name in channels.split(",")[:: size or 1]
-            ]
-        found = occlusion.of_a_sequence(steps, size, names)
+        channels = reader.reading.channels.split(",") if reader.reading.channels else []
+        found = occlusion.of_a_sequence(steps, reader.coordinates, names, channels)
     return ((reason, reader.summarised(each[None])[0]) for reason, each in found)

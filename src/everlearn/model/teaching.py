@@ -22,7 +22,7 @@ from everlearn.methods.keep.memory.entries import Brought, Features
 from everlearn.methods.keep.memory.ledger import Addition, Ledger
 from everlearn.methods.keep.memory.privacy import FEWEST_OF_A_KIND, shuffled_keys
 from everlearn.methods.training import GradientMethod
-from everlearn.model import restating, rostering
+from everlearn.model import extents, restating, rostering
 from everlearn.model.model import Model
 from everlearn.model.preparing import prepare
 from everlearn.model.rereading import Known, Wishes
@@ -196,6 +196,7 @@ def _record_of(
         arithmetic=f"{arithmetic} on {encoder.device.type}",
         digest=replace(lesson, samples=samples).digest if model.has_ledger else None,
         **model.task.lesson_facts(_targets(samples)),
+        **extents.lesson_facts(samples),
     )
 
 

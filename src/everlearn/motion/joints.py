@@ -26,6 +26,17 @@ SKELETONS = {
         *(*_side("left", *_LEG, "foot"), *_side("right", *_LEG, "foot"), "spine top"),
         *(*_side("left", "hand tip", "thumb"), *_side("right", "hand tip", "thumb")),
     ],
+    # As Brekel's recorder gives a Kinect's body, in the UI-PRMD data set among others.
+    "kinect22": [
+        *("spine base", "spine middle", "spine top", "neck", "head", "head tip"),
+        *(*_side("left", "collar", *_ARM), *_side("right", "collar", *_ARM)),
+        *(*_side("left", *_LEG, "foot"), *_side("right", *_LEG, "foot")),
+    ],
+    "h36m": [
+        *("middle hip", *_side("right", *_LEG), *_side("left", *_LEG)),
+        *("spine middle", "spine top", "neck", "head"),
+        *(*_side("left", *_ARM), *_side("right", *_ARM)),
+    ],
     "mediapipe": [
         *("nose", *_side("left", *_EYE), *_side("right", *_EYE)),
         *_both("ear", "mouth corner", *_ARM, "little finger", "index finger", "thumb"),
@@ -41,10 +52,11 @@ SKELETONS = {
         ),
     ],
 }
+SKELETONS["openpose18"] = [*SKELETONS["openpose"][:8], *SKELETONS["openpose"][9:19]]
 
 
 def part_names(names: str | Sequence[str] | None, count: int, what: str) -> Sequence[str]:
-    """`names` is a skeleton's, or a list. A count alone does not tell: two skeletons have 25."""
+    """`names` is a skeleton's, or a list."""
     if not names:
         return [f"{what} {number}" for number in range(count)]
     if isinstance(names, str):

@@ -31,7 +31,7 @@ def _section(explanation: Explanation) -> Section:
             Plot("Heat map", caption, _jpeg(_heat_map(read.movedim(0, -1).numpy(), reasons)))
         )
     elif read is not None:
-        frames = (read[int(np.mean(r["span"]) * len(read))].movedim(0, -1).numpy() for r in reasons)
+        frames = (read[r["frame"]].movedim(0, -1).numpy() for r in reasons)
         heading = ("picture", *heading)
         rows = [
             (_jpeg(Image.fromarray(frame)), *row) for frame, row in zip(frames, rows, strict=False)

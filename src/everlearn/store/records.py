@@ -125,6 +125,10 @@ class LessonRecord(BaseModel):
     """In place of `score_range`, for several scores."""
     likely_scale: str | None = None
     """The scale that its scores look like, for a model that was given none."""
+    usual_length: float | None = None
+    """Of its recordings or videos, by which a whole set is told from one repetition."""
+    least_movement: float | None = None
+    """That of its stillest recordings or videos, by which an input with none is told."""
     classes: list[str] | None = None
     new_classes: list[str] | None = None
     fit_then: float | None = None
