@@ -78,8 +78,8 @@ def write_feature_table(path, features, scores):
 
 
 def answers(learner, inputs):
-    """Predictions without the inputs' names."""
-    return [tuple(cell for _, cell in columns_of(each)[1:]) for each in learner.predict(inputs)]
+    """Predictions without the inputs' names, and without the number behind `unfamiliar`."""
+    return [tuple(columns_of(each).values())[1:-1] for each in learner.predict(inputs)]
 
 
 def close_to(answer, tolerance=1e-4):

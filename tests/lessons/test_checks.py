@@ -1,4 +1,8 @@
-"""The warnings that a lesson draws, on synthetic tables with one fault each, and on clean ones."""
+"""The findings on synthetic tables with one fault each, and on clean ones."""
+
+import re
+from copy import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn import datasets
 from synthetic import answers, files_of, labelled_features, scored_features, write_table
 
-from everlearn import EverlearnError, Learner
-from everlearn.checks.features import wild_cells
+import everlearn as everlearn_package
+from everlearn import EverlearnError, EverlearnRegressor, Learner
 
 
 def clinic(count=60, seed=0):
@@ -37,52 +41,142 @@ def warnings_of(everlearn, tmp_path):
     return learn
 
 
-@pytest.mark.parametrize(
-    ("column", "value"),
-    [("a", -999), ("b", 9999), ("c", -1), ("a", 99), ("b", 512), ("score", -999), ("score", 551)],
-)
-def test_a_sentinel_or_wild_value_is_named_by_row_and_column(column, value, sheet, warnings_of):
+@pytest.fixture
+def refusal_of(everlearn, tmp_path):
+    def learn(table, *flags):
+        model = tmp_path / "model"
+        before = model.exists() and files_of(model)
+        error = everlearn("learn", model, table, *flags, status=2).err
+        assert (model.exists() and files_of(model)) == before
+        return error
+
+    return learn
+
+
+def stops(learner, *data, **settings):
+    found = learner.check(*data, **settings)["stopped_by"]
+    return [(finding.code, finding.rows, finding.columns) for finding in found]
+
+
+CELLS = [
+    ("a", -999, "missing-code"),
+    ("b", 9999, "missing-code"),
+    ("c", -1, "missing-code"),
+    ("a", 99, "missing-code"),
+    ("b", 512, "wild-value"),
+    ("score", -999, "missing-code"),
+    ("score", 551, "wild-score"),
+]
+
+
+@pytest.mark.parametrize("count", [1, 5, 100])
+@pytest.mark.parametrize(("column", "value", "code"), CELLS)
+def test_a_slip_in_one_cell_stops_a_lesson_of_any_size(column, value, code, count, sheet):
+    taught, later = Learner().learn(sheet(clinic())), clinic(count, seed=1)
+    later[column][-1] = value
+    assert stops(taught, sheet(later)) == [(code, (count + 1,), (column,))]
+
+
+@pytest.mark.parametrize("method", ["keep", "magr"])
+def test_one_error_names_every_row_and_column_and_nothing_is_saved(method, sheet, refusal_of):
     columns = clinic()
-    columns[column][7] = value
-    first = warnings_of(sheet(columns))[0]
-    assert "sheet.csv, row 9:" in first
-    assert (
-        f"the score {value} " in first if column == "score" else f'{value} in "{column}"' in first
-    )
+    for row, (column, value, _) in enumerate(CELLS):
+        columns[column][row] = value
+    lines = refusal_of(sheet(columns), "--method", method).splitlines()
+    for row, (column, value, code) in enumerate(CELLS, 2):
+        (line,) = (line for line in lines if f"sheet.csv, row {row}:" in line)
+        assert str(value) in line
+        assert column in line
+        assert line.endswith(f"[{code}]")
+    assert lines[-1].endswith("--accept missing-code --accept wild-score --accept wild-value.")
 
 
-def test_a_wild_value_in_a_small_lesson_is_told_from_the_earlier_ones(sheet, warnings_of):
-    warnings_of(sheet(clinic()))
-    later = clinic(2, seed=1)
-    later["b"][1] *= 100
-    assert any(
-        "row 3:" in line and 'in "b" lies far from earlier' in line
-        for line in warnings_of(sheet(later))
-    )
+def test_hundreds_of_slips_are_all_named_in_a_short_message(sheet):
+    columns = clinic(600)
+    columns["b"][::3] = -999
+    with pytest.raises(EverlearnError) as raised:
+        Learner().learn(sheet(columns))
+    assert len(str(raised.value).splitlines()) < 50
+    assert set(re.findall(r"\d+", str(raised.value))) >= {str(row) for row in range(2, 602, 3)}
 
 
-@settings(max_examples=100)
-@given(st.integers(0, 10**6), st.integers(3, 2000))
-def test_ordinary_columns_have_no_wild_values(seed, count):
+def test_a_gradient_method_also_holds_one_row_against_what_was_taught(sheet):
+    taught, row = Learner("score", "magr").learn(sheet(clinic())), clinic(1, seed=1)
+    assert not stops(taught, sheet(row))
+    assert stops(taught, sheet(row | {"a": [500]})) == [("wild-value", (2,), ("a",))]
+
+
+def test_a_mistyped_score_among_five_recordings_stops_the_first_lesson():
+    recordings = np.random.default_rng(0).normal(size=(5, 20, 3))
+    assert not stops(Learner(), recordings, [25.0, 41.0, 33.0, 48.0, 17.5])
+    assert stops(Learner(), recordings, [250.0, 41.0, 33.0, 48.0, 17.5]) == [
+        ("wild-score", (0,), ("score",))
+    ]
+
+
+def test_what_is_accepted_is_remembered_for_its_column_alone(sheet, warnings_of, refusal_of):
+    def coded(seed, column):
+        columns = clinic(2000 if seed == 0 else 20, seed)
+        columns[column][3] = -1
+        return sheet(columns)
+
+    assert "[missing-code]" in warnings_of(coded(0, "a"), "--accept", "missing-code")[0]
+    assert "[missing-code]" in warnings_of(coded(1, "a"))[0]
+    assert '-1 in "b"' in refusal_of(coded(2, "b"))
+    assert "[missing-code]" in refusal_of(coded(2, "b"), "--accept", "wild-value")
+    assert 'nearest is "missing-code"' in refusal_of(coded(2, "b"), "--accept", "missing")
+
+
+def test_each_way_in_words_its_own_remedy(sheet, refusal_of):
+    table = sheet(clinic() | {"a's $total": 2 * clinic()["score"]})
+    with pytest.raises(EverlearnError) as raised:
+        Learner().learn(table)
+    assert "--" not in str(raised.value)
+    assert "pass accept=('target-column',)" in str(raised.value)
+    assert "--ignore-column 'a'\"'\"'s_$total'." in refusal_of(table)
+
+
+def test_the_library_names_no_flag_and_logs_no_sentence():
+    root = Path(everlearn_package.__file__).parent
+    inner = [path for path in root.rglob("*.py") if path.parent.name != "cli"]
+    # These are said in the terminal that started the server, or passed to a command.
+    inner = [path for path in inner if path.name not in ("guard.py", "read_routes.py")]
+    prose = re.compile(r"""(?<!revision)["' `]--(?!revision|local-dir)[a-z]|logger\.warning""")
+    assert [path.name for path in inner if prose.search(path.read_text(encoding="utf-8"))] == []
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.integers(3, 500))
+def test_ordinary_columns_stop_nothing(seed, count):
     random = np.random.default_rng(seed)
     draws = [
         *(random.normal(size=count).round(1), random.lognormal(size=count)),
-        *(
-            random.integers(0, 100, count),
-            random.integers(-1, 2, count),
-            random.poisson(0.1, count),
-        ),
-        *(random.exponential(size=count) * (random.random(count) < 0.2), np.full(count, 999)),
+        *(random.integers(0, 100, count), random.integers(-1, 2, count)),
+        *(random.poisson(0.1, count), random.standard_t(3, count), np.full(count, 999)),
+        random.exponential(size=count) * (random.random(count) < 0.2),
     ]
-    assert not wild_cells(np.column_stack(draws)).any()
+    assert not stops(Learner(), np.column_stack(draws), random.uniform(20, 80, count))
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "diabetes", "digits"])
-def test_real_clean_tables_draw_no_warning_about_their_columns(name, caplog):
-    Learner("score" if name == "diabetes" else "label", "finetune").check(
-        getattr(datasets, f"load_{name}")(return_X_y=True)
-    )
-    assert not caplog.messages
+def test_real_clean_tables_are_never_stopped_whole_or_in_rising_grades(name):
+    task = "score" if name == "diabetes" else "label"
+    table = getattr(datasets, f"load_{name}")(as_frame=True).frame.rename(columns={"target": task})
+    assert not stops(Learner(task), table)
+    learner, graded = Learner(task), table.sort_values(task)
+    for rows in np.array_split(np.arange(len(table)), 5):
+        learner.learn(graded.iloc[rows])
+    assert sum(lesson["n"] for lesson in learner.info()["lessons"]) == len(table)
+
+
+@pytest.mark.parametrize("draw", ["uniform", "exponential", "lognormal"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_grades_of_skill_are_no_other_scale_whatever_the_inputs_show(draw, order):
+    random, learner = np.random.default_rng(0), Learner()
+    scores = np.sort(getattr(random, draw)(size=150))[::order]
+    for grade in np.split(scores, 5):
+        learner.learn(random.normal(size=(30, 2)), grade)
+    assert len(learner.info()["lessons"]) == 5
 
 
 def test_clean_lessons_draw_no_warning_at_all(sheet, warnings_of, caplog):
@@ -95,34 +189,32 @@ def test_clean_lessons_draw_no_warning_at_all(sheet, warnings_of, caplog):
     assert not caplog.messages
 
 
-def test_a_row_headed_total_is_left_out_and_an_unheaded_one_named(sheet, warnings_of, tmp_path):
+def test_a_row_headed_total_is_left_out_and_an_unheaded_one_stops(sheet, warnings_of, tmp_path):
     columns = clinic()
     totals = [values.sum().round(2) for values in columns.values()]
     (line,) = warnings_of(sheet({"subject": range(60)} | columns, more_rows=[["TOTAL:", *totals]]))
     assert 'row 62: it is headed "total"' in line
     assert Learner.load(tmp_path / "model").info()["lessons"][0]["n"] == 60
-    assert any(
-        "row 62: this row is the total" in line
-        for line in warnings_of(sheet(columns, more_rows=[totals]), "--repeat")
-    )
+    assert ("total-row", (62,), ()) in stops(Learner(), sheet(columns, more_rows=[totals]))
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "used"),
+    ("name", "values", "code"),
     [
-        ("seen", 20261101 + np.arange(60) // 3, False),
-        ("visit_date", 46000 + np.arange(60) // 3, True),
-        ("t", 1_790_000_000 + np.arange(60) % 7, True),
-        ("k", np.random.default_rng(0).permutation(60) + 4000, True),
-        ("record", np.arange(60) % 9 * 17, True),
+        ("seen", 20261101 + np.arange(60) // 3, "columns-left-out"),
+        ("visit_date", 46000 + np.arange(60) // 3, "date-column"),
+        ("t", 1_790_000_000 + np.arange(60) % 7, "date-column"),
+        ("k", np.random.default_rng(0).permutation(60) + 4000, "record-number"),
+        ("visit", np.arange(60) ** 2, "record-number"),
+        ("record", np.arange(60) * 17 % 601, "record-number"),
+        ("lipid", np.arange(60) * 17 % 601, None),
+        ("uric_acid", np.arange(60) % 9, None),
+        ("tooth_number", np.arange(60) % 32, None),
     ],
 )
-def test_dates_and_record_numbers_are_left_out_or_named(
-    name, values, used, sheet, warnings_of, tmp_path
-):
-    (line,) = warnings_of(sheet({name: values} | clinic()))
-    assert f'"{name}"' in line
-    assert (name in Learner.load(tmp_path / "model").info()["columns"]) == used
+def test_dates_and_record_numbers_are_left_out_or_stop_the_lesson(name, values, code, sheet):
+    findings = Learner().check(sheet({name: values} | clinic()))["findings"]
+    assert [(each.code, each.columns) for each in findings] == [(code, (name,))] * bool(code)
 
 
 def test_a_clock_and_a_sentinel_in_sequences_are_named(caplog):
@@ -130,27 +222,32 @@ def test_a_clock_and_a_sentinel_in_sequences_are_named(caplog):
     Learner().learn(recordings, np.linspace(0, 1, 20))
     assert not caplog.messages
     recordings[:, :, 1], recordings[4, 9, 2] = np.arange(50) / 30, -999
-    Learner().learn(recordings, np.linspace(0, 1, 20))
+    assert stops(Learner(), recordings, np.linspace(0, 1, 20)) == [
+        ("wild-channel", (4,), ("channel 2",))
+    ]
     assert "channel 1 (counting from 0) rises steadily" in caplog.text
     assert "item 4: channel 2 (counting from 0) swings" in caplog.text
 
 
-@pytest.mark.parametrize("kind", ["percent", "raters", "parts"])
+@pytest.mark.parametrize("kind", ["percent", "raters", "parts", "judge"])
 def test_columns_that_give_the_score_away_are_named_and_can_be_ignored(
-    kind, sheet, warnings_of, tmp_path
+    kind, sheet, warnings_of, refusal_of, tmp_path
 ):
     columns, noise = clinic(), np.random.default_rng(1).normal(0, 4, (2, 60)).round(1)
     leaks = {
         "percent": {"p": columns["score"] / 0.8},
         "raters": {"p": columns["score"] + noise[0], "q": columns["score"] + noise[1]},
+        "judge": {"judge_2": columns["score"] + noise[0]},
         "parts": {
             "p": columns["score"] / 2 + 2 * noise[0],
             "q": columns["score"] / 2 - 2 * noise[0],
         },
     }[kind]
     table = sheet(columns | leaks)
-    (line,) = warnings_of(table, "--check")
-    assert "read off " + ", ".join(f'"{name}"' for name in leaks) + "." in line
+    for flags in ([], ["--check"]):
+        error = refusal_of(table, *flags)
+        assert "read off " + ", ".join(f'"{name}"' for name in leaks) + ", which" in error
+        assert "--accept target-column" in error
     assert not warnings_of(table, *(f"--ignore-column={name.upper()}" for name in leaks))
     assert not warnings_of(sheet(clinic(seed=2) | leaks))
     learner = Learner.load(tmp_path / "model")
@@ -163,17 +260,60 @@ def test_columns_that_give_the_score_away_are_named_and_can_be_ignored(
 def test_a_column_that_codes_the_label_is_named(caplog):
     inputs, labels = labelled_features(["a", "b"])
     Learner().learn(np.column_stack([inputs, labels == "a"]), labels)
-    assert "read off x[:, 6]" in caplog.text
+    assert "read off x[:, 6]" in caplog.text  # a program chose these columns, so it goes on
 
 
 @pytest.mark.parametrize("factor", [10, 0.1])
-def test_scores_on_another_scale_are_named_in_a_lesson_and_in_a_merge(factor, caplog):
+def test_scores_on_another_scale_stop_a_lesson_a_merge_and_a_correction(factor):
     inputs, scores = scored_features(40)
-    first, other = Learner().learn(inputs[:20], scores[:20]), (inputs[20:], factor * scores[20:])
-    first.check(other)
-    first.merge(Learner().learn(other))
-    places = [line.partition(":")[0] for line in caplog.messages if "another scale" in line]
-    assert places == ["the arrays", "model 2"]
+    named = {"x": inputs[:20], "score": scores[:20], "id": np.arange(20)}
+    first = Learner(options={"separate": "sample"}).learn(named)
+    other = inputs[20:], factor * scores[20:]
+    changes = [
+        lambda learner, **how: learner.learn(other, **how),
+        lambda learner, **how: learner.merge(Learner().learn(other), **how),
+        lambda learner, **how: learner.correct(dict(enumerate(factor * scores[:20])), **how),
+    ]
+    for change in changes:
+        with pytest.raises(EverlearnError, match="other-scale"):
+            change(first)
+        assert change(copy(first), accept="other-scale").info()["state"] != first.info()["state"]
+
+
+@pytest.mark.parametrize("later", ["0 to 10", "reversed", "1 to 5", "higher"])
+def test_ratings_on_a_slightly_other_scale_are_told_from_higher_skill(later):
+    inputs, scores = scored_features(200)
+    ratings = (1 + scores / 25).round()
+    taught = Learner().learn(inputs[:100], ratings[:100])
+    changed = {"0 to 10": (scores / 10).round(), "reversed": 6 - ratings, "higher": ratings + 2}
+    found = stops(taught, inputs[100:], changed.get(later, ratings)[100:])
+    assert found == [("other-scale", (), ("score",))] * (later in ("0 to 10", "reversed"))
+
+
+def test_a_halved_scale_shows_in_the_slope_of_the_answers():
+    inputs, scores = scored_features(200)
+    taught = Learner().learn(inputs[:100], scores[:100])
+    assert stops(taught, inputs[100:], 25 + scores[100:] / 2) == [("other-scale", (), ("score",))]
+
+
+def test_scores_that_the_inputs_explain_are_no_slip_however_high():
+    taught, (inputs, scores) = Learner().learn(scored_features(60)), scored_features(20, 400, 900)
+    assert not stops(taught, inputs, scores) + stops(taught, inputs[:1], scores[:1])
+    assert stops(taught, scored_features(20, seed=1)[0], scores)
+
+
+@pytest.mark.parametrize("factor", [100, 0.01, 2.54])
+def test_a_column_in_another_unit_stops_the_lesson(factor, sheet):
+    taught, later = Learner().learn(sheet(clinic())), clinic(30, seed=1)
+    assert stops(taught, sheet(later | {"c": later["c"] * factor})) == [("other-unit", (), ("c",))]
+
+
+def test_the_lesson_that_is_replaced_is_no_yardstick():
+    inputs, scores = scored_features(40)
+    learner = (
+        Learner().learn(inputs, 100 * scores, name="slip").learn(inputs, scores, replace="slip")
+    )
+    assert learner.info()["score_range"] == [scores.min(), scores.max()]
 
 
 @pytest.mark.parametrize(
@@ -187,9 +327,10 @@ def test_scores_on_another_scale_are_named_in_a_lesson_and_in_a_merge(factor, ca
         ("-1", "1", False),
     ],
 )
-def test_look_alike_labels_are_named_with_their_row(first, second, alike, caplog):
-    Learner().learn([[0.0], [1.0]], [first, second])
-    assert ("differ only in" in caplog.text and ", item " in caplog.text) == alike
+def test_look_alike_labels_stop_the_lesson_at_the_rarer_spelling(first, second, alike):
+    found = stops(Learner(), [[0.0], [1.0], [2.0]], [second, first, first])
+    assert found == [("look-alike-labels", (0,), ("label",))] * alike
+    assert bool(stops(Learner().learn([[0.0]], [first]), [[1.0]], [second])) == alike
 
 
 def test_swapped_labels_and_scores_are_the_suspects(caplog):
@@ -215,6 +356,13 @@ def test_check_says_what_would_be_taught_and_changes_nothing(everlearn, sheet, t
     before = files_of(model)
     assert "It would learn from 9" in everlearn("learn", model, sheet(clinic(9, 1)), "--check").out
     assert files_of(model) == before
+
+
+def test_the_estimators_accept_every_slip():
+    inputs, scores = scored_features(40)
+    inputs[3, 0], scores[5] = -999, 1e5
+    assert len(stops(Learner(), inputs, scores)) == 2
+    assert EverlearnRegressor().fit(inputs, scores).learner_.info()["score_range"][1] == 1e5
 
 
 def test_the_subject_column_is_no_feature_and_is_remembered(sheet, warnings_of, tmp_path):

@@ -20,6 +20,7 @@ from torch import Tensor
 _SCALES = ((12, 0.7), (60, 0.15))
 _FEWEST_GROUPS = 3  # a larger share of a class is a kind of sample, and no single subject
 _CHANCE_TWINS, _CLEARLY = 1.0, 1.2
+_LEAST_DENSITY = 0.25
 _FEWEST_COMPARED, _MOST_COMPARED = 6, 4096
 
 
@@ -41,11 +42,14 @@ def twin_groups(points: Tensor, classes: Tensor, linked: NDArray[np.int64]) -> N
     count = len(points)
     pools = (part for own in classes.unique() for part in _parts(points, classes == own))
     found = [_neighbours(points, pool) for pool in pools if len(pool) >= _FEWEST_COMPARED]
-    links = (_links(found, count, *scale).numpy() for scale in _SCALES)
-    pairs = np.hstack([[np.arange(count), linked], *links])
-    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
-    groups = connected_components(graph, directed=False)[1]
+    links = (_links(found, count, *scale) for scale in _SCALES)
+    groups = _components(np.hstack([[np.arange(count), linked], *links]), count)
     return np.unique(groups, return_index=True)[1][groups]
+
+
+def _components(links: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def _parts(points: Tensor, chosen: Tensor) -> Iterator[Tensor]:
@@ -71,7 +75,7 @@ def _neighbours(points: Tensor, rows: Tensor) -> _Neighbours:
     return _Neighbours(rows, rows[nearest.indices], nearest.values, dimensions)
 
 
-def _links(pools: list[_Neighbours], count: int, most: int, closeness: float) -> Tensor:
+def _links(pools: list[_Neighbours], count: int, most: int, closeness: float) -> NDArray[np.int64]:
     """(2, links) or none, unless there are clearly more than an even scatter would have."""
     reach, links, by_chance = torch.zeros(count), [torch.zeros(2, 0, dtype=torch.long)], 0.0
     for rows, nearest, squares, dimensions in pools:
@@ -83,5 +87,14 @@ def _links(pools: list[_Neighbours], count: int, most: int, closeness: float) ->
         row, rank = (squares[:, :k] < limits).nonzero().T
         links.append(torch.stack([rows[row], nearest[row, rank]]))
         by_chance += len(rows) * k * share**power
-    found = torch.cat(links, dim=1)
-    return found if found.shape[1] > _CLEARLY * by_chance + 2 * math.sqrt(by_chance) else links[0]
+    found = torch.cat(links, dim=1).numpy()
+    # Samples along a line link into a long chain, in which few are close to each other.
+    groups = _components(found, count)
+    sizes, own_links = (
+        np.bincount(groups),
+        np.bincount(groups[found[0]], minlength=groups.max() + 1),
+    )
+    is_a_chain = (sizes > most) & (own_links < _LEAST_DENSITY * sizes * (sizes - 1))
+    found = found[:, ~is_a_chain[groups[found[0]]]]
+    is_clear = found.shape[1] > _CLEARLY * by_chance + 2 * math.sqrt(by_chance)
+    return found if is_clear else found[:, :0]
