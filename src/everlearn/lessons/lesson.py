@@ -66,6 +66,11 @@ class Lesson:
             self._features = weights, torch.cat([encode(x) for x in self.all_inputs()])
         return self._features[1]
 
+    @torch.no_grad()
+    def assume_features(self, features: Tensor) -> None:
+        """Those that `features` would give now, which are known from elsewhere."""
+        self._features = self.encoder.vector(), features
+
     def shuffled(self, batch_size: int) -> Iterator["Batch"]:
         return (Batch(self, rows) for rows in torch.randperm(len(self)).split(batch_size))
 
