@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import spearmanr
+from scipy.stats import binom, spearmanr
 from sklearn.datasets import make_friedman1, make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.model_selection import GroupKFold
@@ -28,6 +28,7 @@ from everlearn import EverlearnClassifier, EverlearnRegressor, Learner, tune
 from everlearn.data.sample import Sample
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.readers import PixelReader
+from everlearn.report.verdicts import verdict
 
 TRIALS: dict[str, Callable[[Path], None]] = {}
 Rows = dict[str, np.ndarray]
@@ -111,7 +112,7 @@ def against_the_test_rows(name: str, train: Path, test: Path, **options: Any) ->
     if shares := found.pop("per_class", None):
         found["mean over classes"] = float(np.mean([*shares.values()]))
     found["unfamiliar"] = float(np.mean([row.unfamiliar for row in learner.predict(test)]))
-    show(f"{name}, own figure", learner.info()["held_out"])
+    print(f"{name}: {verdict(learner.info())}")
     show(f"{name}, test rows", {key: found[key] for key in found if key != "per_domain"})
     print(f"{name}: {learner.info()['bytes'] / 1e6:.0f} MB, {len(warnings)} warnings")
     for warning in warnings[:4]:
@@ -122,6 +123,32 @@ for _name in ("tiles", "leaves", "rehab", "diving"):
     TRIALS[_name] = lambda data, name=_name: against_the_test_rows(
         name, data / name / "train.csv", data / name / "test.csv"
     )
+
+
+@trial
+def twins(data: Path) -> None:
+    """With no subjects named."""
+    for name, table in (("tiles", "tiles/train.csv"), ("push-up poses", "pushups/poses.csv")):
+        rows = rows_of(data / table)
+        learner = Learner().learn({key: rows[key] for key in ("x", "label")})
+        own = learner.info()["held_out"]
+        show(f"{name}, own figure", {key: own[key] for key in ("accuracy", "subjects")})
+        if name == "tiles":
+            found = learner.evaluate(data / "tiles/test.csv")
+            show("tiles, test rows", {key: found[key] for key in ("accuracy", "calibration_error")})
+
+
+@trial
+def asking(data: Path) -> None:
+    learner, test = Learner().learn(data / "tiles/train.csv"), rows_of(data / "tiles/test.csv")
+    defects = int((test["label"] != "free").sum())
+    for misses in (0.999, 0.1, 0.05):
+        learner.set(passing="free", misses=misses)
+        found = learner.evaluate(test)
+        show(f"asked for {misses}, foreseen", learner.info()["held_out"]["asking"])
+        figures = {key: found[key] for key in ("missed", "asked", "held_back")}
+        interval = np.divide(binom.interval(0.95, defects, misses), defects).round(3)
+        show(f"  on {defects} test defects", figures | {"binomial interval": interval})
 
 
 @trial

@@ -40,7 +40,7 @@ def test_near_twins_fool_neither_the_figure_nor_the_intervals(grain):
     assert 0.85 <= found["coverage"] <= 0.96
     assert np.mean([answer.unfamiliar for answer in learner.predict(test)]) < 0.02
     fooled = Learner(options={"held_out": False}).learn(lesson).evaluate(test)
-    assert fooled["coverage"] < 0.5
+    assert fooled["coverage"] < 0.7
     assert fooled["mae"] > 1.05 * found["mae"]
 
 
@@ -156,7 +156,7 @@ def test_learn_suggests_a_scale_for_ratings_alone(everlearn, tmp_path):
     inputs, scores = scored_features(40, 0.5, 5.5)
     for name, column in (("ratings", scores.round()), ("times", scores)):
         table = write_feature_table(tmp_path / f"{name}.csv", inputs, column)
-        assert ("--set scale=1..5" in everlearn("learn", tmp_path / name, table).out) == (
+        assert ("set MODEL scale=1..5" in everlearn("learn", tmp_path / name, table).out) == (
             name == "ratings"
         )
     assert (

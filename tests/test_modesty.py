@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, norm
-from synthetic import labelled_features, scored_features, write_feature_table
+from synthetic import files_of, labelled_features, scored_features, write_feature_table
 
 from everlearn import EverlearnError, Learner
 
@@ -219,3 +219,10 @@ def test_asking_survives_a_renaming_and_an_export(tmp_path):
     learner.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert session.run(["ask_a_person"], {"inputs": inputs})[0].tolist() == asked
+
+
+def test_a_forgotten_class_leaves_no_name_among_the_counted_answers(tmp_path):
+    inputs, labels = parts(300, 0.5, apart=0.5)
+    learner = Learner().learn(inputs[labels == "defect"], labels[labels == "defect"], name="gone")
+    learner.learn(inputs[labels == "good"], labels[labels == "good"]).forget("gone").save(tmp_path)
+    assert not any(b"defect" in content for content in files_of(tmp_path).values())

@@ -185,7 +185,7 @@ def test_a_small_lesson_says_nothing_of_its_targets_and_leaves_no_state_for_undo
     assert "classes" not in learner.info()["lessons"][1]
     with pytest.raises(EverlearnError, match="nor a change to a table's sums"):
         learner.undo()
-    with pytest.raises(EverlearnError, match="--rows"):
+    with pytest.raises(EverlearnError, match="rows="):
         learner.forget("lesson-2")
 
 

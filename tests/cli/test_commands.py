@@ -43,7 +43,7 @@ def test_the_command_line_gives_what_python_gives(everlearn, model, table):
     everlearn("learn", model, table)
     learner = Learner(method="magr", options={"epochs": 2}).learn(table).learn(table)
     header, *rows = rows_of(everlearn("predict", model, table).out)
-    assert header == ["input", "score", "low", "high", "unfamiliar"]
+    assert header == ["input", "score", "low", "high", "unfamiliar", "strangeness"]
     assert [(*map(float, row[1:4]), row[4] == "True") for row in rows] == [
         close_to(answer) for answer in answers(learner, table)
     ]
@@ -65,7 +65,7 @@ def test_a_lesson_reports_what_was_new_what_it_took_and_what_is_stored(everlearn
     one, folder = tmp_path / "a" / "red" / "2.png", tmp_path / "b" / "blue"
     everlearn("predict", model, one, folder, "--output", tmp_path / "out.csv")
     header, *rows = rows_of((tmp_path / "out.csv").read_text())
-    assert header == ["input", "label", "confidence", "unfamiliar"]
+    assert header == ["input", "label", "confidence", "unfamiliar", "strangeness"]
     assert [row[0] for row in rows] == [str(path) for path in [one, *sorted(folder.iterdir())]]
 
 

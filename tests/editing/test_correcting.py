@@ -36,7 +36,7 @@ def changed(data, key, **cells):
 def test_mistyped_scores_are_corrected_from_a_table(text, everlearn, tmp_path):
     model, table = tmp_path / "model", tmp_path / "fixes.csv"
     wrong = write_visits(tmp_path / "a.csv", changed(DATA, "score", r3=415000.25))
-    everlearn("learn", model, wrong, "--set=separate=sample")
+    everlearn("learn", model, wrong, "--set=separate=sample", "--accept=wild-score")
     table.write_text(text)
     assert "Corrected 2 samples." in everlearn("correct", model, table).out
     right = Learner(options=BY_SAMPLE).learn(changed(DATA, "score", r3=41.5, r4=7))
@@ -68,7 +68,7 @@ def test_a_bad_table_corrects_nothing(text, reason, tmp_path):
 
 
 def test_a_model_of_sums_names_the_ways_out():
-    with pytest.raises(EverlearnError, match=r"--replace LESSON.*--set separate=sample"):
+    with pytest.raises(EverlearnError, match=r"replace=.*'separate': 'sample'"):
         Learner().learn(DATA).correct({"visit-0-3": 4})
 
 
@@ -98,7 +98,9 @@ def test_one_of_several_scores_is_corrected_or_added_and_the_others_stay(tmp_pat
     scores = np.column_stack([DATA["score"], 100 - DATA["score"]])
     wrong = scores.copy()
     wrong[3, 1], wrong[4, 1] = np.nan, 900
-    learner = Learner("score", options=BY_SAMPLE).learn(DATA | {"score": wrong})
+    learner = Learner("score", options=BY_SAMPLE).learn(
+        DATA | {"score": wrong}, accept="wild-score"
+    )
     rows = [(f"visit-0-{row}", scores[row, 1]) for row in (3, 4)]
     learner.correct(write_table(tmp_path / "fixes.csv", ["id", "score_2"], rows))
     assert_same_answers(
@@ -132,7 +134,7 @@ def test_every_method_renames_a_class_and_learns_on_under_the_new_name(
     more = renamed.learn(np.concatenate([pictures, probe]), np.concatenate([labels, labels])).info()
     assert (sorted(more["classes"]), more["lessons"][-1]["n"]) == (["green", "red"], 8)
     if method != "keep":
-        assert "--method keep can" in everlearn("rename", model, "red", "green", status=2).err
+        assert "the method keep can" in everlearn("rename", model, "red", "green", status=2).err
 
 
 def test_classes_are_joined_in_sums_too():
@@ -140,7 +142,12 @@ def test_classes_are_joined_in_sums_too():
         labelled_features(classes, seed=3 + i)
         for i, classes in enumerate((["cat", "Cat"], ["Cat", "dog"]))
     ]
-    learner = Learner().learn(lessons[0]).learn(lessons[1]).rename("Cat", "cat")
+    learner = (
+        Learner()
+        .learn(lessons[0], accept="look-alike-labels")
+        .learn(lessons[1])
+        .rename("Cat", "cat")
+    )
     inputs, labels = map(np.concatenate, zip(*lessons, strict=True))
     assert_same_answers(learner, Learner().learn(inputs, np.char.lower(labels)), inputs + 1, 1e-4)
     assert [row["new_classes"] for row in learner.info()["lessons"]] == [["cat"], ["dog"]]

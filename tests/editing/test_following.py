@@ -40,6 +40,7 @@ def test_columns_are_copied_as_text_after_the_answer(model, everlearn, tmp_path)
         "Patient",
         "date",
         "given_score",
+        "strangeness",
     ]
     assert (good["Patient"], good["date"], good["given_score"]) == ("007", "1/2/2026", "40")
     assert float(good["score"]) == pytest.approx(Learner.load(model).predict([[1, 2, 3]])[0].score)

@@ -134,7 +134,7 @@ def test_forgetting_a_lesson_keeps_the_rows_that_a_later_one_also_brought(rows, 
 
 
 def test_a_correction_that_was_undone_does_not_come_back_with_a_merge(rows):
-    site = Learner().learn(sheet(rows)).correct({"3.npy": 99})
+    site = Learner().learn(sheet(rows)).correct({"3.npy": 12})
     hub = deepcopy(site)
     assert_taught(site.undo().merge(hub), rows)
     assert_taught(hub.merge(site), rows)

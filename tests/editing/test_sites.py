@@ -71,7 +71,7 @@ def test_sites_with_the_same_subject_numbers_are_told_apart(everlearn, tmp_path)
     hub = tmp_path / "hub"
     everlearn("merge", hub, tmp_path / "north", tmp_path / "south")
     assert (
-        "north, south. Say which with --site"
+        "north, south. To say which, pass --site"
         in everlearn("forget", hub, "--subject=person-1", status=2).err
     )
     everlearn("forget", hub, "--subject=person-1", "--site=south")
@@ -88,7 +88,7 @@ def test_unnamed_sites_differ_and_copies_that_share_a_name_are_pointed_out(caplo
     deepcopy(first).learn(MONTHS[2]).merge(deepcopy(first).learn(MONTHS[3], site="east"))
     assert not caplog.messages
     deepcopy(first).learn(MONTHS[2]).merge(first.learn(MONTHS[3]))
-    assert "its own --site" in caplog.text
+    assert "its own site" in caplog.text
 
 
 def test_a_subject_who_was_withdrawn_at_the_hub_stays_out_of_the_sites_new_lessons():

@@ -46,7 +46,7 @@ def test_without_ids_whole_lessons_are_recognised(newest_first, weeks):
     for count in range(1, 5):
         learner.learn(together(*lessons[:count][:: -1 if newest_first else 1]))
     assert_taught(learner, together(*lessons))
-    with pytest.raises(EverlearnError, match="--replace"):
+    with pytest.raises(EverlearnError, match="replace="):
         learner.learn(mistyped(together(*lessons), "score"))
 
 
@@ -58,7 +58,7 @@ def test_a_changed_row_stops_the_lesson_and_replace_mends_it(key, weeks, everlea
     )
     everlearn("learn", model, write_visits(tmp_path / "b.csv", weeks[1]))
     before, sheet = files_of(model), write_visits(tmp_path / "c.csv", whole)
-    assert '--replace "May"' in everlearn("learn", model, sheet, status=2).err
+    assert "--replace May" in everlearn("learn", model, sheet, status=2).err
     assert files_of(model) == before
     everlearn("learn", model, sheet, "--replace", "May")
     assert_taught(Learner.load(model), whole)
@@ -97,7 +97,7 @@ def test_a_person_is_withdrawn_by_showing_their_rows_and_stays_out(
     assert_taught(
         Learner.load(model).learn(every), rows_where(every, every["subject"] != "person-1")
     )
-    with pytest.raises(EverlearnError, match="Withdraw them there too"):
+    with pytest.raises(EverlearnError, match="withdraw them there too"):
         Learner.load(model).merge(old_copy.learn(weeks[2]))
 
 

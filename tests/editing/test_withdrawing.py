@@ -127,7 +127,7 @@ def test_a_class_is_dropped_where_it_is_stored_apart(grain):
     mixed, alone = lesson(["ant", "bee", "cat"]), lesson(["dog"])
     learner = taught(grain, mixed, alone).forget(label="dog")
     if grain == "lesson":
-        with pytest.raises(EverlearnError, match=r"its spread is summed.*--rows"):
+        with pytest.raises(EverlearnError, match=r"its spread is summed.*rows="):
             learner.forget(label="bee")
     else:
         learner.forget(label="bee")
@@ -139,8 +139,8 @@ def test_a_class_is_dropped_where_it_is_stored_apart(grain):
 @pytest.mark.parametrize(
     ("settings", "flags", "reason"),
     [
-        ([], ["--subject=person-1"], "as it holds sums. Show the rows again"),
-        (["--method=magr"], ["--subject=person-1"], "--method keep can"),
+        ([], ["--subject=person-1"], "as it holds sums. To show the rows again"),
+        (["--method=magr"], ["--subject=person-1"], "the method keep can"),
         (
             ["--set=separate=sample"],
             ["--subject=person-1", "--subject=nobody"],
@@ -148,8 +148,12 @@ def test_a_class_is_dropped_where_it_is_stored_apart(grain):
         ),
         (["--set=separate=sample"], ["--subject="], 'no subject ""'),
         (["--set=separate=sample"], ["lesson-1", "--class="], "no classes"),
-        (["--set=separate=sample"], ["--subject=person-1", "--id=visit-0-1"], "one of --subject"),
-        (["--set=separate=sample"], [], "name what to forget"),
+        (
+            ["--set=separate=sample"],
+            ["--subject=person-1", "--id=visit-0-1"],
+            "name one thing to forget",
+        ),
+        (["--set=separate=sample"], [], "name one thing to forget"),
         (["--set=separate=subject"], [f"--subject=person-{n}" for n in range(8)], "with nothing"),
     ],
 )

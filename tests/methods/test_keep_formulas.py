@@ -37,6 +37,7 @@ def problem(width, buckets=12, summed=0, classes=0):
         *map(torch.tensor, (in_own_units, labels, scores[:, None][:, : 1 - bool(classes)])),
         difficulty=torch.ones(COUNT),
         buckets=torch.arange(COUNT) % buckets,
+        domains=np.full(COUNT, "", object),
     )
     layout = Layout(
         [width // 2] * 2, [1, 1], [0, 1], Expansion(width, []), width, width, None, False

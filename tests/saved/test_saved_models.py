@@ -114,7 +114,9 @@ def test_an_earlier_icon_goes_on_without_realigning():
     assert (options["realign"], options["encoder_slowdown"]) == (False, 1)
 
 
-def test_a_tuned_encoder_gives_the_features_that_it_gave(tmp_path):
+def test_a_tuned_encoder_gives_the_features_that_it_gave(tmp_path, monkeypatch):
+    # The confidences stand for the features, so the cap on those of a small model is lifted.
+    monkeypatch.setattr("everlearn.tasks.label._SUREST_UNTESTED", 1.0)
     folder = shutil.copytree(HERE / "format-2/tuned-encoder", tmp_path / "encoder")
     description = json.loads((folder / "tuned.json").read_text())
     description["base"] = str(HERE / "format-1" / description["base"])

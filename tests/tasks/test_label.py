@@ -26,8 +26,10 @@ def test_labels_are_text_in_any_script(tmp_path):
     assert [p.label for p in Learner.load(tmp_path).predict(inputs)] == list(labels)
 
 
-def test_classes_that_differ_only_in_case_bring_a_warning(caplog):
-    Learner().learn(labelled_features(["dog"])).learn(labelled_features(["Dog"]))
+def test_classes_that_differ_only_in_case_can_be_accepted(caplog):
+    Learner().learn(labelled_features(["dog"])).learn(
+        labelled_features(["Dog"]), accept="look-alike-labels"
+    )
     assert '"dog" and "Dog" differ only in case' in caplog.text
 
 

@@ -1,16 +1,24 @@
 """Telling a mistyped score, or a lesson on another scale, from skill that has risen."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from everlearn.checks.cells import Mask, Numbers, are_codes, beyond_the_tail, codes_apart
+from everlearn.data.sample import Sample
+from everlearn.findings import Finding
 
 _FEWEST_OTHERS, _FEWEST_FOR_A_SCALE, _FEWEST_FOR_A_SLOPE, _FEWEST_VARIED = 3, 5, 20, 12
 _WILD_FACTOR, _WILD_GAP, _HIGHEST_RATING = 2.5, 2.5, 10
 _CHANCE = 3e-3
+_SCALES = {
+    "larger": "If they are on another scale, convert them",
+    "smaller": "They seem to be on a smaller scale, so convert them",
+    "reversed": "They fall where the model expects them to rise, so the scale may be reversed",
+}
 
 
 class Taught(NamedTuple):
@@ -36,7 +44,35 @@ class Taught(NamedTuple):
         return self.high - self.mean > 3 * (self.mean - self.low)
 
 
-def score_codes(scores: Numbers, taught: Taught | None) -> Mask:
+def findings_on(
+    samples: Sequence[Sample], place: str, column: str, taught: Taught | None, expected: Numbers
+) -> Iterator[Finding]:
+    """`expected` are the model's answers, or NaN."""
+    scores = np.array([sample.target for sample in samples], float)
+    what = "the score" if column == "score" else f'the score "{column}"'
+    coded = _codes(scores, taught)
+    for row in np.flatnonzero(coded).tolist():
+        cause = f"{what} is {scores[row]:g}, a code for a missing value. Remove the row"
+        yield samples[row].finding("missing-code", cause, columns=[column])
+    if not len(rows := np.flatnonzero(~coded)):
+        return
+    scores, expected = scores[rows], expected[rows]
+    sound = ~wild_scores(scores, None, expected)
+    if taught and (how := _other_scale(scores[sound], taught, expected[sound])):
+        cause = (
+            f'the values of "{column}" run from {scores[sound].min():g} to '
+            f"{scores[sound].max():g}, and the earlier ones from {taught.low:g} to "
+            f"{taught.high:g}. {_SCALES[how]}"
+        )
+        yield Finding("other-scale", place, cause, columns=(column,))
+        taught = None
+    wild = wild_scores(scores, taught, expected)
+    for row, score in zip(rows[wild].tolist(), scores[wild], strict=True):
+        cause = f"{what} is {score:g}, far from the other scores. Correct it, or remove the row"
+        yield samples[row].finding("wild-score", cause, columns=[column])
+
+
+def _codes(scores: Numbers, taught: Taught | None) -> Mask:
     is_code = are_codes(scores)
     real = np.append(scores[~is_code], taught[:2] if taught else ())
     count = len(np.unique(real)) + (taught.rows if taught else 0)
@@ -46,7 +82,7 @@ def score_codes(scores: Numbers, taught: Taught | None) -> Mask:
 def wild_scores(scores: Numbers, taught: Taught | None, expected: Numbers) -> Mask:
     """Those of another size than the rest, and past a gap several times as wide as their range.
 
-    `expected` are the model's answers, or NaN. A score that they foresee is no slip.
+    A score that the model foresees is no slip.
     """
     mirrored = taught and taught._replace(low=-taught.high, high=-taught.low, mean=-taught.mean)
     wild = _far_above(scores, taught) | _far_above(-scores, mirrored)
@@ -59,7 +95,7 @@ def wild_scores(scores: Numbers, taught: Taught | None, expected: Numbers) -> Ma
     return wild & ~is_a_rating & ~is_foreseen & beyond_the_tail(scores)
 
 
-def other_scale(scores: Numbers, taught: Taught, expected: Numbers) -> str | None:
+def _other_scale(scores: Numbers, taught: Taught, expected: Numbers) -> str | None:
     """How its scale seems to differ. Higher skill moves scores, but does not stretch them."""
     if min(len(scores), taught.rows) < _FEWEST_FOR_A_SCALE or not (taught.span and np.ptp(scores)):
         return None
@@ -103,7 +139,9 @@ def _far_above(scores: Numbers, taught: Taught | None) -> Mask:
 
 def _is_larger(scores: Numbers, taught: Taught) -> bool:
     stretch = np.ptp(scores) / taught.span
-    if (middle := np.median(np.abs(scores))) > 2.5 * taught.size and stretch > 2:
+    middle = float(np.median(np.abs(scores)))
+    factor = middle / max(abs(taught.mean), taught.size / 2)
+    if middle > 2.5 * taught.size and stretch > max(2, factor / 4):
         # The top grade of a skewed score is wider than all before it, but begins where they end.
         follows_on = abs(scores.min() - taught.high) < taught.span / 10
         return not (follows_on and (scores.max() > 4 * middle or middle < 3 * taught.size))

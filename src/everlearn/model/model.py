@@ -373,7 +373,7 @@ class Model:
         subjects = hashed((sample.subject for sample in samples), self.record.salt)
         files = np.array([sample.file_digest for sample in samples])
         taught = [self.subjects]
-        if self.has_ledger:
+        if self.has_ledger and self.ledger.entries:
             taught = [self.ledger.roster.subject, *(e.details.file for e in self.ledger.samples)]
         known = np.setdiff1d(np.concatenate(taught), [0])
         return int((np.isin(subjects, known) | np.isin(files, known)).sum())

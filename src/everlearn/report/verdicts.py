@@ -4,9 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from everlearn.errors import counted
-from everlearn.tasks.screening import NEVER_SURE_ENOUGH
-from everlearn.tasks.terms import ONE_CLASS, TERMS
-from everlearn.tasks.verdicts import GUESSING, IN_PART, UNCLEAR, USEFUL, Figures, parts_of
+from everlearn.tasks.terms import (
+    GUESSING,
+    IN_PART,
+    ONE_CLASS,
+    TERMS,
+    UNCLEAR,
+    USEFUL,
+    Figures,
+    parts_of,
+)
 
 _TRENDS = {
     True: "More data is still helping.",
@@ -111,7 +118,7 @@ def _asking(info: dict[str, Any]) -> str:
     if passing not in info["classes"]:
         return f'It has not been taught the class "{passing}", so nothing passes.'
     asking, misses = (info["held_out"] or {}).get("asking"), f"{100 * info['options']['misses']:g}%"
-    if not asking or asking["threshold"] == NEVER_SURE_ENOUGH:
+    if not asking or asking["threshold"] > 1:
         return (
             f"It has tested too few samples of the other classes to promise that at most {misses} "
             f'of them pass, so it asks a person to check every "{passing}".'

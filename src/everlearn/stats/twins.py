@@ -21,6 +21,7 @@ _SCALES = ((12, 0.7), (60, 0.15))
 _FEWEST_GROUPS = 3  # a larger share of a class is a kind of sample, and no single subject
 _CHANCE_TWINS, _CLEARLY = 1.0, 1.2
 _LEAST_DENSITY = 0.25
+_MOST_APART = 0.4  # of the mean squared distance between any two; one style of a class is further
 _FEWEST_COMPARED, _MOST_COMPARED = 6, 4096
 
 
@@ -42,7 +43,8 @@ def twin_groups(points: Tensor, classes: Tensor, linked: NDArray[np.int64]) -> N
     count = len(points)
     pools = (part for own in classes.unique() for part in _parts(points, classes == own))
     found = [_neighbours(points, pool) for pool in pools if len(pool) >= _FEWEST_COMPARED]
-    links = (_links(found, count, *scale) for scale in _SCALES)
+    furthest = _MOST_APART * 2 * float(points.var(0, correction=0).sum())
+    links = (_links(found, count, *scale, furthest) for scale in _SCALES)
     groups = _components(np.hstack([[np.arange(count), linked], *links]), count)
     return np.unique(groups, return_index=True)[1][groups]
 
@@ -75,7 +77,9 @@ def _neighbours(points: Tensor, rows: Tensor) -> _Neighbours:
     return _Neighbours(rows, rows[nearest.indices], nearest.values, dimensions)
 
 
-def _links(pools: list[_Neighbours], count: int, most: int, closeness: float) -> NDArray[np.int64]:
+def _links(
+    pools: list[_Neighbours], count: int, most: int, closeness: float, furthest: float
+) -> NDArray[np.int64]:
     """(2, links) or none, unless there are clearly more than an even scatter would have."""
     reach, links, by_chance = torch.zeros(count), [torch.zeros(2, 0, dtype=torch.long)], 0.0
     for rows, nearest, squares, dimensions in pools:
@@ -84,7 +88,7 @@ def _links(pools: list[_Neighbours], count: int, most: int, closeness: float) ->
         # In an even scatter, the number of neighbours grows as the squared distance to this power.
         share = min(closeness, (_CHANCE_TWINS / k) ** (1 / power))
         limits = share * reach[nearest[:, :k]].minimum(reach[rows, None])
-        row, rank = (squares[:, :k] < limits).nonzero().T
+        row, rank = (squares[:, :k] < limits.clamp(max=furthest)).nonzero().T
         links.append(torch.stack([rows[row], nearest[row, rank]]))
         by_chance += len(rows) * k * share**power
     found = torch.cat(links, dim=1).numpy()

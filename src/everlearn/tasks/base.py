@@ -18,7 +18,8 @@ from everlearn.lessons.lesson import Batch, Lesson
 from everlearn.predictions import Prediction
 from everlearn.runtime.progress import Progress
 from everlearn.store.tensors import Stored
-from everlearn.tasks.verdicts import Estimate, Figures
+from everlearn.tasks.terms import Figures
+from everlearn.tasks.verdicts import Estimate
 
 
 class Expectation(NamedTuple):

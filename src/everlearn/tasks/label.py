@@ -21,17 +21,11 @@ from everlearn.predictions import LabelPrediction, ScreenedPrediction
 from everlearn.tasks import screening
 from everlearn.tasks.base import Task
 from everlearn.tasks.classifier import Classifier
-from everlearn.tasks.verdicts import (
-    FEWEST_SAMPLES,
-    GUESSING,
-    UNCLEAR,
-    Estimate,
-    Figures,
-    with_the_worst_showing,
-)
+from everlearn.tasks.terms import GUESSING, UNCLEAR, Figures
+from everlearn.tasks.verdicts import FEWEST_SAMPLES, Estimate, with_the_worst_showing
 
 _SUREST_UNTESTED, _SUREST_UNPROVEN = 0.75, 0.9
-_FEWEST_OF_A_CLASS = 5
+_FEWEST_OF_A_CLASS, _ENOUGH_TO_CALIBRATE = 5, 100
 
 
 class LabelTask(Task):
@@ -115,7 +109,11 @@ class LabelTask(Task):
             surest = None
         elif not figures and (options.get("held_out") or taught < FEWEST_SAMPLES):
             surest = _SUREST_UNTESTED
-        elif figures and figures["verdict"] in (UNCLEAR, GUESSING):
+        elif (
+            figures
+            and figures["verdict"] in (UNCLEAR, GUESSING)
+            and figures["subjects"] < _ENOUGH_TO_CALIBRATE
+        ):
             surest = max(_SUREST_UNPROVEN, figures["guess_accuracy"])
         asking = (figures or {}).get("asking") or {"threshold": screening.NEVER_SURE_ENOUGH}
         update = {"passing": options.get("passing"), "threshold": asking["threshold"]}

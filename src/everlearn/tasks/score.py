@@ -24,18 +24,14 @@ from everlearn.predictions import ScorePrediction
 from everlearn.runtime.options import scale_ends
 from everlearn.tasks.base import Expectation, Head, Task
 from everlearn.tasks.regressor import Regressor
-from everlearn.tasks.verdicts import Estimate, Figures, with_the_worst_showing
+from everlearn.tasks.terms import Figures
+from everlearn.tasks.verdicts import Estimate, with_the_worst_showing
 
 # Beyond this, an interval grows with the input's distance from those that were taught.
 USUAL_NOVELTY = 0.5
 _ROWS_FOR_FIRST_ERRORS = 1000
 # Answers may pass the taught range by this share of it, and by more while samples are few.
 _LEEWAY, _SAMPLES_FOR_A_RANGE = 0.2, 30
-_SCALES = {
-    "larger": "If they are on another scale, convert them",
-    "smaller": "They seem to be on a smaller scale, so convert them",
-    "reversed": "They fall where the model expects them to rise, so the scale may be reversed",
-}
 
 
 class ScoreTask(Task):
@@ -77,31 +73,12 @@ class ScoreTask(Task):
         expected: Numbers | None = None,
         column: str = "score",
     ) -> Iterator[Finding]:
-        scores, difficulty = np.array([(s.target, s.difficulty or 1.0) for s in samples]).T
+        difficulty = np.array([sample.difficulty or 1.0 for sample in samples])
         foreseen = difficulty * (np.nan if expected is None else expected)
         earlier = self._taught(taught, float(difficulty.mean()))
-        what = "the score" if column == "score" else f'the score "{column}"'
-        coded = score_checks.score_codes(scores, earlier)
-        for row in np.flatnonzero(coded).tolist():
-            cause = f"{what} is {scores[row]:g}, a code for a missing value. Remove the row"
-            yield samples[row].finding("missing-code", cause, columns=[column])
-        if not len(rows := np.flatnonzero(~coded)):
-            return
-        scores, foreseen = scores[rows], foreseen[rows]
-        sound = ~score_checks.wild_scores(scores, None, foreseen)
-        if earlier and (how := score_checks.other_scale(scores[sound], earlier, foreseen[sound])):
-            cause = (
-                f'the values of "{column}" run from {scores[sound].min():g} to '
-                f"{scores[sound].max():g}, and the earlier ones from {earlier.low:g} to "
-                f"{earlier.high:g}. {_SCALES[how]}"
-            )
-            yield Finding("other-scale", place, cause, columns=(column,))
-            earlier = None
-        # A scale that the user gave has the last word.
-        wild = score_checks.wild_scores(scores, earlier, foreseen) & (self.scale is None)
-        for row, score in zip(rows[wild].tolist(), scores[wild], strict=True):
-            cause = f"{what} is {score:g}, far from the other scores. Correct it, or remove the row"
-            yield samples[row].finding("wild-score", cause, columns=[column])
+        findings = score_checks.findings_on(samples, place, column, earlier, foreseen)
+        # A scale that the user gave has the last word on single scores.
+        return (each for each in findings if not (self.scale and each.code == "wild-score"))
 
     def is_familiar(self, samples: Sequence[Sample]) -> Mask:
         low, high = self.score_range or (math.inf, -math.inf)

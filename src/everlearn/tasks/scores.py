@@ -17,7 +17,8 @@ from everlearn.findings import Finding
 from everlearn.predictions import ScoresPrediction
 from everlearn.tasks.base import Expectation, Task
 from everlearn.tasks.score import ScoreTask
-from everlearn.tasks.verdicts import Estimate, Figures, with_the_worst_showing
+from everlearn.tasks.terms import Figures
+from everlearn.tasks.verdicts import Estimate, with_the_worst_showing
 
 # Raters differ from each other by less than this many standard deviations of their marks.
 _RATERS_APART = 0.9

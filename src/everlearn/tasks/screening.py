@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from everlearn.tasks.tallies import Answers
-from everlearn.tasks.verdicts import Figures
+from everlearn.tasks.terms import Figures
 
 NEVER_SURE_ENOUGH = 2.0
 """A threshold that no confidence reaches."""

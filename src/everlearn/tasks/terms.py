@@ -1,6 +1,6 @@
 """What differs between the tasks in words and defaults. Quick commands use it, so no torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,10 @@ def _by_age(lesson: Mapping[str, Any]) -> str:
     return "; ".join(f"{title}: {listed(names)}" for title, names in parts if names)
 
 
+Figures = dict[str, Any]
+USEFUL, IN_PART = "useful", "useful in part"
+UNCLEAR, GUESSING = "too little data to tell", "no better than guessing"
+_PARTS = {"per_target": "score", "per_domain": "domain", "per_class": "class"}
 ONE_CLASS = (
     'the model knows only the class "{}", so that is its every answer, and it gives no confidence. '
     "It can mark an input that is unlike that class as unfamiliar, but it will miss small "
@@ -77,3 +81,9 @@ TERMS: dict[TaskName, TaskTerms] = {
         "accuracy",
     ),
 }
+
+
+def parts_of(figures: Figures) -> Iterator[tuple[str, str, Figures]]:
+    """The kind, the name and the figures of each score, domain and class that has any."""
+    for key, kind in _PARTS.items():
+        yield from ((kind, name, own) for name, own in figures.get(key, {}).items() if own)

@@ -1,17 +1,14 @@
 """From a method's estimate of its held-out error to what the user is told."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from everlearn.tasks.tallies import Answers
+from everlearn.tasks.terms import GUESSING, IN_PART, UNCLEAR, USEFUL, Figures, parts_of
 
-Figures = dict[str, Any]
-USEFUL, IN_PART = "useful", "useful in part"
-UNCLEAR, GUESSING = "too little data to tell", "no better than guessing"
 FEWEST_SAMPLES, _FEWEST_SUBJECTS = 12, 5
 # The share of a guess's error that a model must save, and in standard errors how surely.
 _LEAST_GAIN, _LEAST_CERTAINTY = 0.05, 2.0
-_PARTS = {"per_target": "score", "per_domain": "domain", "per_class": "class"}
 
 
 class Estimate(NamedTuple):
@@ -36,12 +33,6 @@ class Estimate(NamedTuple):
         if lead > _LEAST_GAIN * self.guess_error:
             verdict = USEFUL if lead >= _LEAST_CERTAINTY * noise else UNCLEAR
         return {"n": self.samples, "subjects": round(self.subjects), **figures, "verdict": verdict}
-
-
-def parts_of(figures: Figures) -> Iterator[tuple[str, str, Figures]]:
-    """The kind, the name and the figures of each score, domain and class that has any."""
-    for key, kind in _PARTS.items():
-        yield from ((kind, name, own) for name, own in figures.get(key, {}).items() if own)
 
 
 def with_the_worst_showing(figures: Figures) -> Figures:

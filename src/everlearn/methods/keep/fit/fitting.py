@@ -84,7 +84,7 @@ def fit(
     order = [numbers[name] for name in classes] or list(range(len(regressions)))
     predictor = _predictor(observations, regressions, audits, order, errors)
     unseen = at_hand and _unseen(at_hand[0], observations, regressions, trials)[:, order]
-    ledger = ledger.replaced(changed)  # type: ignore[arg-type]
+    ledger = tallying.without_lost_classes(ledger.replaced(changed))  # type: ignore[arg-type]
     wholes = [each.estimate(audits) if options.held_out else None for each in regressions]
     estimates = [
         whole and tallying.with_parts(whole, each, audits, ledger.sums)

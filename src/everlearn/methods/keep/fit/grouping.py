@@ -17,6 +17,8 @@ ROWS_OF_TWINS = 1.5
 _MOST_COLUMNS = 1024  # a descriptor's are so redundant that some stand for all
 # With more rows for each column, twins no longer fool a linear model.
 _MOST_ROWS_PER_COLUMN = 200
+# Rows of a few columns, or of grades, come close by chance.
+_FEWEST_FINE_COLUMNS, _MOST_GRADES = 4, 10
 
 
 def compared_columns(layout: Layout) -> slice:
@@ -28,6 +30,8 @@ def groups_of(features: Tensor, details: Details, layout: Layout) -> Integers:
     classes = torch.from_numpy(np.unique(details.label, return_inverse=True)[1])
     files = np.where(details.file != 0, details.file, -1 - np.arange(len(details)))
     _, firsts, places = np.unique(files, return_index=True, return_inverse=True)
+    if not layout.is_descriptor and _count_fine_columns(features) < _FEWEST_FINE_COLUMNS:
+        return firsts[places]
     return twin_groups(_standardised(features, layout), classes, firsts[places])
 
 
@@ -47,6 +51,11 @@ def with_twins_as_subjects(rows: Rows, layout: Layout, seed: int) -> Rows:
     subjects = np.random.default_rng(seed).integers(1, 2**62, groups.max() + 1)[groups]
     named = roster.updated(unnamed, subject=subjects, bucket=subjects % BUCKETS, has_subject=True)
     return replace(rows, roster=named)
+
+
+def _count_fine_columns(features: Tensor) -> int:
+    steps = features.nan_to_num().sort(0).values.diff(dim=0)
+    return int(((steps > 0).sum(0) >= _MOST_GRADES).sum())
 
 
 def _standardised(features: Tensor, layout: Layout) -> Tensor:

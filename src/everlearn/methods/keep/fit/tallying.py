@@ -12,6 +12,7 @@ from everlearn.methods.keep.fit.labels import LabelRegression
 from everlearn.methods.keep.fit.observations import Samples
 from everlearn.methods.keep.fit.regression import Regression
 from everlearn.methods.keep.memory.entries import Audit, LessonSums
+from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.tasks.tallies import Answers, DomainErrors
 from everlearn.tasks.verdicts import Estimate
 
@@ -39,6 +40,13 @@ def tallied(
     gathered = DomainErrors.joined(domains).gathered()
     kept = gathered[gathered.count >= least]
     return replace(entry, domains=kept, answers=Answers.joined(answers).gathered())
+
+
+def without_lost_classes(ledger: Ledger) -> Ledger:
+    """A class that was withdrawn must not live on among the answers that others were given."""
+    classes = set(ledger.classes)
+    stale = [entry for entry in ledger.sums if not classes.issuperset(entry.answers.answer)]
+    return ledger.replaced({entry: replace(entry, answers=Answers()) for entry in stale})
 
 
 def with_parts(
