@@ -113,6 +113,107 @@ def write_openpose(folder, joints, *others):
     return folder
 
 
+def write_opencap(path, joints, rate=10, unit="mm"):
+    """Spaces stand in its first row, and a tab ends the others."""
+    _, *rest = write_trc(path, joints, rate, unit).read_text().splitlines()
+    path.write_text("PathFileType  4\t(X/Y/Z) walk.trc\n" + "\t\n".join(rest) + "\t\n")
+    return path
+
+
+def write_qualisys(path, joints, rate=10, names=True, times=True, types=False):
+    """A marker that is lost is written as zeros."""
+    markers = [f"j{j}" for j in range(joints.shape[1])]
+    header = [
+        *(
+            ["FILE_VERSION", "2.0.0"],
+            ["NO_OF_FRAMES", len(joints)],
+            ["NO_OF_MARKERS", len(markers)],
+        ),
+        *(["FREQUENCY", rate], ["TIME_STAMP", "2026-01-05, 10:00:00.000", 1234.5]),
+        *(["DATA_INCLUDED", "3D"], ["EVENT", "start", 1, 0.0], ["MARKER_NAMES", *markers]),
+    ]
+    columns = [f"{marker} {axis}" for marker in markers for axis in [*"XYZ", "Type"][: 3 + types]]
+    header += [["Frame", "Time"] * times + columns] * names
+    rows = (
+        [i + 1, round(i / rate, 5)] * times
+        + [cell for xyz in step.tolist() for cell in [*xyz, "Measured"][: 3 + types]]
+        for i, step in enumerate(np.nan_to_num(joints))
+    )
+    return write_rows(path, [*header, *rows], "\t")
+
+
+def write_sleap(path, joints, *others, score=0.9):
+    axes = [*"xyz"[: joints.shape[2]], "score"]
+    header = [name.replace("_", ".") for name in names_of(joints, axes)]
+    rows = [
+        [f"track_{track}", i, score, *np.c_[each, np.full(len(each), score)].ravel().tolist()]
+        for i, everyone in enumerate(zip(*others, joints, strict=True))
+        for track, each in enumerate(everyone)
+    ]
+    return write_rows(path, [["track", "frame_idx", "instance.score", *header], *rows])
+
+
+def write_with_units(path, joints, rate=10, unit="mm"):
+    names = names_of(joints)
+    header = [["time", *names], ["ms", *[unit] * len(names)]]
+    return write_rows(path, [*header, *([1000 * i / rate, *row] for i, row in rows_of(joints))])
+
+
+def write_xsens(path, joints, rate=10, first=65534):
+    """As MT Manager exports a wireless sensor, whose clock columns are empty."""
+    facts = [["// Start Time: Unknown"], [f"// Update Rate: {rate:.1f}Hz"]]
+    header = ["PacketCounter", "SampleTimeFine", "Year", "UTC_Valid", *names_of(joints)]
+    rows = ([f"{(first + i) % 2**16:05}", "", "", "", *row] for i, row in rows_of(joints))
+    return write_rows(path, [*facts, header, *rows], "\t")
+
+
+def write_dot(path, angles, rate=30, first=1000):
+    """From (steps, 3) in degrees."""
+    header = ["PacketCounter", "SampleTimeFine", "Euler_X", "Euler_Y", "Euler_Z", "Status"]
+    rows = ([i, (first + round(1e6 * i / rate)) % 2**32, *row, 0] for i, row in rows_of(angles))
+    return write_rows(path, [["sep=,"], ["DeviceTag:", "trunk"], [], header, *rows])
+
+
+def write_sensors(folder, joints, rate=10):
+    """As Sensor Logger does, from the first two joints. The gyroscope's clock lags a little."""
+    folder.mkdir(parents=True)
+    for j, name in enumerate(("Accelerometer", "Gyroscope")):
+        times = np.arange(len(joints)) / rate + j / 1000
+        rows = zip(times.tolist(), joints[:, j, ::-1].tolist(), strict=True)
+        rows = ([1_790_000_000 * 10**9 + round(1e9 * t), t, *zyx] for t, zyx in rows)
+        write_rows(folder / f"{name}.csv", [["time", "seconds_elapsed", *"zyx"], *rows])
+    write_rows(folder / "Metadata.csv", [["version", "platform"], [3, "android"]])
+    (folder / "Annotation.csv").touch()
+    return folder
+
+
+def write_hands(path, joints, left=None):
+    hands = {"Right": joints} | ({} if left is None else {"Left": left})
+    rows = [
+        [i, hand, j, *point]
+        for i in range(len(joints))
+        for hand in sorted(hands, reverse=i % 3 != 1)
+        for j, point in enumerate(hands[hand][i].tolist())
+    ]
+    return write_rows(path, [["frame", "hand", "landmark", *"xyz"[: joints.shape[2]]], *rows])
+
+
+def write_quaternions(path, joints):
+    """As OpenSense does. Each joint's coordinates turn into a rotation."""
+    header = [["DataRate=10"], ["DataType=Quaternion"], ["endheader"]]
+    header.append(["time", *(f"j{j}" for j in range(joints.shape[1]))])
+    rows = (
+        [i / 10, *(",".join(map(str, each)) for each in step.tolist())]
+        for i, step in enumerate(as_quaternions(joints))
+    )
+    return write_rows(path, [*header, *rows], "\t")
+
+
+def as_quaternions(joints):
+    parts = np.concatenate([joints[..., :1], joints], 2)
+    return parts / np.linalg.norm(parts, axis=2, keepdims=True)
+
+
 WRITERS = {
     "plain.csv": write_plain,
     "mediapipe.csv": write_mediapipe,
@@ -122,4 +223,14 @@ WRITERS = {
     "vicon.csv": write_vicon,
     "angles.mot": write_mot,
     "openpose": write_openpose,
+}
+EVERY_WRITER = WRITERS | {
+    "opencap.trc": write_opencap,
+    "qualisys.tsv": write_qualisys,
+    "sleap.csv": write_sleap,
+    "units.csv": write_with_units,
+    "xsens.txt": write_xsens,
+    "sensors": write_sensors,
+    "hands.csv": lambda path, joints: write_hands(path, joints, joints + 100),
+    "opensense.sto": write_quaternions,
 }

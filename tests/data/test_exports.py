@@ -74,7 +74,7 @@ def test_a_class_may_be_called_train_or_mask(classes, shallow_vit, tmp_path):
 def test_a_picture_with_two_ticks_is_named(shallow_vit, tmp_path):
     write_pictures(folder := tmp_path / "train")
     write_table(folder / "_classes.csv", ["filename", "a", "b"], [("0.png", 1, 0), ("1.png", 1, 1)])
-    with pytest.raises(EverlearnError, match=r"row 3: it has several classes, a, b"):
+    with pytest.raises(EverlearnError, match=r"row 3 \(1.png\): it has several classes, a, b"):
         Learner(encoder=shallow_vit).learn(tmp_path)
 
 
@@ -100,7 +100,7 @@ def test_a_column_of_file_names_is_used_or_asked_for(tmp_path, caplog):
     assert Learner().learn(table).info()["kind"] == "sequence"
     assert 'the files named in "video" are the inputs' in caplog.text
     write_table(table, ["front", "side", "score"], [(name, name, 1) for name, *_ in rows])
-    with pytest.raises(EverlearnError, match=r"front, side.*--path-column"):
+    with pytest.raises(EverlearnError, match=r"front, side.*path_column="):
         Learner().learn(table)
 
 

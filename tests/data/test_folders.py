@@ -41,9 +41,10 @@ def test_a_typed_path_finds_its_file_across_systems(tmp_path):
     assert Learner().learn(table).predict(table)[0].score == 3
 
 
-def test_a_class_in_another_case_draws_a_warning(caplog):
-    Learner().learn(np.eye(2), ["dog", "cat"]).learn(np.ones((1, 2)), ["Dog"])
-    assert '"dog" and "Dog" differ only in case' in caplog.text
+def test_a_class_in_another_case_stops_the_lesson():
+    learner = Learner().learn(np.eye(2), ["dog", "cat"])
+    with pytest.raises(EverlearnError, match='"dog" and "Dog" differ only in case'):
+        learner.learn(np.ones((1, 2)), ["Dog"])
 
 
 def test_an_address_is_taken_for_a_file_name(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 from PIL import Image
-from recordings import WRITERS, movement
+from recordings import EVERY_WRITER, movement
 from synthetic import coloured_images, grey_frames, write_video
 
 from everlearn import EverlearnError, Learner
@@ -27,6 +27,8 @@ def write_samples(folder):
     book = openpyxl.Workbook()
     for row in (["a", "score"], [1, 2], [3, 4]):
         book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.active.merge_cells("B2:B3")
     book.save(folder / "rows.xlsx")
     for name in ("a.jpg", "a.png", "a.gif", "a.tif"):
         Image.fromarray(coloured_images(["red"])[0][0]).save(folder / name)
@@ -75,10 +77,11 @@ def test_a_damaged_file_is_read_or_named(name, vit, tmp_path):
     assert set(outcomes) <= {"read", "named"}
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", EVERY_WRITER)
 @pytest.mark.filterwarnings("error")
 def test_a_damaged_recording_is_read_or_named(name, tmp_path):
-    path, draws = WRITERS[name](tmp_path / name, movement(steps=4, joints=2)), random.Random(name)
+    path, draws = tmp_path / name, random.Random(name)
+    EVERY_WRITER[name](path, movement(steps=4, joints=2))
     learner, outcomes = Learner().learn([path], [1.0]), Counter()
     damaged = min(path.iterdir()) if path.is_dir() else path
     original = damaged.read_bytes()

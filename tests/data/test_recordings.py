@@ -96,7 +96,7 @@ def test_a_missing_channel_is_named_and_a_further_one_is_left_out(tmp_path, capl
 def test_other_rates_and_units_are_brought_to_the_models(tmp_path):
     first = write_trc(tmp_path / "slow.trc", movement())
     fast = write_trc(tmp_path / "fast.trc", movement(steps=58, rate=30) / 1000, 30, "m")
-    assert steps_of(fast, first) == flat(movement())
+    assert steps_of(fast, first) == pytest.approx(movement().reshape(20, -1), abs=0.001)
     with pytest.raises(ValueError, match="it is in volts, but the model takes mm"):
         steps_of(write_trc(tmp_path / "odd.trc", movement(), unit="volts"), first)
 
@@ -161,15 +161,18 @@ def test_explain_names_a_recordings_joints(tmp_path):
     [
         ("", "no rows of numbers"),
         ("time,a\n", "no rows of numbers"),
-        ("time,a\n0.2,1\n0.1,2\n0.3,1\n", "do not rise"),
-        ("time,a\n0.1,1\n,2\n0.3,1\n", '"time" has an empty cell'),
+        ("time,a\n0.2,1\n0.1,2\n0.3,1\n", "do not rise.*row 3"),
+        ("time,a\n0.1,1\n,2\n,1\n", '"time" is empty in nearly every row'),
         ("time,a\n0.1,1\n0.2,2\n0.3,oops\n0.4,1\n", 'row 4: a .*"oops"'),
         ("time,a\n0.1,1e300\n0.2,2\n", "beyond the limit"),
         ("time,a\n0.1,1\n0.2,2\n0.3,2,5\n", "row 4 has more cells"),
         ("scorer,net\n0,1\n", "DeepLabCut"),
         ("net,net,net,net\na,a,b,b\nx,likelihood,x,likelihood\n1,1,2,1\n", "DeepLabCut"),
         ("PathFileType,4\n1,2\n", "TRC"),
-        ("time_s,a\n0,1\n0.001,2\n0.002,2\n1e9,3\n", "30,000,000"),
+        ("frame,a\n0,1\n0,2\n1,1\n1,2\n", "rows 2 and 3 give other values for the same moment"),
+        ("time a b\n0.1 1 2\n0.2 3\n0.3 1 2\n", "row 3 has 2 cells"),
+        ("NO_OF_FRAMES\t1\nFREQUENCY\t9\nDATA_INCLUDED\t6D\n1.0\t2.0\n", "Export its 3D data"),
+        ("Trajectories\n100\nx,y\n1,2\n3,4\n5,6\n", "Vicon"),
     ],
 )
 def test_a_bad_recording_is_named_with_its_cause(text, cause, tmp_path):

@@ -14,8 +14,8 @@ from PIL import Image, ImageOps
 from everlearn.data import limits
 from everlearn.data.confinement import confined
 from everlearn.data.images import pixels_of
+from everlearn.data.records import COPIED, DETAILS, ROW, RecordParser, copied_cells, infer_task
 from everlearn.data.sample import Entry, Problem, Request, Source
-from everlearn.data.values import COPIED, DETAILS, ROW, RecordParser, copied_cells, infer_task
 from everlearn.errors import BadSampleError, EverlearnError, reason
 
 

@@ -91,7 +91,7 @@ def _attempt(entry: Entry, read: Callable[[Sample], Content], shelf: Shelf) -> O
     try:
         with listening((notes := list[Finding]()).append), assigned(shelf_in_use, shelf):
             content = read(entry)
-        distinct = tuple({each.cause: each for each in notes}.values())
+        distinct = tuple({each.cause: each for each in (*entry.notes, *notes)}.values())
         return replace(entry, notes=distinct) if notes else entry, content
     except BadSampleError as error:
         is_gone = isinstance(entry.content, Path) and not os.path.lexists(entry.content)

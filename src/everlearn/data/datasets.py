@@ -5,8 +5,8 @@ from itertools import chain
 from typing import Any
 
 from everlearn.data.arrays import as_plain, input_entry
+from everlearn.data.records import RecordParser, infer_task
 from everlearn.data.sample import Entry, Request, Source
-from everlearn.data.values import RecordParser, infer_task
 from everlearn.errors import EverlearnError
 from everlearn.runtime.options import TaskName
 

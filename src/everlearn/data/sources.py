@@ -1,9 +1,9 @@
 """Choosing the reader for whatever the user passed."""
 
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Collection, Iterable, Mapping, Sized
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,22 @@ from PIL import Image
 
 from everlearn.data.arrays import open_arrays, open_npz
 from everlearn.data.datasets import open_dataset, task_of_targets
-from everlearn.data.folders import INPUT_SUFFIXES, LABEL_FILES, by_folders, walk
+from everlearn.data.folders import INPUT_SUFFIXES, LABEL_FILES, Found, by_folders, walk
+from everlearn.data.images import IMAGE_SUFFIXES
+from everlearn.data.records import RecordParser
 from everlearn.data.sample import Request, Source
+from everlearn.data.tables.exports import names_files
 from everlearn.data.tables.opening import lists_inputs, open_dataframe, open_table, sheet_of_file
 from everlearn.data.tables.sheets import TABLE_SUFFIXES, column_name
-from everlearn.data.values import RecordParser
+from everlearn.data.videos import VIDEO_SUFFIXES
 from everlearn.errors import EverlearnError, counted
 from everlearn.findings import note
-from everlearn.motion.files import RECORDING_SUFFIXES
+from everlearn.motion.files import looks_like_recording
+
+_SUFFIXES_READ: dict[str | None, Collection[str]] = {
+    "image": IMAGE_SUFFIXES | {".npy"},
+    "video": VIDEO_SUFFIXES | {".npy", ".gif"},
+}
 
 
 def open_source(data: Any, targets: Any, request: Request) -> Source:
@@ -73,21 +81,13 @@ def _open_path(path: Path, request: Request) -> Source:
 
 def _open_folder(root: Path, request: Request) -> Source:
     found = walk(root, request)
-    tables = {
-        path.parent: path for path, _ in found if path.name in LABEL_FILES and request.with_targets
-    }
-    if labelled := [path for path in tables.values() if _gives_targets(path, request)]:
+    tables = [path for path, _ in found if path.name in LABEL_FILES and request.with_targets]
+    if labelled := [path for path in tables if _gives_targets(path, request)]:
+        for first, second in pairwise(labelled):
+            if first.parent == second.parent:
+                raise EverlearnError(f"{first} and {second.name} both give targets. Pass one.")
         return _joined([open_table(path, request) for path in labelled])
-    inputs = [
-        each for each in found if each.path.suffix.lower() in INPUT_SUFFIXES or each.path.is_dir()
-    ]
-    # Beside pictures or arrays, a CSV file is somebody's notes.
-    inputs = inputs or [
-        each
-        for each in found
-        if each.path.suffix.lower() in RECORDING_SUFFIXES
-        and (each.folders or not lists_inputs(each.path, request))
-    ]
+    inputs = _inputs_among(found, request)
     if not inputs:
         raise EverlearnError(
             f"{root} is empty: it holds no images, videos, recordings or .npy files."
@@ -96,6 +96,31 @@ def _open_folder(root: Path, request: Request) -> Source:
         others = counted(len(ignored), "other file")
         note("files-left-out", f"ignored {others}, such as {ignored[0].path}")
     return by_folders(root, inputs, request)
+
+
+def _inputs_among(found: list[Found], request: Request) -> list[Found]:
+    """Those of the kind that the model reads. Beside other inputs, a CSV file holds notes."""
+
+    def having(suffixes: Collection[str]) -> list[Found]:
+        return [
+            each for each in found if each.path.suffix.lower() in suffixes or each.path.is_dir()
+        ]
+
+    def recordings() -> list[Found]:
+        return [
+            each
+            for each in found
+            if looks_like_recording(each.path)
+            and (each.folders or not lists_inputs(each.path, request))
+        ]
+
+    if request.kind == "sequence":
+        return having({".npy"}) or recordings() or having(INPUT_SUFFIXES)
+    return (
+        having(_SUFFIXES_READ.get(request.kind, INPUT_SUFFIXES))
+        or having(INPUT_SUFFIXES)
+        or recordings()
+    )
 
 
 def _gives_targets(table: Path, request: Request) -> bool:
@@ -109,7 +134,7 @@ def _gives_targets(table: Path, request: Request) -> bool:
         *request.score_columns,
     )
     has_target = any(column_name(name) in header for name in named if name)
-    return table.name == LABEL_FILES[0] or (has_target and "file_name" in header)
+    return table.name == LABEL_FILES[0] or (has_target and any(map(names_files, header)))
 
 
 def _open_with_targets(data: Any, targets: Any, request: Request) -> Source:

@@ -1,30 +1,27 @@
-"""Turning what people type into scores, labels and times."""
+"""Turning what people type into numbers, text and times."""
 
+import json
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from statistics import median
 from typing import Any
 
-from everlearn.data.sample import Content, Entry, Problem, Request, Sample, Target
-from everlearn.errors import BadSampleError, EverlearnError, listed
-from everlearn.remedies import to
-from everlearn.runtime.options import TaskName
+from everlearn.errors import BadSampleError
 
 # Squares of larger numbers come too near the limit of 32-bit floats.
 LARGEST_NUMBER = 1e15
-DETAILS = ("domain", "difficulty", "start", "end", "subject")
-COPIED, ROW = "copied cells", "row number"  # no column's names, as those have no spaces
+UNCALCULATED = "#UNCALCULATED!"
 
 _GAPS = frozenset({"", "na", "n/a", "nan", "null", "none", "-", ".", "?", "#n/a"})
+_ERROR = re.compile(r"#(n/a|(ref|value|div/0|num|null|spill|calc|uncalculated)!|name\?)|err:5\d\d")
+_FLAGS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
 _COMMA_GROUPS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_FRACTION = re.compile(r"[+-]?\d{1,20}[.,]\d+")
 _SPACE_GROUPS = re.compile(r"[+-]?\d{1,3}([ ']\d{3})+([.,]\d*)?")
 _TYPOGRAPHY = {0x2212: "-", 0xA0: " ", 0x2009: " ", 0x202F: " ", 0x2019: "'"} | {
     0xFEE0 + ord(sign): sign for sign in "0123456789+-.,"
@@ -44,16 +41,29 @@ def as_text(value: object) -> str:
     return unicodedata.normalize("NFC", str(value).encode(errors="replace").decode()).strip()
 
 
-def copied_cells(values: Mapping[str, Any]) -> tuple[str, ...]:
-    """As text, and a spreadsheet's dates without the midnight that comes with them."""
-    return tuple(
-        as_text(cell).removesuffix(" 00:00:00" if isinstance(cell, datetime) else "")
-        for cell in values.get(COPIED, ())
-    )
-
-
 def is_gap(text: str) -> bool:
     return text.casefold() in _GAPS
+
+
+def is_error(text: str) -> bool:
+    """Whether a spreadsheet shows it for a formula that failed."""
+    return bool(_ERROR.fullmatch(text.casefold()))
+
+
+def as_flag(value: object) -> float | None:
+    """TRUE is 1 and FALSE is 0."""
+    return _FLAGS.get(as_text(value).casefold())
+
+
+def json_of(text: str | bytes) -> Any:
+    """Of a key that stands twice, Python would keep the last value without a word."""
+
+    def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise ValueError("a key stands twice")
+        return found
+
+    return json.loads(text, object_pairs_hook=checked)
 
 
 def is_number(text: str) -> bool:
@@ -76,6 +86,34 @@ def uses_decimal_comma(cells: Iterable[object]) -> bool:
     )
 
 
+def uses_decimal_point(cells: Iterable[object]) -> bool:
+    """Whether some cell, such as 72.5, can only be read with a decimal point."""
+    return any(
+        is_number(cell) and "," not in cell and not _ONE_GROUP.fullmatch(cell)
+        for cell in cells
+        if isinstance(cell, str) and "." in cell
+    )
+
+
+def groups_thousands(column: Sequence[str]) -> bool:
+    """Whether 1,093 is a thousand here, where the decimal mark is known to be the other one.
+
+    Among small fractions it is more likely a slip of the finger.
+    """
+    fractions = [
+        abs(float(cell.replace(",", ".")))
+        for cell in column
+        if _FRACTION.fullmatch(cell) and not _ONE_GROUP.fullmatch(cell)
+    ]
+    marks = {cell[-4] for cell in column if _ONE_GROUP.fullmatch(cell)}
+    return median(fractions) >= 100 if fractions else len(marks) < 2
+
+
+def ungrouped(cell: str, decimal_comma: bool) -> str:
+    mark = "." if decimal_comma else ","
+    return cell.replace(mark, "") if mark in cell and _ONE_GROUP.fullmatch(cell) else cell
+
+
 def parse_number(what: str, value: object, decimal_comma: bool = False) -> float:
     # Nearly every cell of a large table is of this kind.
     is_plain = isinstance(value, str) and not decimal_comma and _PLAIN.fullmatch(value)
@@ -93,6 +131,10 @@ def parse_number(what: str, value: object, decimal_comma: bool = False) -> float
         plain = text.replace(",", "")
     elif _DECIMAL_COMMA.fullmatch(text):
         plain = text.replace(".", "").replace(",", ".")
+    if text == UNCALCULATED:
+        raise BadSampleError(
+            f"{what} is a formula that was never calculated. Open the workbook and save it again"
+        )
     if not _PLAIN.fullmatch(plain):
         raise BadSampleError(f'{what} "{text}" is not a number')
     if abs(float(plain)) > LARGEST_NUMBER:
@@ -114,92 +156,6 @@ def number_or_gap(what: str, value: object, decimal_comma: bool) -> float:
     except BadSampleError:
         if is_gap(as_text(value)):
             return math.nan
+        if (flag := as_flag(value)) is not None:
+            return flag
         raise
-
-
-def infer_task(origin: str, names: Collection[str], request: Request) -> TaskName | None:
-    """The task that the available columns or arrays stand for."""
-    if not request.with_targets:
-        return None
-    tasks: tuple[TaskName, ...] = (request.task,) if request.task else ("score", "label")
-    found = [task for task in tasks if task in names]
-    if len(found) == 2:
-        raise EverlearnError(f'{origin} has both "score" and "label".', to("choose", task=...))
-    if not found:
-        wanted = " or ".join(f'"{task}"' for task in tasks)
-        raise EverlearnError(f"{origin} has no {wanted} column or array; it has: {listed(names)}.")
-    return found[0]
-
-
-@dataclass(frozen=True)
-class RecordParser:
-    """Makes a sample of an input and its named values, however they were stored."""
-
-    task: TaskName | None
-    with_difficulty: bool
-    decimal_comma: bool = False
-    score_columns: tuple[str, ...] = ()
-    needs_target: bool = True
-
-    def entry(self, name: str, place: str, content: Content, values: Mapping[str, Any]) -> Entry:
-        """The values may include an `id`, the `ROW`, and the cells to be `COPIED`."""
-        copied = copied_cells(values)
-        try:
-            start, end = self._time("start", values), self._time("end", values)
-            if end is not None and end <= (start or 0):
-                raise BadSampleError(f"end {end:g} is not after start {start or 0:g}")
-            domain, subject, given = (
-                as_text(values.get(key)) or None for key in ("domain", "subject", "id")
-            )
-            target, difficulty = self._target(values), self._difficulty(values)
-        except BadSampleError as error:
-            return Problem(name, place, str(error), copied)
-        has_own_id = given is not None
-        if given is None and isinstance(content, Path):
-            given = as_text(values.get("path", name)) + (f"@{start:g}" if start else "")
-        details = domain, difficulty, start, end, subject, given, copied
-        return Sample(
-            name, place, content, target, *details, has_own_id=has_own_id, row=values.get(ROW)
-        )
-
-    def _target(self, values: Mapping[str, Any]) -> Target | None:
-        cells = values.get("score") if self.score_columns else [values.get("score")]
-        if not self.needs_target and all(is_gap(as_text(cell)) for cell in cells or ()):
-            return None
-        if self.task == "score" and self.score_columns:
-            return self._scores(values.get("score"))
-        if self.task == "score":
-            return parse_number("score", values.get("score"), self.decimal_comma)
-        if self.task == "label":
-            if label := as_text(values.get("label")):
-                return label
-            raise BadSampleError("the label is empty")
-        return None
-
-    def _scores(self, cells: Any) -> tuple[float, ...]:
-        pairs = zip(self.score_columns, cells, strict=True)
-        scores = tuple(number_or_gap(name, cell, self.decimal_comma) for name, cell in pairs)
-        if all(map(math.isnan, scores)):
-            raise BadSampleError("all its scores are missing")
-        return scores
-
-    def _difficulty(self, values: Mapping[str, object]) -> float | None:
-        if not self.with_difficulty:
-            return None
-        if "difficulty" not in values:
-            raise BadSampleError("this model needs a difficulty, from a column or array so named")
-        difficulty = parse_number("difficulty", values["difficulty"], self.decimal_comma)
-        if difficulty <= 0:
-            raise BadSampleError(f"difficulty {difficulty:g} is not above zero")
-        return difficulty
-
-    def _time(self, what: str, values: Mapping[str, object]) -> float | None:
-        text = as_text(values.get(what))
-        if not text:
-            return None
-        if (seconds := as_seconds(text)) is not None:
-            return seconds
-        with suppress(BadSampleError):
-            if (time := parse_number(what, values[what], self.decimal_comma)) >= 0:
-                return time
-        raise BadSampleError(f'{what} "{text}" is not a time such as 83.5 or 1:23.5')

@@ -1,6 +1,5 @@
 """OpenPose's folder, with a JSON file for each frame. It does not say who is who."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,30 +8,35 @@ from typing import Any
 import numpy as np
 
 from everlearn.data import limits
+from everlearn.data.options import ReadingOptions
+from everlearn.data.values import json_of
 from everlearn.errors import BadSampleError, reason
 from everlearn.findings import note
+from everlearn.motion.cells import Numbers
 from everlearn.motion.channels import measurements
 from everlearn.motion.joints import SKELETONS
-from everlearn.motion.recording import Numbers, Recording
+from everlearn.motion.recording import Recording
 
 _FILE = re.compile(r"(?!\.).*?(\d{1,15})(_keypoints)?\.json", re.IGNORECASE)
+_OTHER_VIEW = re.compile(r".*_keypoints_\d+\.json", re.IGNORECASE)
 _PARTS = ("pose", "hand_left", "hand_right")
 _BODY_25 = SKELETONS["openpose"]
 _BODIES = {25: _BODY_25, 18: [*_BODY_25[:8], *_BODY_25[9:19]]}
-_MOST_PEOPLE = 50
+_MOST_PEOPLE, _LEAST_CONFIDENCE = 50, 0.1
 
 
 def holds_poses(children: Sequence[Path]) -> bool:
     """Rendered pictures may lie beside the files. Pictures with a JSON file each are no poses."""
     found = [match for child in children if (match := _FILE.fullmatch(child.name))]
-    return bool(found) and (
-        bool(found[0][2]) or len(found) == sum(not c.name.startswith(".") for c in children)
-    )
+    is_alone = len(found) == sum(not child.name.startswith(".") for child in children)
+    return bool(found) and (is_alone or any(match[2] for match in found))
 
 
-def read_openpose(folder: Path, least: float) -> Recording:
-    files = sorted(
-        (int(m[1]), path) for path in folder.iterdir() if (m := _FILE.fullmatch(path.name))
+def read_openpose(folder: Path, reading: ReadingOptions) -> Recording:
+    """With several cameras, each further view has a numbered file with the same 3D points."""
+    every = [(int(m[1]), path) for path in folder.iterdir() if (m := _FILE.fullmatch(path.name))]
+    files = sorted(each for each in every if not _OTHER_VIEW.fullmatch(each[1].name)) or sorted(
+        every
     )
     if len({number for number, _ in files}) < len(files):
         raise BadSampleError("it holds the frames of several videos. Give each its own folder")
@@ -40,9 +44,7 @@ def read_openpose(folder: Path, least: float) -> Recording:
     for _, path in files:
         try:
             limits.POSE_FILE_BYTES.check(path.stat().st_size if path.is_file() else 2**62)
-            people = [
-                _person(each) for each in json.loads(path.read_bytes())["people"][:_MOST_PEOPLE]
-            ]
+            people = [_person(each) for each in json_of(path.read_bytes())["people"][:_MOST_PEOPLE]]
         except (
             ValueError,
             KeyError,
@@ -64,10 +66,10 @@ def read_openpose(folder: Path, least: float) -> Recording:
     rows = [
         np.zeros(len(titles)) if points is None else points.ravel() for points in _followed(frames)
     ]
-    return Recording(
-        *measurements(titles, np.array(rows), least),
-        np.array([number for number, _ in files], float),
-    )
+    if len(files) < len(every) and not titles[2].endswith("_z"):
+        note("read-as", "it has the views of several cameras, and the first one is read")
+    names, values, _ = measurements(titles, np.array(rows), reading, (), _LEAST_CONFIDENCE)
+    return Recording(names, values, np.array([number for number, _ in files], float))
 
 
 def _person(entry: Any) -> tuple[list[str], Numbers]:

@@ -8,11 +8,12 @@ from typing import Any
 
 from everlearn.data.arrays import as_plain
 from everlearn.data.checks import screened
+from everlearn.data.records import RecordParser
 from everlearn.data.sample import Entry, Problem, Request, Sample, Source
 from everlearn.data.tables.opening import roles_in, sheet_of_file, sheet_of_frame, task_of
 from everlearn.data.tables.roles import by_column, require_unique
 from everlearn.data.tables.sheets import Row, Sheet, column_name
-from everlearn.data.values import RecordParser, as_text, uses_decimal_comma
+from everlearn.data.values import as_text, uses_decimal_comma
 from everlearn.errors import EverlearnError, listed
 
 

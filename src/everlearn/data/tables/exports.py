@@ -4,17 +4,19 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from everlearn.data.confinement import confined
 from everlearn.data.folders import INPUT_SUFFIXES
+from everlearn.data.labels import Ticked, holds_rating
 from everlearn.data.sample import Request
 from everlearn.data.tables.features import is_numeric, top_cells
-from everlearn.data.tables.roles import Roles
+from everlearn.data.tables.roles import Roles, by_column
 from everlearn.data.tables.sheets import Row, Sheet
 from everlearn.data.values import as_text
-from everlearn.errors import BadSampleError, EverlearnError, listed
+from everlearn.errors import EverlearnError, listed
 from everlearn.findings import report
 from everlearn.motion.files import RECORDING_SUFFIXES
 from everlearn.remedies import to
@@ -24,7 +26,28 @@ FILE_COLUMNS = ("file_name", "filename")
 _FILE = re.compile(
     rf".+({'|'.join(map(re.escape, INPUT_SUFFIXES | RECORDING_SUFFIXES))})(\?.*)?", re.IGNORECASE
 )
-_PLAINLY_FEATURES = 8
+_PLAINLY_FEATURES, _ROWS_LOOKED_AT = 8, 20
+_UNTICKED = "Unlabeled"
+
+
+def names_files(column: str) -> bool:
+    """Whether an export's tool calls its column of files so."""
+    return column in FILE_COLUMNS or column.endswith("_file_name")
+
+
+def with_answers(sheet: Sheet, roles: Roles, request: Request) -> Roles:
+    """Label Studio names a column after each control. A rating is a score, whatever its name."""
+    if "score" in roles or request.score_columns:
+        return roles
+    if "label" not in roles and "choice" in sheet.header and _is_studio(sheet):
+        roles = roles if request.task == "score" else roles.with_role("label", "choice")
+    first = (by_column(sheet, row).items() for _, row in islice(sheet.rows(), _ROWS_LOOKED_AT))
+    ratings = {name for cells in first for name, cell in cells if holds_rating(cell)}
+    if "label" in roles:
+        ratings &= {roles.columns["label"]}
+    if len(ratings) != 1 or request.task == "label":
+        return roles
+    return roles.without("label").with_role("score", ratings.pop())
 
 
 def file_columns(sheet: Sheet, roles: Roles) -> list[str]:
@@ -42,11 +65,8 @@ def file_columns(sheet: Sheet, roles: Roles) -> list[str]:
 def with_paths(
     origin: str, sheet: Sheet, roles: Roles, folder: Path, request: Request
 ) -> tuple[Sheet, Roles]:
-    """Finds a column of files under any name, and an export's own column of classes."""
-    is_studio = {"annotation_id", "annotator"} <= {*sheet.header}
-    has_target = "label" in roles or "score" in roles
-    if is_studio and not has_target and "choice" in sheet.header:
-        roles = roles.with_role("label", "choice")
+    """Finds a column of files under any name, and Roboflow's columns of classes."""
+    is_studio, has_target = _is_studio(sheet), "label" in roles or "score" in roles
     if "path" in roles or request.kind == "features":
         return sheet, roles
     if not (columns := file_columns(sheet, roles)):
@@ -68,7 +88,7 @@ def with_paths(
             raise EverlearnError(f"{origin}: {cause}.", leaving_out)
         report("columns-left-out", origin, f"{cause}, if they are the inputs", columns=[name])
         return sheet, roles
-    if name not in FILE_COLUMNS and not is_studio and request.kind is None:
+    if not names_files(name) and not is_studio and request.kind is None:
         cause = f'the files named in "{name}" are the inputs'
         report("read-as", origin, cause, leaving_out, columns=[name])
     is_roboflow = sheet.header[0] == "filename" and not has_target
@@ -92,13 +112,8 @@ def located(folder: Path, name: str) -> Path:
     return next(filter(os.path.exists, paths), confined(folder / name))
 
 
-class Ticked(tuple[str, ...]):
-    """The classes that are ticked in a row, where there is not just one."""
-
-    def refusal(self) -> BadSampleError:
-        return BadSampleError(
-            f"it has several classes, {listed(self)}, and a model gives one label"
-        )
+def _is_studio(sheet: Sheet) -> bool:
+    return {"annotation_id", "annotator"} <= {*sheet.header}
 
 
 def _served_as(name: str) -> Iterator[str]:
@@ -115,10 +130,8 @@ def _with_ticked_labels(sheet: Sheet) -> Sheet:
 
     def label(row: Row) -> object:
         pairs = zip(sheet.titles[1:], row[1:], strict=False)
-        ticked = Ticked(
-            name for name, cell in pairs if as_text(cell) == "1" and name != "Unlabeled"
-        )
-        return ticked if len(ticked) > 1 else "".join(ticked)
+        ticked = Ticked(name for name, cell in pairs if as_text(cell) == "1" and name != _UNTICKED)
+        return ticked if len(ticked) > 1 else "".join(ticked) or _UNTICKED
 
     return Sheet(
         ["filename", "label"],

@@ -12,9 +12,18 @@ from typing import Any
 import numpy as np
 
 from everlearn.data import limits
+from everlearn.data.labels import are_dressed_numbers, holds_rating, unwrapped, with_ticks_apart
+from everlearn.data.records import COPIED, DETAILS, ROW, RecordParser, copied_cells, infer_task
 from everlearn.data.sample import Entry, Problem, Request, Source
-from everlearn.data.tables.exports import FILE_COLUMNS, Ticked, file_columns, located, with_paths
-from everlearn.data.tables.features import feature_columns, is_numeric, top_cells
+from everlearn.data.tables.exports import (
+    FILE_COLUMNS,
+    file_columns,
+    located,
+    with_answers,
+    with_paths,
+)
+from everlearn.data.tables.features import feature_columns, is_numeric, top_cells, without_groups
+from everlearn.data.tables.redcap import as_redcap_means
 from everlearn.data.tables.roles import (
     TARGETS,
     Roles,
@@ -23,16 +32,11 @@ from everlearn.data.tables.roles import (
     require_column,
     require_unique,
 )
+from everlearn.data.tables.selection import of_one_split, without_units, without_unlabelled
 from everlearn.data.tables.sheets import Row, Sheet, column_name, read_sheet
 from everlearn.data.tables.subjects import with_subject
 from everlearn.data.values import (
-    COPIED,
-    DETAILS,
-    ROW,
-    RecordParser,
     as_text,
-    copied_cells,
-    infer_task,
     number_or_gap,
     uses_decimal_comma,
 )
@@ -95,11 +99,19 @@ def lists_inputs(path: Path, request: Request) -> bool:
 def roles_in(origin: str, sheet: Sheet, request: Request) -> Roles:
     roles = assign_roles(origin, sheet, request)
     if "target" not in roles:
-        return roles
+        return with_answers(sheet, roles, request)
     name = roles.columns["target"]
-    if is_numeric(top_cells(sheet)[name]):
+    if (cells := top_cells(sheet)[name]) and all(map(holds_rating, cells)):
+        return roles.with_role("score", name)
+    if is_numeric(cells := [as_text(unwrapped(cell)) for cell in cells]):
         raise EverlearnError(
             f'{origin}: the numbers in "{name}" may be scores or labels.', to("say which", task=...)
+        )
+    if are_dressed_numbers(cells):
+        raise EverlearnError(
+            f'{origin}: "{name}" holds numbers with text, such as "{cells[0]}". Scores are written '
+            "as numbers alone.",
+            to("take them as classes", task="label"),
         )
     return roles.with_role("label", name)
 
@@ -111,24 +123,31 @@ def task_of(origin: str, sheet: Sheet, roles: Roles, request: Request) -> TaskNa
 
 
 def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
+    sheet = without_units(origin, sheet)
     if not sheet.count:
         raise EverlearnError(f"{origin} is empty: it has no rows below its header.")
-    roles = with_subject(origin, sheet, roles_in(origin, sheet, request), request)
+    sheet, roles = as_redcap_means(origin, sheet, roles_in(origin, sheet, request), request)
+    roles = with_subject(origin, sheet, roles, request)
     dates = column_name(request.date_column)
     is_dated = "subject" in roles and bool(dates) and dates in sheet.header
     wanted = [dates] if is_dated else request.copied_columns
     copied = [require_column(origin, sheet, name) for name in wanted]
     sheet, roles = with_paths(origin, sheet, roles, folder, request)
     if request.with_targets:
+        sheet = of_one_split(origin, sheet, roles, request)
         sheet = _without_totals(origin, sheet, roles)
     scores = _several_scores(origin, sheet, request, request.with_targets and not is_dated)
     if scores or is_dated:
         task = infer_task(origin, ["score"], request)
     else:
         task = task_of(origin, sheet, roles, request)
+    if task == "label":
+        sheet = without_unlabelled(origin, sheet, roles.columns["label"])
     features = () if "path" in roles else feature_columns(origin, sheet, roles, request, scores)
     read = {role: name for role, name in roles.columns.items() if role in ("path", *DETAILS, task)}
-    require_unique(origin, sheet, {*read.values(), *features, *scores})
+    require_unique(
+        origin, sheet, {*read.values(), *features, *scores, roles.columns.get("id", "id")}
+    )
     numeric = {name for role, name in read.items() if role in _NUMERIC_ROLES}.union(
         features, scores
     )
@@ -140,7 +159,15 @@ def _open(origin: str, sheet: Sheet, folder: Path, request: Request) -> Source:
     )
     several = request.score_columns
     parser = RecordParser(task, request.with_difficulty, decimal_comma, several, not is_dated)
-    entries = _entries(origin, sheet, roles, folder, features, parser, copied)
+    entries = _entries(
+        origin,
+        without_groups(sheet, numeric, decimal_comma),
+        roles,
+        folder,
+        features,
+        parser,
+        copied,
+    )
     subjects = roles.columns.get("subject")
     return Source(origin, task, entries, sheet.count, features, True, several, is_dated, subjects)
 
@@ -186,19 +213,19 @@ def _entries(
     copied: Sequence[str],
 ) -> Iterator[Entry]:
     scores = [*map(column_name, parser.score_columns)]
+    classes = {*top_cells(sheet)[roles.columns["label"]]} if parser.task == "label" else set()
     for position, (number, row) in enumerate(sheet.rows()):
         cells = by_column(sheet, row)
         values = roles.cells(cells) | {COPIED: [cells.get(name) for name in copied], ROW: number}
         if scores:
             values["score"] = [cells.get(name) for name in scores]
+        values["label"] = with_ticks_apart(values.get("label"), classes)
         place = f"{origin}, row {number}"
         # The path is not normalised as other text is: it must match the file system's spelling.
         name = str(position) if features else str(values["path"] or "").strip()
         try:
             if any(map(as_text, row[len(sheet.header) :])):
                 raise BadSampleError("it has more cells than the header; is a comma unquoted?")
-            if isinstance(ticked := values.get("label"), Ticked) and parser.task:
-                raise ticked.refusal()
             if features:
                 numbers = [
                     number_or_gap(each, cells.get(each), parser.decimal_comma) for each in features

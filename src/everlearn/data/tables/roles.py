@@ -27,6 +27,9 @@ class Roles:
     def with_role(self, role: str, column: str) -> "Roles":
         return replace(self, columns={**self.columns, role: column})
 
+    def without(self, role: str) -> "Roles":
+        return replace(self, columns={key: own for key, own in self.columns.items() if key != role})
+
     def is_free(self, column: str) -> bool:
         """Whether it may be a feature. Without files, "start" and "end" are measurements."""
         taken = {name for role, name in self.columns.items() if role not in _TIMES}

@@ -1,20 +1,18 @@
 """The rows of a CSV, TSV or Excel file, and which of them is the header."""
 
 import csv
-import json
 import re
-import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from everlearn.data import limits
-from everlearn.data.values import as_text, is_number
+from everlearn.data.tables.workbooks import worksheets
+from everlearn.data.values import as_text, is_number, json_of
 from everlearn.errors import EverlearnError, listed, reason
 from everlearn.findings import report
 from everlearn.remedies import to
@@ -38,6 +36,22 @@ class Sheet:
     """The header as it was written."""
 
 
+def only_rows(sheet: Sheet, is_kept: Callable[[int, Row], bool]) -> tuple[Sheet, list[int]]:
+    """Also gives the numbers of the other rows."""
+    others = [number for number, row in sheet.rows() if not is_kept(number, row)]
+    if not (gone := {*others}):
+        return sheet, others
+
+    def rows() -> Iterator[tuple[int, Row]]:
+        return (each for each in sheet.rows() if each[0] not in gone)
+
+    return replace(sheet, rows=rows, count=sheet.count - len(others)), others
+
+
+def cell_in(row: Row, place: int) -> str:
+    return as_text(row[place]) if place < len(row) else ""
+
+
 def column_name(cell: object) -> str:
     return re.sub(r"[\s_-]+", "_", as_text(cell).casefold())
 
@@ -46,11 +60,11 @@ def read_sheet(path: Path, expected: Collection[str], encoding: str | None) -> S
     """`expected` holds column names that mark the header out from any title above it."""
     limits.TABLE_BYTES.check(path.stat().st_size, path)
     readings: list[Rows]
-    sheets: dict[str, list[Row]] = {}
+    sheets: Mapping[str, Sequence[Row]] = {}
     if path.suffix.lower() == ".jsonl":
-        readings = [partial(_records, path, encoding)]
+        readings = [_json_lines(path, encoding)]
     elif path.suffix.lower() == ".xlsx":
-        sheets = _worksheets(path)
+        sheets = worksheets(path)
         readings = [partial(_filled, sheet) for sheet in sheets.values()]
     else:
         readings = [partial(delimited_rows, path, encoding, mark) for mark in ",;\t|"]
@@ -110,18 +124,27 @@ def delimited_rows(path: Path, encoding: str | None, delimiter: str) -> Iterator
         raise EverlearnError(f"{path}, row {number + 1}: a quote is opened and never closed.")
 
 
-def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, Row]]:
-    """From JSON Lines. The first object's keys are the header."""
-    keys: list[str] = []
+def _json_lines(path: Path, encoding: str | None) -> Rows:
+    """The keys of all the objects are the header."""
+    keys: dict[str, None] = {}
+    for _, record in _records(path, encoding):
+        keys |= dict.fromkeys(record)
+        limits.FEATURES.check(len(keys), path)
+    header: list[tuple[int, Row]] = [(0, [*keys])] if keys else []
+    return lambda: chain(
+        header, ((number, [*map(record.get, keys)]) for number, record in _records(path, encoding))
+    )
+
+
+def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(_lines(path, encoding), 1):
         try:
-            record = {**json.loads(line)} if line.strip() else {}
+            record = {**json_of(line)} if line.strip() else {}
         except (ValueError, TypeError, RecursionError) as error:
-            raise EverlearnError(f"{path}, row {number}: it is not a JSON object.") from error
-        if record and not keys:
-            yield 0, (keys := [*record])
+            cause = f"it is not a JSON object: {reason(error)}"
+            raise EverlearnError(f"{path}, row {number}: {cause}.") from error
         if record:
-            yield number, [record.get(key) for key in keys]
+            yield number, record
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[str]:
@@ -140,43 +163,3 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
         ) from None
     except (OSError, LookupError) as error:
         raise EverlearnError(f"{path} cannot be read: {reason(error)}.") from error
-
-
-def _worksheets(path: Path) -> dict[str, list[Row]]:
-    """The visible ones that hold something, by name."""
-    import openpyxl
-
-    sheets: dict[str, list[Row]] = {}
-    cells = 0
-    try:
-        with path.open("rb") as file:
-            unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-            limits.HELD_BYTES.check(unpacked, path)
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state != "visible":
-                    continue
-                # Some programs write a wrong extent, which would cut rows off silently.
-                sheet.reset_dimensions()
-                sheets[sheet.title] = []
-                for row in sheet.iter_rows():
-                    limits.WORKBOOK_CELLS.check(cells := cells + max(len(row), 8), path)
-                    sheets[sheet.title].append([*map(_as_typed, row)])
-    except EverlearnError:
-        raise
-    except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through
-        raise EverlearnError(f"{path} is not a readable workbook: {reason(error)}.") from error
-    return {name: rows for name, rows in sheets.items() if any(_filled(rows))} or {"": []}
-
-
-def _as_typed(cell: Any) -> object:
-    """Excel takes a typed 1:23 for hours and minutes, but shows it as typed, unless past 23:59."""
-    value = cell.value
-    if isinstance(value, time):
-        value = datetime.combine(date.min, value.replace(tzinfo=None)) - datetime.min
-    if not isinstance(value, timedelta):
-        return value
-    minutes, seconds = divmod(value.total_seconds(), 60)
-    shown = f"{int(minutes) // 60}:{int(minutes) % 60:02}"
-    if not seconds and (value.days or "s" not in cell.number_format.casefold()):
-        return shown
-    return f"{shown}:{seconds:06.3f}".removesuffix(".000")
