@@ -7,7 +7,7 @@ from everlearn.data.sample import Request, named_columns
 from everlearn.data.tables.opening import lists_inputs
 from everlearn.data.tables.sheets import TABLE_SUFFIXES
 from everlearn.errors import EverlearnError, listed
-from everlearn.motion.openpose import holds_poses
+from everlearn.motion.files import is_one_recording
 from everlearn.serve.uploads import Upload
 
 
@@ -27,12 +27,12 @@ def lesson_in(upload: Upload, table: str | None, path_column: str | None) -> Pat
 
 
 def inputs_in(upload: Upload, table: str | None, path_column: str | None) -> list[Path]:
-    """In the order sent. OpenPose's files make one input of their folder."""
+    """In the order sent. OpenPose's files, or a phone's sensors, make one input of their folder."""
     if found := _table_in(upload, table, path_column):
         return [found]
-    parents = {path.parent for path in upload.files if path.suffix.lower() == ".json"}
-    poses = {folder for folder in parents if holds_poses([*folder.iterdir()])}
-    return [*dict.fromkeys(path.parent if path.parent in poses else path for path in upload.files)]
+    parents = {path.parent for path in upload.files}
+    whole = {folder for folder in parents if is_one_recording([*folder.iterdir()])}
+    return [*dict.fromkeys(path.parent if path.parent in whole else path for path in upload.files)]
 
 
 def _table_in(upload: Upload, named: str | None, path_column: str | None) -> Path | None:

@@ -109,11 +109,8 @@ class LabelTask(Task):
             surest = None
         elif not figures and (options.get("held_out") or taught < FEWEST_SAMPLES):
             surest = _SUREST_UNTESTED
-        elif (
-            figures
-            and figures["verdict"] in (UNCLEAR, GUESSING)
-            and figures["subjects"] < _ENOUGH_TO_CALIBRATE
-        ):
+        # The verdict on sums depends a little on the order of lessons, and answers must not.
+        elif figures and options["separate"] != "lesson" and _is_unproven(figures):
             surest = max(_SUREST_UNPROVEN, figures["guess_accuracy"])
         asking = (figures or {}).get("asking") or {"threshold": screening.NEVER_SURE_ENOUGH}
         update = {"passing": options.get("passing"), "threshold": asking["threshold"]}
@@ -195,6 +192,13 @@ class LabelTask(Task):
 
     def _new(self, targets: Sequence[Target]) -> list[str]:
         return sorted(set(map(str, targets)).difference(self.classes))
+
+
+def _is_unproven(figures: Figures) -> bool:
+    return (
+        figures["verdict"] in (UNCLEAR, GUESSING)
+        and figures.get("subjects", 0) < _ENOUGH_TO_CALIBRATE
+    )
 
 
 def _judged(estimate: Estimate) -> Figures:
