@@ -1,0 +1,1 @@
+"""Finding the repetitions in a whole set, with no training."""
