@@ -61,8 +61,7 @@ class Measures(NamedTuple):
 
 
 def measure(sample: Sample, reading: ReadingOptions) -> Measures:
-    content = _opened(sample, reading)
-    kind = _kind(content, reading)
+    content, kind = opened(sample, reading)
     if kind == "video":
         frames = frame_files(content) if isinstance(content, Path) and content.is_dir() else []
         return Measures(kind, peak=peak_of(frames[0]) if frames else None)
@@ -167,6 +166,11 @@ def shelved_recording(path: Path, reading: ReadingOptions) -> Recording:
 def _recording(sample: Sample, path: Path, reading: ReadingOptions) -> Recording:
     is_clip = sample.start is not None or sample.end is not None
     return (shelved_recording if is_clip else read_recording)(path, reading)
+
+
+def opened(sample: Sample, reading: ReadingOptions) -> tuple[Content, InputKind]:
+    content = _opened(sample, reading)
+    return content, _kind(content, reading)
 
 
 def _opened(sample: Sample, reading: ReadingOptions, kind: InputKind | None = None) -> Content:

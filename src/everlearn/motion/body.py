@@ -1,5 +1,6 @@
 """Recognising a human skeleton, and its limbs, main joints and their angles."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ _SIDE_FIRST = re.compile(
     r"(left|right|[lr](?= )|[lr](?=sho|elb|wri|hip|kne|ank|big|sma|hee)) ?(.+)"
 )
 _SIDE_LAST = re.compile(r"(.+?) ?(left|right|(?<= )[lr])")
-_FEWEST_MAIN_JOINTS, _STEPS_EXAMINED = 4, 64
+_FEWEST_JOINTS, _FEWEST_MAIN_JOINTS, _STEPS_EXAMINED = 5, 4, 64
 _LONGEST_BONES = 0.7  # of the mean distance between joints; unrelated points give 1
 
 
@@ -102,6 +103,12 @@ def recognise(joints: Joints, names: Sequence[str] = ()) -> Body | None:
 
     best = min(bodies, key=misfit)
     return best if bones(best).mean() < _LONGEST_BONES * distances.mean() else None
+
+
+def coordinates_of(step: Sequence[int]) -> int:
+    """How many channels each joint has in a step of this shape, or 0 if it is no skeleton's."""
+    is_skeleton = len(step) > 1 and math.prod(step[:-1]) >= _FEWEST_JOINTS and 2 <= step[-1] <= 4
+    return step[-1] if is_skeleton else 0
 
 
 def joints_named_by(channels: Sequence[str], coordinates: int) -> list[str]:

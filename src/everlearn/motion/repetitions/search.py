@@ -75,6 +75,8 @@ class Proposal:
 
     def spans(self, steps: int) -> Numbers:
         """(count, 2) each repetition's start and end, in a signal of so many steps."""
+        if not self.is_repetition.any():
+            return np.zeros((0, 2))
         starts, ends = self.marks[self.is_repetition][:, [0, -1]].T
         margins, between = _MARGIN * (ends - starts), (ends[:-1] + starts[1:]) / 2
         starts = np.maximum(starts - margins, np.append(0, between))
@@ -82,24 +84,25 @@ class Proposal:
 
 
 class Found(NamedTuple):
-    spans: Numbers
-    """(count, 2) in steps, which need not be whole."""
+    ways: list[Numbers]
+    """The repetitions' spans (count, 2) in steps, and then other ways to cut the same movement."""
     curve: Numbers
     """(steps,) the signal along the direction in which it repeats, or else moves most."""
-    upside_down: Numbers
-    """The spans if the other end of the movement is its rest."""
 
 
 def search(signal: Signal) -> Found:
-    steps, nothing = len(signal.values), np.zeros((0, 2))
+    steps = len(signal.values)
     both_ways = _winner([pair for pair in _proposals(signal) if pair], signal)
     if not any(_is_a_set(each, signal) for each in both_ways):
-        return Found(nothing, signal.values @ main_directions(signal.values)[0], nothing)
+        return Found([], signal.values @ main_directions(signal.values)[0])
     # Whether it is a set is settled first, and then which end of the movement is its rest.
     usual_height = max(np.median(each.heights) for each in both_ways)
     best, *others = sorted(both_ways, key=lambda each: -_restfulness(each, usual_height, signal))
     curve = np.interp(np.arange(steps) / best.stride, np.arange(len(best.curve)), best.curve)
-    return Found(best.spans(steps), curve, others[0].spans(steps) if others else nothing)
+    spans = best.spans(steps)
+    # One to the left and one to the right may make a single repetition.
+    in_pairs = np.column_stack([spans[:-1:2, 0], spans[1::2, 1]])
+    return Found([spans, *(each.spans(steps) for each in others), in_pairs], curve)
 
 
 def _winner(rivals: list[list[Proposal]], signal: Signal) -> list[Proposal]:

@@ -1,7 +1,7 @@
 """Skeletons, sensors and videos as one kind of signal, in which distance means movement."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,10 +26,6 @@ class Signal:
     """A smaller movement is sway or noise. It is zero where the unit is unknown."""
     flexion: Numbers | None = None
     """(steps,) how bent a person's elbows, hips and knees are, in body radii."""
-
-    def __getitem__(self, steps: slice) -> Self:
-        flexion = None if self.flexion is None else self.flexion[steps]
-        return replace(self, values=self.values[steps], flexion=flexion)
 
 
 def of_a_skeleton(joints: Joints, body: Body | None) -> Signal:
