@@ -34,6 +34,8 @@ class Repetition:
     """In seconds for a video file or a recording with times, and otherwise in frames."""
     ranges: dict[str, float] = field(default_factory=dict)
     """In a skeleton, how many degrees each shoulder, elbow, hip and knee moves through."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The cells that were asked for, from its input's row of a table."""
 
     @property
     def duration(self) -> float:

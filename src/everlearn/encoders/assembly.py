@@ -129,7 +129,7 @@ def _describing_rows(reader: NumberReader, options: EncoderOptions) -> EncoderPl
 def _describing_sequences(reader: NumberReader, options: EncoderOptions) -> EncoderPlan:
     channels, added = reader.input_width, []
     if options.descriptor_version > 1:
-        movement = Movement(channels, options.coordinates)
+        movement = Movement(channels, options.coordinates, with_ends=options.reader_version > 2)
         reader, added = replace(reader, movement=movement), movement.parts
     parts = [channels] * (reader.width // channels + WithRoots.ADDED) + added
     return EncoderPlan(
@@ -140,7 +140,7 @@ def _describing_sequences(reader: NumberReader, options: EncoderOptions) -> Enco
         parts,
         options,
         None,
-        sum(added),
+        reader.movement.random_width if reader.movement else 0,
         kernel_parts=Movement.KERNEL_PARTS * bool(added),
     )
 

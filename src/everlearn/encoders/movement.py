@@ -24,16 +24,21 @@ class Movement(Fixed):
 
     KERNEL_PARTS = 2
 
-    def __init__(self, channels: int, coordinates: int | None) -> None:
-        """Each joint of a skeleton has `coordinates` channels, and up to three are its place."""
+    def __init__(self, channels: int, coordinates: int | None, with_ends: bool = False) -> None:
+        """Each joint of a skeleton has `coordinates` channels, and up to three are its place.
+
+        `with_ends` puts a part before the others: the posture at the two ends, less the mean one.
+        Nothing else tells sitting down and getting up from getting up and sitting down.
+        """
         super().__init__()
-        self._coordinates = coordinates
+        self._coordinates, self._with_ends = coordinates, with_ends
         kept = channels // coordinates * min(coordinates, 3) if coordinates else channels
         counts = [kept * len(shares) for shares in (_POSITIONS, _RATES, _RATES)]
         self.sketches = torch.nn.ModuleList(
             Sketch(2 * i, n, _MOST_QUANTILES) for i, n in enumerate(counts)
         )
-        self.parts = [*(min(count, _MOST_QUANTILES) for count in counts), 2 * _WAVES, 2 * _KERNELS]
+        random = [*(min(count, _MOST_QUANTILES) for count in counts), 2 * _WAVES, 2 * _KERNELS]
+        self.parts, self.random_width = [channels, *random] if with_ends else random, sum(random)
         narrowest, widest = _BANDWIDTHS
         bandwidths = narrowest * (widest / narrowest) ** torch.linspace(0, 1, _WAVES)
         self.waves = self.constant("waves", gaussian(10, sum(counts), _WAVES) / bandwidths)
@@ -57,11 +62,12 @@ class Movement(Fixed):
         phases = torch.cat(shape, dim=1) @ self.waves
         sketched = [sketch(each) for sketch, each in zip(self.sketches, quantiles, strict=True)]
         convolved = self._convolved(batch.resampled(standard, _STEPS))
-        return torch.cat([*sketched, phases.cos(), phases.sin(), *convolved], 1)
+        ends = [_ends(batch)] if self._with_ends else []
+        return torch.cat([*ends, *sketched, phases.cos(), phases.sin(), *convolved], 1)
 
     def extra_repr(self) -> str:
         """A benchmark tells its cached inputs apart by this."""
-        return f"coordinates={self._coordinates}"
+        return f"coordinates={self._coordinates}, with_ends={self._with_ends}"
 
     def _skeleton(self, batch: Padded) -> Tensor:
         """Centred in each frame and scaled to its own size, so that the camera's place is lost."""
@@ -84,6 +90,11 @@ class Movement(Fixed):
             dim=1,
         )
         return [(8 * (responses - self.levels)).sigmoid().mean(2), responses.amax(2)]
+
+
+def _ends(batch: Padded) -> Tensor:
+    steps = batch.steps
+    return ((steps[:, 0] + steps[:, -1]) / 2 - batch.mean(steps)[:, 0]).float()
 
 
 def _quantiles(places: Tensor, batch: Padded) -> list[Tensor]:

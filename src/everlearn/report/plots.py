@@ -27,6 +27,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _MARKERS = "os^DvPX*h<>"
 MOST_SERIES, MOST_POINTS = len(_COLOURS), 400
 _MOST_ANNOTATED, _LONGEST_NAME = 12, 34
+_MOST_STEPS, _MOST_NUMBERED, _BANDS = 4000, 30, ("#fbe3b3", "#d4ecf9")
 _STYLE: Any = {
     "font.size": 11,
     "axes.spines.top": False,
@@ -62,24 +63,49 @@ def agreement(axes: Axes, true: ArrayLike, predicted: ArrayLike, margins: ArrayL
 
 @_drawing
 def timeline(
-    axes: Axes, days: Sequence[date], intervals: ArrayLike, given: ArrayLike, name: str
+    axes: Axes, days: Sequence[date], intervals: ArrayLike, points: Sequence[tuple[date, Any, float]], name: str
 ) -> None:
-    """`intervals` has a low end, a score and a high end for each day."""
+    """`intervals` has a low end, a score and a high end for each day.
+
+    `points` has each single answer's day, score, and the score that was given.
+    """
+    own_days, answers, given = zip(*points, strict=True)
+    axes.plot(np.array(own_days, "datetime64[D]"), answers, ".", color=_COLOURS[7])
     (low, scores, high), x = np.transpose(intervals), np.array(days, "datetime64[D]")
     axes.errorbar(
         x,
         scores,
-        [scores - low, high - scores],
+        np.abs([scores - low, high - scores]),
         fmt="o-",
         c=_COLOURS[0],
         ecolor="#8fbddb",
         capsize=3,
     )
-    axes.plot(x, given, "x", color=_COLOURS[1], markersize=8)
+    axes.plot(np.array(own_days, "datetime64[D]"), given, "x", color=_COLOURS[1], markersize=8)
     room = max((x[-1] - x[0]) // 15, np.timedelta64(3, "D"))
     axes.set(xlim=(x[0] - room, x[-1] + room), ylabel=_short(name))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.figure.set_figheight(2.8)  # type: ignore[union-attr]
+
+
+@_drawing
+def cuts(
+    axes: Axes,
+    clock: NDArray[Any],
+    curve: NDArray[Any],
+    spans: Sequence[tuple[float, float]],
+    unit: str,
+) -> None:
+    step = -(-len(clock) // _MOST_STEPS)
+    axes.plot(clock[::step], curve[::step], color=_COLOURS[0], linewidth=1.2)
+    heights = axes.get_xaxis_transform()
+    bands = [(start, end - start) for start, end in spans]
+    axes.broken_barh(bands, (0, 1), transform=heights, color=_BANDS, linewidth=0, zorder=0)
+    every = -(-len(spans) // _MOST_NUMBERED) or 1
+    for number in range(0, len(spans), every):
+        axes.text(np.mean(spans[number]), 1.02, str(number + 1), transform=heights, ha="center")
+    axes.set(xlabel=unit, yticks=[])
+    axes.figure.set_size_inches(9, 2.4)  # type: ignore[union-attr]
 
 
 @_drawing

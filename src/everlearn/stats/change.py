@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 Scores = Sequence[float]
 _CONFIDENCE = 0.95
-DRIFT = 0.2
+_DRIFT = 0.2
 """The share of the variance between repetitions that no number of them averages away, as a person
 warms up or tires. Without it, the two halves of one set often pass for a change."""
 
@@ -35,5 +35,5 @@ def change_between(before: Scores, after: Scores, visits: Sequence[Scores]) -> C
     squares = sum((x - mean) ** 2 for visit, mean in zip(visits, means, strict=True) for x in visit)
     if not squares:  # copies of one recording, or answers at an end of the scale
         return Change(difference, None)
-    variance = squares / degrees * (1 / len(before) + 1 / len(after) + 2 * DRIFT)
+    variance = squares / degrees * (1 / len(before) + 1 / len(after) + 2 * _DRIFT)
     return Change(difference, float(stdtrit(degrees, (1 + _CONFIDENCE) / 2)) * math.sqrt(variance))
