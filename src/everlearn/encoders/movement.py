@@ -31,7 +31,7 @@ class Movement(Fixed):
         Nothing else tells sitting down and getting up from getting up and sitting down.
         """
         super().__init__()
-        self._coordinates, self._with_ends = coordinates, with_ends
+        self._coordinates, self.with_ends = coordinates, with_ends
         kept = channels // coordinates * min(coordinates, 3) if coordinates else channels
         counts = [kept * len(shares) for shares in (_POSITIONS, _RATES, _RATES)]
         self.sketches = torch.nn.ModuleList(
@@ -62,12 +62,12 @@ class Movement(Fixed):
         phases = torch.cat(shape, dim=1) @ self.waves
         sketched = [sketch(each) for sketch, each in zip(self.sketches, quantiles, strict=True)]
         convolved = self._convolved(batch.resampled(standard, _STEPS))
-        ends = [_ends(batch)] if self._with_ends else []
+        ends = [_ends(batch)] if self.with_ends else []
         return torch.cat([*ends, *sketched, phases.cos(), phases.sin(), *convolved], 1)
 
     def extra_repr(self) -> str:
         """A benchmark tells its cached inputs apart by this."""
-        return f"coordinates={self._coordinates}, with_ends={self._with_ends}"
+        return f"coordinates={self._coordinates}, with_ends={self.with_ends}"
 
     def _skeleton(self, batch: Padded) -> Tensor:
         """Centred in each frame and scaled to its own size, so that the camera's place is lost."""
