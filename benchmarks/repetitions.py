@@ -222,7 +222,9 @@ def judging(data: Path) -> None:
     show("prmd, cut by its model", sets, [found[id(each)] for each in sets])
     for name in dict.fromkeys(name for name, _ in shares):
         every, held_out = shares[name, False] + shares[name, True], shares[name, True]
-        print(f"prmd, {name}: {np.mean(every):.3f} of {len(every)}; held out {np.mean(held_out):.3f}")
+        print(
+            f"prmd, {name}: {np.mean(every):.3f} of {len(every)}; held out {np.mean(held_out):.3f}"
+        )
 
 
 def judge(learner: Learner, each: MarkedSet, table: Path, shares: Any) -> list[Span]:
@@ -273,7 +275,9 @@ def speed(data: Path) -> None:
     for length in (6, 60):
         repeated = np.resize(steps, (60 * RATE * length, *steps.shape[1:]))
         minutes[length] = seconds_to_find(repeated)
-        print(f"{length} minutes of a skeleton: 1/{60 * length / minutes[length]:.0f} of its length")
+        print(
+            f"{length} minutes of a skeleton: 1/{60 * length / minutes[length]:.0f} of its length"
+        )
     print(f"an hour takes {minutes[60] / minutes[6]:.1f} times as long as six minutes")
     sensor = sets_of(data, "barbell")[0].input
     length = float(rows_of(sensor)[-1]["time"])

@@ -1,4 +1,4 @@
-"""A synthetic person who squats, as a skeleton, as a wrist sensor and on video."""
+"""A synthetic person who squats, as a skeleton, as a sensor and on video."""
 
 import numpy as np
 
@@ -60,10 +60,10 @@ def squatting(depths, degrees=90, skeleton="coco", noise=0.002, seed=0, raised=0
 
 
 def sensed(depths, seed=0):
-    """(steps, 4): an angle, its rate, an acceleration that peaks twice in a cycle, and noise."""
-    rate = np.gradient(depths)
-    channels = np.column_stack([80 * depths, 900 * rate, 9.8 + 30 * np.gradient(rate), 0 * rate])
-    return channels + np.random.default_rng(seed).normal(0, [0.5, 1, 0.01, 1], channels.shape)
+    """(steps, 4): an angle in degrees, gravity along and across a tilting limb, and mere noise."""
+    tilt = np.radians(80 * depths)
+    channels = np.column_stack([80 * depths, 9.8 * np.cos(tilt), 9.8 * np.sin(tilt), 0 * tilt])
+    return channels + np.random.default_rng(seed).normal(0, [0.5, 0.05, 0.05, 1], channels.shape)
 
 
 def filmed(depths, reach=1.0, side=32):

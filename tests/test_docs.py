@@ -12,10 +12,12 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
+from bodies import squatting
 from synthetic import assert_same_answers, grey_frames, write_image_folder, write_table, write_video
 
 from everlearn import Learner
 from everlearn.encoders.names import DEFAULT_ENCODERS
+from everlearn.motion.joints import SKELETONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -62,30 +64,38 @@ def test_the_clinics_tutorial_ends_with_the_model_of_the_rows_that_should_stay(
 def test_the_tutorial_on_poses_runs_with_a_stand_in_for_the_pose_tool(
     everlearn, capsys, tmp_path, monkeypatch
 ):
-    """The stand-in finds nobody in a black frame, and else swings a knee by its brightness."""
+    """The stand-in finds nobody in a black frame, and else someone squatting by its brightness."""
 
     def detect(picture, milliseconds):
-        knee = picture.mean() / 255 * np.sin(milliseconds / 200)
-        places = [(i % 3 + knee * (i == 2), i, i % 2) for i in range(6)]
+        depth = np.sin(np.pi * np.array([milliseconds / 1200])) ** 2
+        (places,) = squatting(depth, picture.mean() / 2, seed=milliseconds)
         points = [SimpleNamespace(x=x, y=y, z=z, visibility=0.9) for x, y, z in places]
         return SimpleNamespace(pose_world_landmarks=[points] * int(picture.max() > 9))
 
     tool = MagicMock(Image=lambda image_format, data: data)
-    names = ["HEAD", "HIP", "KNEE", "ANKLE", "HEEL", "TOE"]
+    names = [name.upper().replace(" ", "_") for name in SKELETONS["coco"]]
     tool.tasks.vision.PoseLandmark = Enum("PoseLandmark", names)
     tool.tasks.vision.PoseLandmarker.create_from_options().__enter__().detect_for_video = detect
     monkeypatch.setitem(sys.modules, "mediapipe", tool)
     monkeypatch.chdir(tmp_path)
-    Path("clips").mkdir()
-    levels = {str(number): 30 + 20 * number for number in range(10)} | {"new": 120}
+    Path("sets").mkdir()
+    levels = {f"{number}.mp4": 90 + 20 * number for number in range(7)} | {"new.MOV": 160}
     for name, level in levels.items():
-        write_video(Path(f"clips/{name}.mp4"), grey_frames([0, *[level] * 12]))
-    rows = [(f"clips/{number}.csv", number, f"p{number}") for number in range(10)]
-    write_table(Path("scores.csv"), ["path", "score", "subject"], rows)
-    run_page("docs/from-phone-videos.md", everlearn, capsys)
-    (answer,) = Learner.load("squats").explain("clips/new.csv")
-    assert answer["score"] == pytest.approx(4.5, abs=0.5)
-    assert answer["reasons"][0]["part"] == "knee"
+        write_video(Path("sets", name), grey_frames([0, *[level] * 24]))
+
+    def with_a_rater(*words):
+        outcome = everlearn(*words)
+        if words[0] == "repetitions":
+            header, *found = csv.reader(read(Path("repetitions.csv")).splitlines())
+            rows = [(*row, row[0][6], f"p{row[0][6]}") for row in found if "new" not in row[0]]
+            write_table(Path("scores.csv"), [*header, "score", "subject"], rows)
+        return outcome
+
+    run_page("docs/from-phone-videos.md", with_a_rater, capsys)
+    assert len(read(Path("repetitions.csv")).splitlines()) == 1 + 2 * 8
+    answers = list(csv.DictReader(read(Path("answers.csv")).splitlines()))
+    assert [float(row["score"]) for row in answers] == pytest.approx([3.5, 3.5], abs=1)
+    assert float(answers[1]["left_knee_range"]) == pytest.approx(80, abs=10)
 
 
 def run_page(page, everlearn, capsys):

@@ -47,6 +47,13 @@ def test_any_number_at_any_pace_in_any_unit(steps, pauses, scale, coordinates):
     assert_cut_at(repetitions(scale * (squatting(depths)[..., coordinates] + 3)), marks)
 
 
+def test_an_acceleration_that_peaks_twice_in_a_repetition_is_counted_once():
+    phases = np.arange(480) * np.pi / 30
+    channels = np.column_stack([np.sin(2 * phases), np.sin(2 * phases + 0.3), np.sin(phases)])
+    channels[:, :2] += 0.3 * np.sin(phases)[:, None]
+    assert len(repetitions(channels + np.random.default_rng(0).normal(0, 0.1, (480, 3)))) in (7, 8)
+
+
 def test_a_single_repetition_is_found():
     depths, marks = course(60, cycles(1), 30)
     assert_cut_at(repetitions(squatting(depths)), marks)
@@ -131,7 +138,9 @@ def test_a_confidence_is_no_depth_and_unrelated_points_are_no_body():
     assert repetitions(joints[:, np.random.default_rng(0).permutation(17)])[1].ranges == {}
 
 
-@pytest.mark.parametrize("spelling", ["{side}_{joint}", "{S}{Joint}", "{Joint}{Side}", "{joint}_{s}"])
+@pytest.mark.parametrize(
+    "spelling", ["{side}_{joint}", "{S}{Joint}", "{Joint}{Side}", "{joint}_{s}"]
+)
 def test_a_recordings_joints_are_known_by_name_and_its_times_are_seconds(spelling, tmp_path):
     def spelt(side, joint):
         forms = {"side": side, "s": side[0], "joint": joint}

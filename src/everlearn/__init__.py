@@ -9,6 +9,8 @@ from everlearn.predictions import LabelPrediction, ScorePrediction, ScoresPredic
 
 if TYPE_CHECKING:
     from everlearn.bench.api import benchmark
+    from everlearn.counting import repetitions
+    from everlearn.data.cutting import Repetition
     from everlearn.estimators import EverlearnClassifier, EverlearnRegressor
     from everlearn.learner import Learner
     from everlearn.tuning import tune
@@ -21,18 +23,22 @@ __all__ = [
     "Finding",
     "LabelPrediction",
     "Learner",
+    "Repetition",
     "ScorePrediction",
     "ScoresPrediction",
     "benchmark",
+    "repetitions",
     "tune",
 ]
 
-# On demand, because they import torch and the quick commands must not.
+# On demand, because they import torch or SciPy, and the quick commands must not.
 _HOMES = {
     "EverlearnClassifier": "estimators",
     "EverlearnRegressor": "estimators",
     "Learner": "learner",
+    "Repetition": "data.cutting",
     "benchmark": "bench.api",
+    "repetitions": "counting",
     "tune": "tuning",
 }
 

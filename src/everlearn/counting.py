@@ -44,10 +44,12 @@ def repetitions(
     page = plot and checked_output(plot, ".html", ".htm")
     names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)
     chosen = named_columns(path=path_column)
-    request = Request(False, kind="sequence", chosen=chosen, copied_columns=names, encoding=encoding)
-    cutter = Cutter(ReadingOptions()) if model is None else _cutter_of(model)
+    request = Request(
+        False, kind="sequence", chosen=chosen, copied_columns=names, encoding=encoding
+    )
+    cutter = Cutter(ReadingOptions.pick({})) if model is None else _cutter_of(model)
     if like is not None:
-        cutter = replace(cutter, example=read_example(like, request, cutter.reading))
+        cutter = replace(cutter, example=read_example(like, encoding, cutter.reading))
     is_one_array = getattr(inputs, "ndim", 0) in (2, 3) and not hasattr(inputs, "itertuples")
     source = open_source([inputs] if is_one_array else inputs, None, request)
     found, drawn = list[Repetition](), list[CutSet]()

@@ -339,20 +339,52 @@ class Learner:
         with_columns: str | Sequence[str] = (),
         *,
         review: bool = False,
+        repetitions: bool = False,
+        like: Any = None,
         skip_bad: bool = False,
         path_column: str | None = None,
         encoding: str | None = None,
     ) -> list[dict[str, Any]]:
         """The predictions as the command writes them, with any clips' times and these columns.
 
-        With `review`, the inputs that are most worth labelling come first.
+        With `review`, the inputs that are most worth labelling come first. With `repetitions`, each
+        input is a whole set, and each repetition in it gets a row. `like` is an example of one.
         """
         names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)
         request = dataclasses.replace(
             self._request(False, path_column, None, encoding), copied_columns=names
         )
-        source = open_source(inputs, None, request)
-        return predicted(self._taught()[0], source, names, skip_bad, review, self._progress)
+        model, source = self._taught()[0], open_source(inputs, None, request)
+        if not repetitions and like is None:
+            return predicted(model, source, names, skip_bad, review, self._progress)
+        clips, columns = self._as_repetitions(source, like, encoding, skip_bad)
+        if not columns:
+            return []
+        return predicted(model, clips, names, skip_bad, review, self._progress, columns)
+
+    def changes(
+        self,
+        data: Any,
+        *,
+        date_column: str = "date",
+        repetitions: bool = False,
+        skip_bad: bool = False,
+        path_column: str | None = None,
+        encoding: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Whether each subject's score has changed between visits, in each domain of a table.
+
+        A row is a repetition or, with `repetitions`, a whole set. Each change has its `subject`,
+        `domain`, `target`, `from`, `to` and `change`, the `smallest_change` that could be told, and
+        `is_real`. The last two are None with one recording a visit.
+        """
+        from everlearn.report.timelines import changes
+
+        request = self._request(True, path_column, None, encoding)
+        source = self._tested(data, request, date_column, repetitions, skip_bad)
+        assert source is not None
+        results = self._taught()[0].predict(source, skip_bad, self._progress)
+        return changes([pair for pair in results if pair[0]])
 
     def explain(
         self,
@@ -414,6 +446,7 @@ class Learner:
         *,
         thumbnails: bool = False,
         date_column: str | None = None,
+        repetitions: bool = False,
         plots: str | os.PathLike[str] | None = None,
         skip_bad: bool = False,
         path_column: str | None = None,
@@ -422,23 +455,15 @@ class Learner:
     ) -> None:
         """Write an HTML page on the model and, given `data` with targets, on how well it does.
 
-        Where a table has subjects and dates, each person's scores are drawn over time.
+        Where a table has subjects and dates, each person is followed over time, as by `changes`.
+        With `repetitions`, each row is a whole set, and is first cut into those.
         `thumbnails` shows the inputs of the worst mistakes. `plots` is a folder for SVG files.
         """
         from everlearn.report.model import model_page
 
         path, (model, current) = checked_output(output, ".html", ".htm"), self._taught()
-        request = dataclasses.replace(
-            self._request(True, path_column, target_column, encoding), split="test"
-        )
-        if not TERMS[model.record.task].has_classes:
-            request = dataclasses.replace(request, date_column=date_column or "date")
-        source = None if data is None else open_source(data, None, request)
-        if date_column and not (source and source.is_dated):
-            raise EverlearnError(
-                "following people takes a model of scores, and a table with a subject column and "
-                f'"{date_column}".'
-            )
+        request = self._request(True, path_column, target_column, encoding)
+        source = self._tested(data, request, date_column, repetitions, skip_bad)
         page = model_page(model, current.describe(), source, thumbnails, skip_bad, self._progress)
         page.write(path, plots)
 
@@ -513,6 +538,36 @@ class Learner:
         return Gate(
             accept, self._current.record.accepted if self._current else {}, self._unaccepted
         )
+
+    def _tested(
+        self,
+        data: Any,
+        request: Request,
+        date_column: str | None,
+        repetitions: bool,
+        skip_bad: bool,
+    ) -> Source | None:
+        request = dataclasses.replace(request, split="test")
+        if not TERMS[self._taught()[0].record.task].has_classes:
+            request = dataclasses.replace(request, date_column=date_column or "date")
+        source = None if data is None else open_source(data, None, request)
+        if date_column and not (source and source.is_dated):
+            raise EverlearnError(
+                "following people takes a model of scores, and a table with a subject column and "
+                f'"{date_column}".'
+            )
+        if source and repetitions:
+            source = self._as_repetitions(source, None, None, skip_bad)[0]
+            if not source.count:
+                raise EverlearnError(f"{source.origin}: no repetition was found in any input.")
+        return source
+
+    def _as_repetitions(
+        self, source: Source, like: Any, encoding: str | None, skip_bad: bool
+    ) -> tuple[Source, list[dict[str, Any]]]:
+        from everlearn.model.sets import as_repetitions
+
+        return as_repetitions(self._taught()[0], source, like, encoding, skip_bad, self._progress)
 
     def _merge_plan(self, others: Sequence["Learner"], repeat: bool) -> merging.Plan:
         return merging.plan(self._taught()[0], [other._taught()[0] for other in others], repeat)

@@ -28,6 +28,12 @@ def predict(
     review: Annotated[
         bool, Option("--review", help="Put the inputs that are most worth labelling first.")
     ] = False,
+    repetitions: Annotated[
+        bool, Option("--repetitions", help="Answer for each repetition in whole sets.")
+    ] = False,
+    like: Annotated[
+        Path | None, Option(metavar="CLIP", help="One repetition, to show what to look for.")
+    ] = None,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",
     skip_bad: arguments.SkipBad = False,
@@ -36,7 +42,7 @@ def predict(
 ) -> None:
     """Predict a score or a label for each input, as CSV."""
     if output:
-        _check_output(output, model, inputs)
+        check_output(output, model, [*inputs, like])
     from everlearn.learner import Learner
 
     with progress_bar() as progress:
@@ -45,16 +51,22 @@ def predict(
             inputs,
             with_columns or (),
             review=review,
+            repetitions=repetitions,
+            like=like,
             skip_bad=skip_bad,
             path_column=path_column,
             encoding=encoding,
         )
-    if output is None:
-        sys.stdout.write(_as_csv(predictions))
-        return
-    with atomic_output(output) as partial:
-        partial.write_text(_as_csv(predictions), encoding="utf-8")
-    tell(f"Wrote {counted(len(predictions), 'prediction')} to {output}.")
+    info = learner.info()
+    scores = [] if "classes" in info else list(info.get("score_ranges") or ["score"])
+    write_rows(predictions, ["input", *(scores or ["label"]), "start", "end"], output)
+    if (repetitions or like) and not review:
+        from everlearn.report.sets import summaries
+
+        for summary in summaries(predictions, scores):
+            tell(summary)
+    if output:
+        tell(f"Wrote {counted(len(predictions), 'prediction')} to {output}.")
 
 
 def evaluate(
@@ -99,11 +111,11 @@ def evaluate(
             show_table(((group, _figure(share)) for group, share in shares.items()), indent="  ")
 
 
-def _check_output(output: Path, model: Path, inputs: Sequence[Path]) -> None:
+def check_output(output: Path, model: Path | None, inputs: Sequence[Path | None]) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise EverlearnError(f"{output} cannot be written: it is not a file in an existing folder.")
-    is_models = output.resolve().parent == model.resolve() and output.suffix != ".csv"
-    if is_models or output.resolve() in map(Path.resolve, inputs):
+    is_models = model and output.resolve().parent == model.resolve() and output.suffix != ".csv"
+    if is_models or output.resolve() in (path.resolve() for path in inputs if path):
         raise EverlearnError(f"{output} is an input or part of the model. Choose another --output.")
 
 
@@ -113,7 +125,13 @@ def _figure(value: float | None) -> str:
     )
 
 
-def _as_csv(rows: Sequence[dict[str, Any]]) -> str:
+def write_rows(rows: Sequence[dict[str, Any]], heading: Sequence[str], output: Path | None) -> None:
+    """As CSV, with every column that any row has. `heading` stands in where there is no row."""
+    names = list(dict.fromkeys(name for row in rows for name in row)) or heading
     text = io.StringIO()
-    write_csv(text, [rows[0], *(row.values() for row in rows)])
-    return text.getvalue()
+    write_csv(text, [names, *(map(row.get, names) for row in rows)])
+    if output is None:
+        sys.stdout.write(text.getvalue())
+        return
+    with atomic_output(output) as partial:
+        partial.write_text(text.getvalue(), encoding="utf-8")

@@ -24,6 +24,9 @@ def report(
     date_column: Annotated[
         str | None, Option(help='To follow each subject over time: the dates, if not "date".')
     ] = None,
+    repetitions: Annotated[
+        bool, Option("--repetitions", help="Cut each whole set in the data into its repetitions.")
+    ] = False,
     plots: Annotated[Path | None, Option(help="Also save each plot in this folder.")] = None,
     encoder: arguments.EncoderCopy = None,
     device: arguments.Device = "auto",
@@ -45,6 +48,7 @@ def report(
                 data,
                 thumbnails=thumbnails,
                 date_column=date_column,
+                repetitions=repetitions,
                 plots=plots,
                 skip_bad=skip_bad,
                 path_column=path_column,

@@ -41,7 +41,7 @@ def repetitions(
 ) -> None:
     """Find each repetition in whole sets, as a table to score and teach."""
     if output:
-        check_output(output, model, [*inputs, *([like] if like else [])])
+        check_output(output, model, [*inputs, like])
     from everlearn import counting
 
     with progress_bar() as progress:
@@ -58,7 +58,9 @@ def repetitions(
         )
     rows = []
     for each in found:
-        cut = dict(zip(_HEADING, (_as_listed(each.path, output), each.start, each.end), strict=True))
+        cut = dict(
+            zip(_HEADING, (_as_listed(each.path, output), each.start, each.end), strict=True)
+        )
         copied = {f"given_{k}" if k in cut else k: cell for k, cell in each.columns.items()}
         rows.append(cut | copied | (each.range_columns() if angles else {}))
     write_rows(rows, _HEADING, output)

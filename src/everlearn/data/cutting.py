@@ -110,10 +110,10 @@ class Cutter:
         return ways[0] if ways else np.zeros((0, 2)), found.curve
 
 
-def read_example(like: Any, request: Request, reading: ReadingOptions) -> WholeSet:
+def read_example(like: Any, encoding: str | None, reading: ReadingOptions) -> WholeSet:
     """From one input, or a table with one row."""
     given = [like] if isinstance(like, np.ndarray) else like
-    source = open_source(given, None, replace(request, copied_columns=(), chosen={}))
+    source = open_source(given, None, Request(False, kind="sequence", encoding=encoding))
     if source.count != 1:
         raise EverlearnError(f"{source.origin} has several inputs, but the example must be one.")
     (outcome,) = screened(source, read_each(source, partial(read_set, reading=reading)), None)

@@ -58,7 +58,9 @@ class WholeSet:
 
     def signal(self, example: "WholeSet | None" = None) -> Signal:
         """The steps of any example follow its own, so that both have the same features."""
-        values = np.concatenate([self.values, example.laid_out_as(self)]) if example else self.values
+        values = (
+            np.concatenate([self.values, example.laid_out_as(self)]) if example else self.values
+        )
         if self.is_video:
             return signals.of_thumbnails(values)
         if values.ndim == 3:
@@ -91,7 +93,8 @@ class WholeSet:
     def _angles(self) -> dict[str, Numbers]:
         angles = self.body.angles(self.values) if self.body else {}
         return {
-            name: median_filter(each, _GLITCH_STEPS, mode="nearest") for name, each in angles.items()
+            name: median_filter(each, _GLITCH_STEPS, mode="nearest")
+            for name, each in angles.items()
         }
 
 
@@ -143,5 +146,7 @@ def _of_frames(sample: Sample, reading: ReadingOptions) -> WholeSet:
     start, end, _ = span_of_video(sample, reading)
     size = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
     pictures = read_pictures(sample, "video", int(end - start), _THUMBNAIL_SIDE, reading)
-    thumbnails = [np.asarray(each.convert("L").resize(size, Image.Resampling.BOX)) for each in pictures]
+    thumbnails = [
+        np.asarray(each.convert("L").resize(size, Image.Resampling.BOX)) for each in pictures
+    ]
     return WholeSet(np.stack(thumbnails), np.arange(start, end, dtype=np.float64))

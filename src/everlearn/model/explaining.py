@@ -1,7 +1,7 @@
 """Why a model gave an answer: how far the answer moves when each part of the input is removed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -78,7 +78,8 @@ def _explained(
     reasons = [reason for reason in reasons if _adds_to_its_parts(reason, reasons)]
     reasons.sort(key=lambda reason: -abs(reason["effect"]))
     pictures = None if isinstance(encoder.reader, NumberReader) else read
-    return Explanation(task.prediction(sample, output, novelty), reasons, pictures)
+    measured = replace(sample, extent=encoder.reader.measured(sample)[1])
+    return Explanation(model.prediction((measured, (output, novelty)), task)[1], reasons, pictures)
 
 
 def _adds_to_its_parts(reason: dict[str, Any], reasons: Sequence[dict[str, Any]]) -> bool:

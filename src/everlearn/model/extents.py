@@ -1,12 +1,25 @@
-"""What a lesson remembers of its recordings' extents, to hold later inputs against."""
+"""Holding a recording or a video against the length and the movement of those that were taught."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from everlearn.data.sample import Sample
+from everlearn.data.options import ReadingOptions
+from everlearn.data.sample import Extent, Sample
+from everlearn.findings import Finding
+from everlearn.predictions import LabelPrediction, Prediction, ScoresPrediction
+from everlearn.remedies import to
+from everlearn.store.records import LessonRecord
 
 _STILLEST_SHARE = 0.05
+_MOTIONLESS_SHARE = 0.25
+"""Of the movement of the stillest inputs that were taught."""
+MOTIONLESS_STRANGENESS = 10.0
+_LONG, _SHORT = 1.7, 0.4
+"""Beyond these multiples of the taught length, an input is more than one clip, or part of one."""
+
+Lessons = Sequence[LessonRecord]
 
 
 def lesson_facts(samples: Sequence[Sample]) -> dict[str, Any]:
@@ -20,3 +33,59 @@ def lesson_facts(samples: Sequence[Sample]) -> dict[str, Any]:
         "usual_length": float(f"{median(extent.length for extent in extents):.3g}"),
         "least_movement": float(f"{stillest[-1]:.3g}"),
     }
+
+
+def is_motionless(sample: Sample, lessons: Lessons) -> bool:
+    """Whether it hardly moves, although all that was taught did."""
+    least = min((lesson.least_movement or 0 for lesson in lessons), default=0)
+    return sample.extent is not None and sample.extent.movement < _MOTIONLESS_SHARE * least
+
+
+def as_motionless(prediction: Prediction, task: Any) -> Prediction:
+    """A descriptor of stillness lies beyond all that was fitted, where any score may come out."""
+    if isinstance(prediction, LabelPrediction):
+        guess = prediction.confidence and min(prediction.confidence, 1 / len(task.classes))
+        return replace(prediction, confidence=guess)
+    if isinstance(prediction, ScoresPrediction):
+        scores: Any = {
+            name: as_motionless(own, task.each[name]) for name, own in prediction.scores.items()
+        }
+        return replace(prediction, scores=scores)
+    lowest, highest = task.score_range or (prediction.low, prediction.high)
+    return replace(prediction, score=lowest, low=lowest, high=highest)
+
+
+def remarks_on(
+    read: Sample, given: Sample, lessons: Lessons, reading: ReadingOptions
+) -> list[Finding]:
+    """`read` has its extent, and `given` is the same sample with its content."""
+    if is_motionless(read, lessons):
+        cause = "it shows no movement, unlike all that was taught, so its answer means nothing"
+        return [Finding("no-movement", "", cause)]
+    if _holds_several(read, given, lessons, reading):
+        cause = "it is a whole set, but the model was taught single repetitions"
+        return [Finding("whole-set", "", cause, (to("answer for each", repetitions=True),))]
+    return []
+
+
+def are_parts_of_what_was_taught(extents: Sequence[Extent | None], lessons: Lessons) -> bool:
+    lengths = [extent.length for extent in extents if extent]
+    taught = _taught_lengths(lessons)
+    return bool(lengths and taught) and median(lengths) < _SHORT * min(taught)
+
+
+def _holds_several(read: Sample, given: Sample, lessons: Lessons, reading: ReadingOptions) -> bool:
+    taught = _taught_lengths(lessons)
+    if not (read.extent and taught and read.extent.length > _LONG * max(taught)):
+        return False
+    from everlearn.data.cutting import Cutter  # only now, as SciPy's signal tools load slowly
+
+    cut = Cutter(reading).cut(given)
+    if len(cut.repetitions) < 2:
+        return False
+    share = median(each.duration for each in cut.repetitions) / (cut.clock[-1] - cut.clock[0])
+    return bool(share * read.extent.length > _SHORT * min(taught))
+
+
+def _taught_lengths(lessons: Lessons) -> list[float]:
+    return [lesson.usual_length for lesson in lessons if lesson.usual_length]

@@ -1,6 +1,7 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,12 +12,13 @@ import safetensors.torch
 import torch
 
 from everlearn.data.checks import Outcome, screened
-from everlearn.data.sample import Problem, Request, Sample, Source
+from everlearn.data.sample import Entry, Problem, Request, Sample, Source
+from everlearn.data.shelf import shelf_in_use
 from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.readers import PixelReader
 from everlearn.errors import EverlearnError, counted, listed
-from everlearn.findings import note, report
+from everlearn.findings import listening, note, report
 from everlearn.lessons.encoding import CachedSamples, Fetch, decoded, in_batches
 from everlearn.lessons.fingerprints import RowHashes, chance_of_a_twin, look_up, prints_of
 from everlearn.lessons.folds import keys_of
@@ -31,6 +33,7 @@ from everlearn.methods.keep.memory.ledger import Ledger
 from everlearn.methods.plugins import saved_method
 from everlearn.methods.registry import split_options
 from everlearn.methods.validation import ADJUSTABLE
+from everlearn.model import extents
 from everlearn.model.recognising import recognise
 from everlearn.model.rostering import rows_of
 from everlearn.predictions import Prediction
@@ -38,6 +41,7 @@ from everlearn.remedies import to
 from everlearn.runtime.devices import choose_device
 from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.randomness import PrivateDraws
+from everlearn.runtime.workers import assigned
 from everlearn.store.migrations import EARLIER_LEDGER, FORMAT, migrate_tensors
 from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
@@ -296,11 +300,14 @@ class Model:
         task = self.task
         return [self.prediction(each, task) for each in self.outputs(source, skip_bad, progress)]
 
-    @staticmethod
-    def prediction(outcome: Outcome[Answer], task: Task) -> tuple[Sample | None, Prediction]:
+    def prediction(self, outcome: Outcome[Answer], task: Task) -> tuple[Sample | None, Prediction]:
         if isinstance(outcome, Problem):
             return None, task.blank(outcome.name)
-        return outcome[0], task.prediction(outcome[0], *outcome[1])
+        sample, (output, novelty) = outcome
+        if not extents.is_motionless(sample, self.record.lessons):
+            return sample, task.prediction(sample, output, novelty)
+        flagged = task.prediction(sample, output, max(novelty, extents.MOTIONLESS_STRANGENESS))
+        return sample, extents.as_motionless(flagged, task)
 
     def outputs(
         self, source: Source, skip_bad: bool, progress: Progress
@@ -317,10 +324,7 @@ class Model:
             return self.answers(encoder.stem(batch))
 
         outcomes = reported(
-            decoded(source, encoder.reader, self.record.column_order),
-            progress,
-            "Predicting",
-            source.count,
+            self._decoded_with_remarks(source), progress, "Predicting", source.count
         )
         usable = self.noting_gaps(screened(source, outcomes, skip_bad), source)
         renamed = self.renaming()
@@ -349,6 +353,26 @@ class Model:
         """For a batch of the stem's outputs."""
         outputs, novelty = self.method.predict(inputs)
         return zip(outputs.cpu(), novelty.tolist(), strict=True)
+
+    def _decoded_with_remarks(self, source: Source) -> Iterator[Outcome[torch.Tensor]]:
+        reader, waiting = self.encoder.reader, deque[Entry]()
+
+        def entries() -> Iterator[Entry]:
+            for entry in source.entries:
+                waiting.append(entry)
+                yield entry
+
+        for outcome in decoded(
+            replace(source, entries=entries()), reader, self.record.column_order
+        ):
+            given = waiting.popleft()
+            if isinstance(given, Sample) and not isinstance(outcome, Problem) and outcome[0].extent:
+                read, tensor = outcome
+                # Its reader has made its remarks already.
+                with listening(lambda _: None), assigned(shelf_in_use, source.shelf):
+                    remarks = extents.remarks_on(read, given, self.record.lessons, reader.reading)
+                outcome = replace(read, notes=(*read.notes, *remarks)), tensor
+            yield outcome
 
     def _count_taught(self, samples: Sequence[Sample], inputs: Sequence[torch.Tensor]) -> int:
         """`inputs` are those of the first samples."""

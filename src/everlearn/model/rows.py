@@ -7,6 +7,8 @@ from typing import Any
 
 from everlearn.data.sample import Entry, Problem, Source
 from everlearn.errors import EverlearnError
+from everlearn.findings import report
+from everlearn.model import extents
 from everlearn.model.model import Model
 from everlearn.predictions import columns_of
 from everlearn.runtime.progress import Progress
@@ -21,7 +23,9 @@ def predicted(
     skip_bad: bool,
     for_review: bool,
     progress: Progress,
+    of_repetitions: Sequence[dict[str, Any]] = (),
 ) -> list[dict[str, Any]]:
+    """Where the inputs are repetitions, `of_repetitions` has each one's own columns."""
     cells: list[tuple[str, ...]] = []
 
     def entries() -> Iterator[Entry]:
@@ -42,10 +46,20 @@ def predicted(
             doubts[place] = task.doubt(*outcome[1]), outcome[1][1]
     are_clips = any(sample and (sample.start, sample.end) != (None, None) for sample, _ in results)
     times = [name for name in _TIMES if are_clips and name not in copied]
-    rows = []
-    for (sample, prediction), own in zip(results, cells, strict=True):
+    rows, measures = [], [sample.extent for sample, _ in results if sample]
+    if of_repetitions and extents.are_parts_of_what_was_taught(measures, model.record.lessons):
+        cause = (
+            "the model was taught whole sets, so its answers for single repetitions are doubtful"
+        )
+        report("whole-set", source.origin, cause)
+    for place, ((sample, prediction), own) in enumerate(zip(results, cells, strict=True)):
         further = {name: getattr(sample, name, None) for name in times}
-        rows.append(columns_of(prediction, further | dict(zip(copied, own, strict=True))))
+        further = of_repetitions[place] if of_repetitions else further
+        given = {
+            f"given_{name}" if name in further else name: cell
+            for name, cell in zip(copied, own, strict=True)
+        }
+        rows.append(columns_of(prediction, further | given))
     return [rows[place] for place in _review_order(doubts, len(rows))] if for_review else rows
 
 

@@ -63,7 +63,11 @@ def agreement(axes: Axes, true: ArrayLike, predicted: ArrayLike, margins: ArrayL
 
 @_drawing
 def timeline(
-    axes: Axes, days: Sequence[date], intervals: ArrayLike, points: Sequence[tuple[date, Any, float]], name: str
+    axes: Axes,
+    days: Sequence[date],
+    intervals: ArrayLike,
+    points: Sequence[tuple[date, Any, float]],
+    name: str,
 ) -> None:
     """`intervals` has a low end, a score and a high end for each day.
 
@@ -103,7 +107,7 @@ def cuts(
     axes.broken_barh(bands, (0, 1), transform=heights, color=_BANDS, linewidth=0, zorder=0)
     every = -(-len(spans) // _MOST_NUMBERED) or 1
     for number in range(0, len(spans), every):
-        axes.text(np.mean(spans[number]), 1.02, str(number + 1), transform=heights, ha="center")
+        axes.text(sum(spans[number]) / 2, 1.02, str(number + 1), transform=heights, ha="center")
     axes.set(xlabel=unit, yticks=[])
     axes.figure.set_size_inches(9, 2.4)  # type: ignore[union-attr]
 

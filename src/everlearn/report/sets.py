@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -44,17 +45,17 @@ def _section(cut: CutSet) -> Section:
 
 def summaries(rows: Sequence[Mapping[str, Any]], scores: Sequence[str]) -> Iterator[str]:
     """A line for each set among the rows of its repetitions. `scores` names those columns."""
-    answered = [row for row in rows if row["repetition"]]
     # The repetitions of one set follow each other, and count up from one.
-    for _, own in groupby(enumerate(answered), lambda pair: pair[0] - pair[1]["repetition"]):
-        yield _summary([row for _, row in own], scores)
+    for _, own in groupby(enumerate(rows), lambda pair: pair[0] - pair[1]["repetition"]):
+        if answered := [row for _, row in own if row["unfamiliar"] is not None]:
+            yield _summary(answered, scores)
 
 
 def _summary(rows: Sequence[Mapping[str, Any]], scores: Sequence[str]) -> str:
     duration = fmean(row["duration"] for row in rows)
     sentences = [f"{counted(len(rows), 'repetition')}, with a mean duration of {duration:.3g}"]
     for name in scores:
-        lowest, *_, highest = sorted([*rows, rows[0]], key=lambda row: row[name])
+        lowest, highest = (pick(rows, key=itemgetter(name)) for pick in (min, max))
         sentences.append(
             f"The mean {name} is {fmean(row[name] for row in rows):.3g}, from {lowest[name]:.3g} "
             f"in number {lowest['repetition']} to {highest[name]:.3g} in number "
@@ -62,7 +63,7 @@ def _summary(rows: Sequence[Mapping[str, Any]], scores: Sequence[str]) -> str:
         )
     if not scores:
         labels = Counter(row["label"] for row in rows).most_common()
-        sentences.append(", ".join(f'{count:,} "{label}"' for label, count in labels))
+        sentences.append("Of those, " + ", ".join(f'{n:,} "{label}"' for label, n in labels))
     ranges = {
         name.removesuffix(_RANGE).replace("_", " "): fmean(row[name] for row in rows)
         for name in rows[0]
@@ -70,7 +71,7 @@ def _summary(rows: Sequence[Mapping[str, Any]], scores: Sequence[str]) -> str:
     }
     if widest := sorted(ranges, key=lambda joint: -ranges[joint])[:_JOINTS_NAMED]:
         moves = " and ".join(f"the {joint} through {ranges[joint]:.0f}°" for joint in widest)
-        sentences.append(f"On average they move {moves}")
+        sentences.append(f"On average they take {moves}")
     if odd := sum(row["unfamiliar"] for row in rows):
         sentences.append(f"Unlike anything taught: {odd:,}")
     return f"{rows[0]['input']}: {'. '.join(sentences)}."

@@ -78,8 +78,8 @@ def sections(results: Results) -> list[Section]:
         note("doubtful-column", f"{error.message} Until then, nobody's scores are drawn over time")
         return [Section(_TITLE, f"The dates could not be read. {error.message}")]
     text = (
-        "A line joins the means of a person's visits, and grey dots are single repetitions. The "
-        "bars are 90% intervals for what a rater would give, and crosses are the scores in the table."
+        "A line joins the means of a person's visits, and grey dots are single answers. The bars "
+        "are 90% intervals for one answer, and crosses are the scores in the table."
     )
     if left_out := len(results) - len(_dated(results)):
         text += f" Left out for want of a subject or a date: {counted(left_out, 'row')}."

@@ -43,7 +43,9 @@ def _likenesses(shapes: Shapes, windows: Numbers, wanted: Numbers) -> Numbers:
     alike = np.zeros(len(windows))
     for first in range(0, len(windows), _WINDOWS_AT_ONCE):
         some = slice(first, first + _WINDOWS_AT_ONCE)
-        alike[some] = likeness(shapes.between(windows[some]), wanted)
+        # By its worst third, or half of a repetition beside idle time would pass for a whole one.
+        thirds = shapes.between(windows[some]).reshape(-1, 3, len(wanted) // 3)
+        alike[some] = likeness(thirds, wanted.reshape(3, -1)).min(1)
     return alike
 
 

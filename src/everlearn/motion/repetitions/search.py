@@ -24,7 +24,8 @@ _CHANCE_LIKENESS = 0.3
 _BAR_WITH_A_SCALE, _BAR_WITHOUT, _CLEAR_SET, _CHANCE_FOR_FEW = 0.25, 0.44, 0.5, 0.4
 """The likeness that a set needs, and what a single pair of excursions may have by luck."""
 _LEAST_SIGNAL_TO_NOISE, _LEAST_VARIANCE, _STEPS_FOR_NOISE = 2.0, 0.15, 2000
-_KEPT_SHARE = 0.4
+_KEPT_SHARE, _QUICKEST = 0.4, 0.3
+_STRIDE = 0.4  # in body radii
 _MARGIN = 0.2
 """Of its length, added to either end of an excursion, for its slow start and end."""
 # What the other signs of rest are worth, in repetitions.
@@ -42,6 +43,8 @@ class Proposal:
     shapes: Numbers
     links: Numbers
     """(count, 2) how like the one before and the one after each excursion is."""
+    staying: Numbers
+    """Near one for an excursion that ends where it began, and near zero for a stride."""
 
     @property
     def lengths(self) -> Numbers:
@@ -51,7 +54,8 @@ class Proposal:
     def weights(self) -> Numbers:
         """Each excursion's area, a little discounted, so that many count more than few."""
         # A pause lengthens an excursion that is upside down, and must not count.
-        return (np.minimum(self.lengths, np.median(self.lengths)) * self.heights) ** 0.75
+        areas = np.minimum(self.lengths, np.median(self.lengths)) * self.heights
+        return self.staying * areas**0.75
 
     @cached_property
     def trust(self) -> Numbers:
@@ -69,9 +73,17 @@ class Proposal:
 
     @cached_property
     def is_repetition(self) -> NDArray[np.bool_]:
-        """An excursion is one if it looks like a neighbour, or like the set as a whole."""
+        """An excursion is one if it looks like a neighbour, or like the set as a whole.
+
+        Strides look like their neighbours too, but are quicker than the set or lead elsewhere.
+        """
         alike = np.maximum(self.links.max(1), cosine(self.shapes, self.trust @ self.shapes))
-        return alike >= _KEPT_SHARE * self.quality
+        usual_length = np.exp(self.trust @ np.log(self.lengths))
+        return (
+            (alike >= _KEPT_SHARE * self.quality)
+            & (self.staying >= _KEPT_SHARE * (self.trust @ self.staying))
+            & (self.lengths >= _QUICKEST * usual_length)
+        )
 
     def spans(self, steps: int) -> Numbers:
         """(count, 2) each repetition's start and end, in a signal of so many steps."""
@@ -165,7 +177,11 @@ def _proposal(
     else:
         alike = likeness(looks[1:], looks[:-1])
         links = np.column_stack([np.append(alike[0], alike), np.append(alike, alike[-1])])
-    return Proposal(curve, stride, marks, found.heights, looks, links)
+    staying = np.ones(len(marks))
+    if signal.whereabouts is not None:
+        starts, ends = signal.whereabouts[marks[:, [0, -1]].T.astype(int)]
+        staying = 1 / (1 + np.square((ends - starts) / _STRIDE).sum(1))
+    return Proposal(curve, stride, marks, found.heights, looks, links, staying)
 
 
 def _share_explained(marks: Numbers, values: Numbers) -> float:

@@ -26,6 +26,8 @@ class Signal:
     """A smaller movement is sway or noise. It is zero where the unit is unknown."""
     flexion: Numbers | None = None
     """(steps,) how bent a person's elbows, hips and knees are, in body radii."""
+    whereabouts: Numbers | None = None
+    """(steps, k) where a skeleton is, in body radii, and the logarithm of how large it looks."""
 
 
 def of_a_skeleton(joints: Joints, body: Body | None) -> Signal:
@@ -44,7 +46,8 @@ def of_a_skeleton(joints: Joints, body: Body | None) -> Signal:
     features = [postures.reshape(len(places), -1), centres[:, 0] / usual_radius]
     values = np.hstack(features) / np.sqrt(chosen.shape[1])
     flexion = _flexion(places / radii, body) if body else None
-    return Signal(_narrowed(values), _LEAST_OF_A_BODY, flexion)
+    whereabouts = np.hstack([centres[:, 0] / usual_radius, np.log(radii[:, 0])])
+    return Signal(_narrowed(values), _LEAST_OF_A_BODY, flexion, whereabouts)
 
 
 def of_channels(channels: Numbers) -> Signal:
