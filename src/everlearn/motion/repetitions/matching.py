@@ -19,11 +19,11 @@ def match(values: Numbers, example: Numbers, usual_length: float) -> Numbers:
     """
     shapes, windows = Shapes(values), _windows(len(values), usual_length)
     wanted = Shapes(example).between(np.array([[0.0, len(example)]]))[0]
-    spans = _best_apart(windows, _likenesses(shapes, windows, wanted), len(values))
+    spans = _best_apart(windows, _likenesses(shapes, windows, wanted))
     if len(spans):
         # The example may be of someone else. What it finds shows how this person moves.
         own = shapes.between(spans).mean(0)
-        spans = _best_apart(windows, _likenesses(shapes, windows, own), len(values))
+        spans = _best_apart(windows, _likenesses(shapes, windows, own))
     shared = np.flatnonzero(spans[:-1, 1] > spans[1:, 0])
     spans[shared, 1] = spans[shared + 1, 0] = (spans[shared, 1] + spans[shared + 1, 0]) / 2
     return spans.clip(0, len(values))
@@ -49,16 +49,24 @@ def _likenesses(shapes: Shapes, windows: Numbers, wanted: Numbers) -> Numbers:
     return alike
 
 
-def _best_apart(windows: Numbers, alike: Numbers, steps: int) -> Numbers:
-    """The best window, then the best that hardly overlaps it, and so on. In order of time."""
-    bar = max(_LEAST_LIKENESS, _SHARE_OF_THE_BEST * alike.max(initial=0))
-    is_taken, chosen = np.zeros(steps + 1, bool), []
-    for number in np.argsort(-alike, kind="stable")[: np.count_nonzero(alike >= bar)]:
-        start, end = windows[number]
-        margin = _OVERHANG * (end - start)
-        core = slice(max(round(start + margin), 0), round(end - margin))
-        if not is_taken[core].any():
-            is_taken[core] = True
-            chosen.append(number)
-    spans = windows[np.array(chosen, int)]
-    return spans[np.argsort(spans[:, 0])]
+def _best_apart(windows: Numbers, alike: Numbers) -> Numbers:
+    """The windows, in order, that hardly overlap and together are most alike.
+
+    This is weighted interval scheduling, by dynamic programming.
+    """
+    gains = alike - max(_LEAST_LIKENESS, _SHARE_OF_THE_BEST * alike.max(initial=0))
+    windows, gains = windows[gains > 0], gains[gains > 0]
+    cores = windows + _OVERHANG * np.diff(windows) * [1, -1]
+    order = np.argsort(cores[:, 1], kind="stable")
+    ended_before = np.searchsorted(cores[order, 1], cores[order, 0]).tolist()
+    totals = [0.0]
+    for gain, earlier in zip(gains[order].tolist(), ended_before, strict=True):
+        totals.append(max(totals[-1], totals[earlier] + gain))
+    chosen, count = [], len(order)
+    while count:
+        if totals[count] > totals[count - 1]:
+            chosen.append(order[count - 1])
+            count = ended_before[count - 1]
+        else:
+            count -= 1
+    return windows[np.array(chosen[::-1], int)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from everlearn.motion.repetitions.excursions import excursions_of, weighted_median
 from everlearn.motion.repetitions.shapes import TINY, Shapes, cosine, likeness
@@ -180,7 +180,9 @@ def _proposal(
     staying = np.ones(len(marks))
     if signal.whereabouts is not None:
         starts, ends = signal.whereabouts[marks[:, [0, -1]].T.astype(int)]
-        staying = 1 / (1 + np.square((ends - starts) / _STRIDE).sum(1))
+        # A walk goes one way for several strides, and a tracker's jumps do not.
+        travel = median_filter(ends - starts, (5, 1), mode="constant")
+        staying = 1 / (1 + np.square(travel / _STRIDE).sum(1))
     return Proposal(curve, stride, marks, found.heights, looks, links, staying)
 
 

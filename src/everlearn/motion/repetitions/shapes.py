@@ -23,8 +23,8 @@ class Shapes:
         count = marks.shape[1]
         places = np.linspace(0, count - 1, BINS + 1)
         shares = np.stack([np.interp(places, range(count), row) for row in np.eye(count)])
-        edges = (marks @ shares).clip(0, len(self._sums) - 1)
-        below = np.minimum(edges.astype(int), len(self._sums) - 2)
+        edges = marks @ shares
+        below = edges.astype(int).clip(0, len(self._sums) - 2)  # beyond its ends, it stands still
         beyond = (edges - below)[..., None]
         sums = self._sums[below] * (1 - beyond) + self._sums[below + 1] * beyond
         means = np.diff(sums, axis=1) / np.diff(edges, axis=1).clip(1e-6)[..., None]
