@@ -10,8 +10,6 @@ from everlearn.motion.repetitions.signals import Numbers
 
 _REACH = 32
 """In steps to either side of a peak. Slower excursions are found at a coarser scale."""
-_LEAST_SHARE = 0.25
-"""Of the usual height. A tired repetition is lower than the others, and a wobble far lower."""
 _FOOT, _MOST_LOPSIDED = 0.1, 1.5
 
 
@@ -20,14 +18,19 @@ class Excursions(NamedTuple):
     """(count, 4) the steps at which each leaves rest, is half way up, half way down, and back."""
     heights: Numbers
 
+    @property
+    def usual_width(self) -> float:
+        return float(np.median(self.marks[:, 2] - self.marks[:, 1]))
 
-def excursions_of(curve: Numbers, least: float) -> Excursions | None:
+
+def excursions_of(curve: Numbers, least: float, share: float) -> Excursions | None:
+    """Those that are higher than `least`, and than this `share` of the usual height."""
     with warnings.catch_warnings(action="ignore"):  # of plateaus wider than the reach
         peaks, found = find_peaks(curve, prominence=max(least, 1e-9), wlen=2 * _REACH)
     if not len(peaks):
         return None
     heights = found["prominences"]
-    is_high = heights >= _LEAST_SHARE * weighted_median(heights)
+    is_high = heights >= share * weighted_median(heights)
     peaks, heights = peaks[is_high], heights[is_high]
     # The curve to either side of each peak, as far as the next.
     steps = np.arange(_REACH + 1)

@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d, median_filter
 
-from everlearn.motion.repetitions.excursions import excursions_of, weighted_median
+from everlearn.motion.repetitions.excursions import Excursions, excursions_of, weighted_median
 from everlearn.motion.repetitions.shapes import TINY, Shapes, cosine, likeness
 from everlearn.motion.repetitions.signals import Numbers, Signal
 
 _DIRECTIONS, _FEWEST_STEPS, _NARROWEST = 3, 10, 2.5
+_LEAST_SHARES = 0.3, 0.12
+"""Of the usual height. A low excursion may be a tired repetition or a wobble, so both are tried."""
 _CHANCE_LIKENESS = 0.3
 """Any two bumps of a curve are this alike, so only more is evidence."""
 _BAR_WITH_A_SCALE, _BAR_WITHOUT, _CLEAR_SET, _CHANCE_FOR_FEW = 0.25, 0.44, 0.5, 0.4
@@ -157,19 +159,21 @@ def _proposals(signal: Signal) -> Iterator[list[Proposal]]:
             noise = np.median(np.abs(roughness @ direction)) / (0.6745 * np.sqrt(6))
             least = max(signal.least, _LEAST_SIGNAL_TO_NOISE * noise)
             curves = values @ direction, -values @ direction
-            made = (_proposal(curve, stride, least, shapes, signal) for curve in curves)
-            yield [each for each in made if each]
+            for share in _LEAST_SHARES:
+                found = ((curve, excursions_of(curve, least, share)) for curve in curves)
+                yield [
+                    _proposal(curve, excursions, stride, shapes, signal)
+                    for curve, excursions in found
+                    if excursions and excursions.usual_width >= _NARROWEST
+                ]
         # As much smoothing again as leaves a deviation of one step, once halved.
         values = gaussian_filter1d(values, np.sqrt(3), axis=0, mode="nearest")[::2]
         stride *= 2
 
 
 def _proposal(
-    curve: Numbers, stride: int, least: float, shapes: Shapes, signal: Signal
-) -> Proposal | None:
-    found = excursions_of(curve, least)
-    if not found or np.median(found.marks[:, 2] - found.marks[:, 1]) < _NARROWEST:
-        return None
+    curve: Numbers, found: Excursions, stride: int, shapes: Shapes, signal: Signal
+) -> Proposal:
     marks = stride * found.marks + 0.5
     looks = shapes.between(marks)
     if len(marks) == 1:

@@ -32,17 +32,19 @@ class Signal:
 
 def of_a_skeleton(joints: Joints, body: Body | None) -> Signal:
     """Its posture, whatever the camera's distance, and as one more joint its centre."""
-    places = ndimage.median_filter(places_of(joints), (_GLITCH_STEPS, 1, 1), mode="nearest")
+    places = places_of(joints)
     pairs = [pair for pair in map(body.pair, MAIN_JOINTS) if pair] if body else []
     is_paired = len(pairs) >= _FEWEST_PAIRS
     chosen = places[:, np.ravel(pairs)] if is_paired else places
+    chosen = ndimage.median_filter(chosen, (_GLITCH_STEPS, 1, 1), mode="nearest")
     centres, radii = chosen.mean(1, keepdims=True), body_radii(chosen)
     usual_radius = np.median(radii) or 1.0
     radii = radii.clip(usual_radius / 10)[:, None, None]
     postures = (chosen - centres) / radii
     if is_paired:
         # Left and right then count alike, whether they take turns or a tracker swaps them.
-        postures = np.sort(postures.reshape(len(places), len(pairs), 2, -1), axis=2)
+        left, right = postures[:, ::2], postures[:, 1::2]
+        postures = np.hstack([np.minimum(left, right), np.maximum(left, right)])
     features = [postures.reshape(len(places), -1), centres[:, 0] / usual_radius]
     values = np.hstack(features) / np.sqrt(chosen.shape[1])
     flexion = _flexion(places / radii, body) if body else None
