@@ -87,12 +87,14 @@ def test_the_taught_clips_settle_where_a_repetition_begins(model):
         repetitions(joints, model=Learner().learn(scored_features(10)))
 
 
-def test_a_motionless_input_is_flagged_and_gets_the_lowest_score(model, caplog):
+def test_a_motionless_input_is_flagged_and_gets_the_lowest_score(model, caplog, tmp_path):
     learner, still = Learner.load(model), squatting(np.full(60, 0.9))
     (answer,) = learner.predict([still])
     assert (answer.score, answer.low, answer.high, answer.unfamiliar) == (40, 40, 110, True)
     assert "shows no movement" in caplog.text
     assert learner.explain([still])[0]["score"] == 40
+    learner.export(tmp_path / "handed-on")
+    assert Learner.load(tmp_path / "handed-on").predict([still]) == [answer]
 
 
 def test_so_is_a_sensor_at_rest_and_a_frozen_video(shallow_vit):

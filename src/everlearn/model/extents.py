@@ -7,6 +7,7 @@ from typing import Any
 
 from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Extent, Sample
+from everlearn.errors import BadSampleError
 from everlearn.findings import Finding
 from everlearn.predictions import LabelPrediction, Prediction, ScoresPrediction
 from everlearn.remedies import to
@@ -35,10 +36,18 @@ def lesson_facts(samples: Sequence[Sample]) -> dict[str, Any]:
     }
 
 
+def facts_of_all(lessons: Lessons) -> dict[str, Any]:
+    """For one lesson that stands for these."""
+    if not (lengths := _taught_lengths(lessons)):
+        return {}
+    return {"usual_length": max(lengths), "least_movement": _least_movement(lessons)}
+
+
 def is_motionless(sample: Sample, lessons: Lessons) -> bool:
     """Whether it hardly moves, although all that was taught did."""
-    least = min((lesson.least_movement or 0 for lesson in lessons), default=0)
-    return sample.extent is not None and sample.extent.movement < _MOTIONLESS_SHARE * least
+    if sample.extent is None:
+        return False
+    return sample.extent.movement < _MOTIONLESS_SHARE * _least_movement(lessons)
 
 
 def as_motionless(prediction: Prediction, task: Any) -> Prediction:
@@ -80,11 +89,18 @@ def _holds_several(read: Sample, given: Sample, lessons: Lessons, reading: Readi
         return False
     from everlearn.data.cutting import Cutter  # only now, as SciPy's signal tools load slowly
 
-    cut = Cutter(reading).cut(given)
+    try:
+        cut = Cutter(reading).cut(given)
+    except BadSampleError:  # past the finder's limits, which must not cost it its answer
+        return False
     if len(cut.repetitions) < 2:
         return False
     share = median(each.duration for each in cut.repetitions) / (cut.clock[-1] - cut.clock[0])
     return bool(share * read.extent.length > _SHORT * min(taught))
+
+
+def _least_movement(lessons: Lessons) -> float:
+    return min((lesson.least_movement or 0 for lesson in lessons), default=0)
 
 
 def _taught_lengths(lessons: Lessons) -> list[float]:

@@ -17,6 +17,7 @@ from everlearn.errors import EverlearnError, listed
 from everlearn.findings import report
 from everlearn.methods.keep.memory.entries import LessonSums
 from everlearn.methods.keep.memory.privacy import FEWEST_OF_A_KIND
+from everlearn.model import extents
 from everlearn.model.model import FINGERPRINTS, Model
 from everlearn.runtime.randomness import PrivateDraws
 from everlearn.store import folder as store
@@ -147,6 +148,7 @@ def _summary(model: Model) -> ModelRecord:
         arithmetic=record.lessons[-1].arithmetic,
         new_classes=known["classes"],
         **known,
+        **extents.facts_of_all(record.lessons),
     )
     forgotten: dict[str, Any] = {
         "removed": {},

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-LEAST_OF_A_BODY = 0.05
-"""The joints of someone who stands still stay within this share of the body's radius, as a root
-mean square. That is some 2.5 cm."""
-LEAST_OF_A_PICTURE = 10 / 255
+_LEAST_OF_A_BODY = 0.1
+"""Someone who stands still sways by less than this share of the body's radius, some 5 cm."""
+_LEAST_OF_A_PICTURE = 10 / 255
 """Noise and compression change no pixel of a thumbnail by this much."""
 _SMOOTHING_STEPS = 5
 _IDLE_SHARE = 0.15
@@ -27,13 +26,13 @@ def movement_of_steps(steps: NDArray[np.float64], coordinates: int) -> float:
     # Among the joints that move most, so that a waving hand is not lost in a standing body.
     squares = np.sort(np.square(_departures(joints)).sum(2))[:, -max(joints.shape[1] // 4, 1) :]
     reach = float(np.sqrt(squares.mean(1).max()) / (radius or 1))
-    return reach if reach > 2 * LEAST_OF_A_BODY else 0.0
+    return reach if reach > _LEAST_OF_A_BODY else 0.0
 
 
 def movement_of_frames(thumbnails: NDArray[Any]) -> float:
     """The largest change of a pixel among (frames, ...) from 0 to 1, or zero for mere noise."""
     change = float(np.ptp(thumbnails, axis=0).max())
-    return change if change > LEAST_OF_A_PICTURE else 0.0
+    return change if change > _LEAST_OF_A_PICTURE else 0.0
 
 
 def moving_frames(thumbnails: NDArray[Any]) -> tuple[int, int]:
