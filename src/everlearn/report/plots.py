@@ -27,7 +27,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _MARKERS = "os^DvPX*h<>"
 MOST_SERIES, MOST_POINTS = len(_COLOURS), 400
 _MOST_ANNOTATED, _LONGEST_NAME = 12, 34
-_MOST_STEPS, _MOST_NUMBERED, _BANDS = 4000, 30, ("#fbe3b3", "#d4ecf9")
+_MOST_STEPS, _MOST_NUMBERED, _BANDS = 4000, 16, ("#fbe3b3", "#d4ecf9")
 _STYLE: Any = {
     "font.size": 11,
     "axes.spines.top": False,
@@ -109,7 +109,7 @@ def cuts(
     for number in range(0, len(spans), every):
         axes.text(sum(spans[number]) / 2, 1.02, str(number + 1), transform=heights, ha="center")
     axes.set(xlabel=unit, yticks=[])
-    axes.figure.set_size_inches(9, 2.4)  # type: ignore[union-attr]
+    axes.figure.set_figheight(2.4)  # type: ignore[union-attr]
 
 
 @_drawing
