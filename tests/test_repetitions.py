@@ -190,3 +190,11 @@ def test_what_cannot_repeat_is_refused_or_skipped(everlearn, tmp_path):
     assert len(everlearn("repetitions", row, good, "--skip-bad").out.splitlines()) == 6
     assert "is an input" in everlearn("repetitions", good, "--output", good, status=2).err
     assert "must be one" in everlearn("repetitions", good, "--like", tmp_path, status=2).err
+
+
+def test_times_stay_the_files_own_where_nobody_is_in_view_for_a_while(tmp_path):
+    channels = sensed(DEPTHS).round(3).astype(object)
+    channels[165:220] = ""
+    rows = [[step / 30, *row] for step, row in enumerate(channels)]
+    found = repetitions(write_table(tmp_path / "set.csv", ["time", *"pqrs"], rows))
+    assert_cut_at(found, MARKS, unit=1 / 30)

@@ -1,7 +1,7 @@
 """A whole set as the finder of repetitions reads it: every step, each with its time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Sample
 from everlearn.data.videos import timed_frames
 from everlearn.errors import BadSampleError
+from everlearn.findings import Finding, listening, tell
 from everlearn.motion.body import Body, coordinates_of, joints_named_by, recognise
 from everlearn.motion.repetitions import signals
 from everlearn.motion.repetitions.signals import Numbers, Signal
@@ -115,18 +116,14 @@ def read_set(sample: Sample, reading: ReadingOptions) -> WholeSet:
 
 def _of_a_recording(sample: Sample, path: Path, reading: ReadingOptions) -> WholeSet:
     recording = shelved_recording(path, reading)
-    clock = recording.clock - recording.clock[0]
-    first, stop = np.searchsorted(clock, np.array([sample.start or 0, sample.end or np.inf]) - 1e-9)
-    if first == stop:
-        raise BadSampleError(f"no step lies between start and end; its last is at {clock[-1]:g}")
-    # Numbered by row, it is not resampled, so that each step keeps its own time.
-    by_row = replace(recording, clock=np.arange(len(clock), dtype=np.float64), in_seconds=False)
-    channels = reading.channels or ",".join(recording.names)
-    as_it_is = reading.model_copy(update={"channels": channels, "rate": None, "frame_step": None})
-    values, names = by_row.steps(as_it_is, first, stop)
+    with listening((remarks := list[Finding]()).append):
+        values, names, clock = recording.timed_steps(reading, sample.start, sample.end)
+    for remark in remarks:
+        if remark.code != "by-position":  # the finder takes the channels in any order
+            tell(remark)
     if not coordinates_of(values.shape[1:]):
         values = values.reshape(len(values), -1)
-    return WholeSet(values, clock[first:stop], recording.in_seconds, names)
+    return WholeSet(values, clock, recording.in_seconds, names)
 
 
 def _of_a_video(sample: Sample, path: Path) -> WholeSet:
