@@ -111,7 +111,7 @@ def test_a_first_lesson_from_a_folder_with_its_check(width, opened, tmp_path):
     press(page, "Fill in the empty cards")
     press(page, "Check this lesson")
     expect(page.locator(".flagged")).to_contain_text("broken.png")
-    press(page, "Go on without them")
+    press(page, "Go on without it")
     expect(page.get_by_text("Nothing is saved yet")).to_be_visible()
     assert not (tmp_path / "model").exists()
     page.locator(".flagged").get_by_role("button", name="Remove").click()
