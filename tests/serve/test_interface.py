@@ -165,11 +165,22 @@ def test_a_checked_lesson_waits_for_its_commit_without_its_files(client, tmp_pat
     features, scores = scored_features(30, seed=2)
     scores[3] = -999
     table = write_feature_table(tmp_path / "slip.csv", features, scores)
-    status = teach(client, sent(table), check=True)
+    stopped = teach(client, sent(table), check=True)
+    assert (stopped["state"], lessons(client), uploads()) == ("failed", [12], [])
+    assert [(each["code"], each["rows"]) for each in stopped["findings"]] == [("missing-code", [5])]
+    assert "accept" not in stopped["error"]
+    status = teach(client, sent(table), check=True, **stopped["ways_on"][0]["fields"])
     assert (status["state"], lessons(client), uploads()) == ("checked", [12], [])
     assert status["warnings"][0].startswith("slip.csv, row 5")
     client.post(f"/api/jobs/{status['id']}/commit").raise_for_status()
     assert lessons(client) == [12, 30]
+
+
+def test_a_scale_is_set_and_cleared(client):
+    for scale in ("0..100", None):
+        changed = client.post("/api/set", json={"scale": scale}).json()
+        assert changed["model"]["options"]["scale"] == scale
+    assert client.post("/api/set", json={"passing": "good"}).status_code == 400
 
 
 def test_the_command_line_is_picked_up_and_never_overwritten(client, week, tmp_path, everlearn):

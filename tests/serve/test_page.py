@@ -121,6 +121,22 @@ def test_a_first_lesson_from_a_folder_with_its_check(width, opened, tmp_path):
     assert found["lessons"][0]["with_subject"] == 6
 
 
+def test_a_stopped_lesson_offers_a_button_for_each_way_on(opened, tmp_path):
+    page = opened()
+    start(page, "To give a score")
+    files = sorted(write_image_folder(tmp_path / "week", ["red"], 6).rglob("*.png"))
+    rows = [*zip(files, [3, 4, -999, 2, 5, 1], strict=True), ("gone.png", 3)]
+    choose(page, [write_table(tmp_path / "marks.csv", ["path", "score"], rows), *files])
+    press(page, "Check this lesson")
+    press(page, "Go on without it")
+    expect(page.get_by_role("alert")).to_contain_text("row 4")
+    expect(page.get_by_role("alert")).not_to_contain_text("accept")
+    press(page, "Go on with it as it is")
+    press(page, "Teach it")
+    expect(page.get_by_role("heading", name="Taught")).to_be_visible()
+    assert info(tmp_path)["accepted"] == {"missing-code": ["score"]}
+
+
 def test_clips_are_cut_on_a_timeline_and_scored(opened, tmp_path):
     page = opened()
     start(page, "To give a score")

@@ -16,7 +16,7 @@ _NINES = [99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 999
 _CODES = np.array([*_NINES, *(-n for n in _NINES), 888, 8888, -888, -8888, -32768, -9, -1], "f4")
 _FEWEST_VALUES, _FEWEST_VARIED, _FEWEST_FOR_A_TAIL = 4, 12, 20
 # In standard deviations of a column's logarithms, and of its values.
-_WILD_LOGARITHM, _OTHER_UNIT, _WILD = 9.0, 3.5, 50.0
+_WILD_LOGARITHM, _OTHER_UNIT, _WILD = 9.0, 4.5, 50.0
 # One cell of a wider table matters little, and a network's rarely active units look wild.
 _MOST_COLUMNS_WATCHED = 64
 

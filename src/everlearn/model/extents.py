@@ -1,17 +1,25 @@
 """Holding a recording or a video against the length and the movement of those that were taught."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
 
+from torch import Tensor
+
+from everlearn.data.checks import Outcome
 from everlearn.data.options import ReadingOptions
-from everlearn.data.sample import Extent, Sample
+from everlearn.data.sample import Entry, Extent, Problem, Sample, Source
+from everlearn.data.shelf import shelf_in_use
+from everlearn.encoders.readers import Reader
 from everlearn.errors import BadSampleError
-from everlearn.findings import Finding
+from everlearn.findings import Finding, listening
+from everlearn.lessons.encoding import decoded
 from everlearn.predictions import LabelPrediction, Prediction, ScoresPrediction
 from everlearn.remedies import to
-from everlearn.store.records import LessonRecord
+from everlearn.runtime.workers import assigned
+from everlearn.store.records import LessonRecord, ModelRecord
 
 _STILLEST_SHARE = 0.05
 _MOTIONLESS_SHARE = 0.25
@@ -64,7 +72,28 @@ def as_motionless(prediction: Prediction, task: Any) -> Prediction:
     return replace(prediction, score=lowest, low=lowest, high=highest)
 
 
-def remarks_on(
+def decoded_with_remarks(
+    source: Source, reader: Reader, record: ModelRecord
+) -> Iterator[Outcome[Tensor]]:
+    waiting = deque[Entry]()
+
+    def entries() -> Iterator[Entry]:
+        for entry in source.entries:
+            waiting.append(entry)
+            yield entry
+
+    for outcome in decoded(replace(source, entries=entries()), reader, record.column_order):
+        given = waiting.popleft()
+        if isinstance(given, Sample) and not isinstance(outcome, Problem) and outcome[0].extent:
+            read, tensor = outcome
+            # Its reader has made its remarks already.
+            with listening(lambda _: None), assigned(shelf_in_use, source.shelf):
+                remarks = _remarks_on(read, given, record.lessons, reader.reading)
+            outcome = replace(read, notes=(*read.notes, *remarks)), tensor
+        yield outcome
+
+
+def _remarks_on(
     read: Sample, given: Sample, lessons: Lessons, reading: ReadingOptions
 ) -> list[Finding]:
     """`read` has its extent, and `given` is the same sample with its content."""

@@ -1,7 +1,6 @@
 """A model in memory: its record, brought to life as an encoder, a task and a method."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -12,17 +11,15 @@ import safetensors.torch
 import torch
 
 from everlearn.data.checks import Outcome, screened
-from everlearn.data.sample import Entry, Problem, Request, Sample, Source
-from everlearn.data.shelf import shelf_in_use
+from everlearn.data.sample import Problem, Request, Sample, Source
 from everlearn.encoders.assembly import plan_encoder
 from everlearn.encoders.encoder import Encoder
 from everlearn.encoders.readers import PixelReader
-from everlearn.errors import EverlearnError, counted, listed
-from everlearn.findings import listening, note, report
-from everlearn.lessons.encoding import CachedSamples, Fetch, decoded, in_batches
-from everlearn.lessons.fingerprints import RowHashes, chance_of_a_twin, look_up, prints_of
+from everlearn.errors import EverlearnError, listed
+from everlearn.findings import note, report
+from everlearn.lessons.encoding import CachedSamples, Fetch, in_batches
+from everlearn.lessons.fingerprints import RowHashes, chance_of_a_twin
 from everlearn.lessons.folds import keys_of
-from everlearn.lessons.identifiers import hashed
 from everlearn.lessons.review import noting_gaps
 from everlearn.lessons.roster import Integers, Rows
 from everlearn.methods.base import Additive, BaseMethod, Learnt
@@ -34,14 +31,12 @@ from everlearn.methods.plugins import saved_method
 from everlearn.methods.registry import split_options
 from everlearn.methods.validation import ADJUSTABLE
 from everlearn.model import extents
-from everlearn.model.recognising import recognise
-from everlearn.model.rostering import rows_of
+from everlearn.model.overlap import report_overlap
 from everlearn.predictions import Prediction
 from everlearn.remedies import to
 from everlearn.runtime.devices import choose_device
 from everlearn.runtime.progress import Progress, reported
 from everlearn.runtime.randomness import PrivateDraws
-from everlearn.runtime.workers import assigned
 from everlearn.store.migrations import EARLIER_LEDGER, FORMAT, migrate_tensors
 from everlearn.store.records import Action, LessonRecord, LogEntry, ModelRecord, Snapshot
 from everlearn.tasks.base import Task
@@ -324,7 +319,10 @@ class Model:
             return self.answers(encoder.stem(batch))
 
         outcomes = reported(
-            self._decoded_with_remarks(source), progress, "Predicting", source.count
+            extents.decoded_with_remarks(source, encoder.reader, self.record),
+            progress,
+            "Predicting",
+            source.count,
         )
         usable = self.noting_gaps(screened(source, outcomes, skip_bad), source)
         renamed = self.renaming()
@@ -333,74 +331,14 @@ class Model:
                 outcome = renamed(outcome[0]), outcome[1]
                 samples.append(outcome[0])
             yield outcome
-        if samples and (taught := self._count_taught(samples, inputs)):
-            report(
-                "tested-on-taught",
-                source.origin,
-                f"the model was taught {taught:,} of these {counted(len(samples), 'sample')}, so "
-                "the figures flatter it. Test it on data that it has not seen",
-            )
-        elif samples and (known := self._count_of_taught_subjects(samples)):
-            report(
-                "tested-on-taught",
-                source.origin,
-                f"{known:,} of these {counted(len(samples), 'sample')} are of subjects that the "
-                "model was taught, so the figures flatter what it does for new subjects",
-            )
+        if samples:
+            report_overlap(self, source, samples, inputs)
 
     @torch.no_grad()
     def answers(self, inputs: torch.Tensor) -> Iterator[Answer]:
         """For a batch of the stem's outputs."""
         outputs, novelty = self.method.predict(inputs)
         return zip(outputs.cpu(), novelty.tolist(), strict=True)
-
-    def _decoded_with_remarks(self, source: Source) -> Iterator[Outcome[torch.Tensor]]:
-        reader, waiting = self.encoder.reader, deque[Entry]()
-
-        def entries() -> Iterator[Entry]:
-            for entry in source.entries:
-                waiting.append(entry)
-                yield entry
-
-        for outcome in decoded(
-            replace(source, entries=entries()), reader, self.record.column_order
-        ):
-            given = waiting.popleft()
-            if isinstance(given, Sample) and not isinstance(outcome, Problem) and outcome[0].extent:
-                read, tensor = outcome
-                # Its reader has made its remarks already.
-                with listening(lambda _: None), assigned(shelf_in_use, source.shelf):
-                    remarks = extents.remarks_on(read, given, self.record.lessons, reader.reading)
-                outcome = replace(read, notes=(*read.notes, *remarks)), tensor
-            yield outcome
-
-    def _count_taught(self, samples: Sequence[Sample], inputs: Sequence[torch.Tensor]) -> int:
-        """`inputs` are those of the first samples."""
-        stack = torch.stack(list(inputs)) if self.record.kind == "features" else torch.zeros(0)
-        chance = chance_of_a_twin(stack.numpy()) if len(stack) else 0.0
-        taught = np.array([self.was_tuned_on(sample) for sample in samples])
-        if not self.has_ledger:
-            taught[
-                look_up(prints_of(samples, self.record.score_columns), self.prints, chance).taught
-            ] = True
-            return int(taught.sum())
-        rows = rows_of(samples, self.record, self.features_of(stack.__getitem__, False))
-        own_ids = np.array([sample.has_own_id for sample in samples])
-        found = recognise(
-            self.ledger, self.record, rows, own_ids, chance, len(stack) == len(samples)
-        )
-        is_same = found.known & ~found.replaced & ~found.unverified & (not found.changed_sums)
-        return int((taught | is_same).sum())
-
-    def _count_of_taught_subjects(self, samples: Sequence[Sample]) -> int:
-        """A clip that names no subject has that of its recording."""
-        subjects = hashed((sample.subject for sample in samples), self.record.salt)
-        files = np.array([sample.file_digest for sample in samples])
-        taught = [self.subjects]
-        if self.has_ledger and self.ledger.entries:
-            taught = [self.ledger.roster.subject, *(e.details.file for e in self.ledger.samples)]
-        known = np.setdiff1d(np.concatenate(taught), [0])
-        return int((np.isin(subjects, known) | np.isin(files, known)).sum())
 
     def _preprocessing(self) -> dict[str, Any]:
         reader = self.encoder.reader
