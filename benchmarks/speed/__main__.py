@@ -11,6 +11,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import clips
 import fast_paths
 import growth
 import overhead
@@ -20,6 +21,7 @@ import plain_loops
 MEASURES = {
     "images": partial(overhead.keep, kind="images"),
     "videos": partial(overhead.keep, kind="videos"),
+    "clips": clips.clips,
     "small-lessons": overhead.small_lessons,
     "commands": overhead.quick_commands,
     "icon": plain_loops.icon,

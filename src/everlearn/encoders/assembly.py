@@ -30,6 +30,7 @@ from everlearn.encoders.own import own_backbone
 from everlearn.encoders.pretrained import load_backbone
 from everlearn.encoders.readers import NumberReader, PixelReader, Reader
 from everlearn.encoders.sequence import WithRoots
+from everlearn.encoders.spans import with_spans
 from everlearn.encoders.summaries import TINY_SIZE
 from everlearn.encoders.video import frame_by_frame
 from everlearn.errors import EverlearnError, reason
@@ -159,11 +160,16 @@ def _for_pixels(
     name: str, kind: InputKind, options: EncoderOptions, module: nn.Module | None, side: float
 ) -> EncoderPlan:
     if module is None:
-        backbone, revision = load_backbone(name, options.revision, options.descriptor_version)
+        backbone, revision = load_backbone(
+            name, options.revision, options.descriptor_version, options.i3d_recipe
+        )
         options = options.model_copy(update={"revision": revision})
         options = _as_tuned(name, options, backbone.fixed_options)
         if options.descriptors and options.descriptor_version > 1 and 2 * side <= TINY_SIZE:
             options = _with_defaults(options, size=min(TINY_SIZE, backbone.pixels.size))
+        if options.descriptors and options.descriptor_version > 2 and kind == "video":
+            sides = backbone.frame_size, backbone.pixels.size
+            options = _with_defaults(options, size=sides[0] and min(sides))
     else:
         size = options.size or _OWN_PIXELS.size
         backbone = own_backbone(module, (3, size, size), replace(_OWN_PIXELS, size=size))
@@ -197,6 +203,8 @@ def _describing(reader: PixelReader, backbone: Backbone, options: EncoderOptions
             backbone, reader.pixels.size, of_frames, options
         )
         backbone = frame_by_frame(backbone) if of_frames else backbone
+    elif backbone.timed_blocks and options.descriptor_version > 2:
+        backbone, parts, extension = with_spans(backbone)
     neck = [OverTime(parts)] if backbone.gives_frames else []
     return EncoderPlan(
         reader,

@@ -45,7 +45,11 @@ class Backbone:
     """The output has a row for each frame, which is still to be pooled over time."""
     has_known_maps: bool = True
     """The blocks' outputs are laid out as pictures, and can be summarised as such."""
+    timed_blocks: Sequence[Block] = ()
+    """Those that describe a video, each by maps (videos, clips, channels, time, height, width)."""
     frame_multiple: int = 1
+    frame_size: int | None = None
+    """A smaller side that is known to describe the frames of a video as well."""
     canvas: tuple[int, int] | None = None
     """Height and width that frames are resized to before cropping, where the network fixes it."""
     defaults: dict[str, Any] = field(default_factory=dict)

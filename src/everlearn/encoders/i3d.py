@@ -1,10 +1,11 @@
-"""Inflated Inception (Carreira and Zisserman, 2017), with MAGR's ten-clip sampling.
+"""Inflated Inception (Carreira and Zisserman, 2017), as DeepMind runs it or as MAGR does.
 
 Modules are named after the keys of `model_rgb.pth` from hassony2/kinetics_i3d_pytorch.
 """
 
 from collections import OrderedDict
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
@@ -20,10 +21,12 @@ from everlearn.encoders.backbone import (
     Pixels,
     has_weights,
 )
+from everlearn.encoders.options import I3dRecipe
 from everlearn.errors import EverlearnError, reason
 
 Triple = tuple[int, int, int]
 CLIP_LENGTH, CLIP_COUNT = 16, 10
+_DESCRIBED = ("mixed_3c", "mixed_4c", "mixed_4f", "mixed_5c")
 _CLASSIFIER = ("conv3d_0c_1x1.conv3d.weight", "conv3d_0c_1x1.conv3d.bias")
 
 
@@ -39,16 +42,24 @@ def _padding(kernel: Triple, stride: Triple) -> tuple[int, ...]:
     return tuple(side for total in reversed(totals) for side in (total // 2, total - total // 2))
 
 
+def _channels_last(clips: Tensor) -> Tensor:
+    """On a CPU, convolutions and pools are much quicker so."""
+    return clips.contiguous(memory_format=torch.channels_last_3d) if clips.is_cpu else clips
+
+
 class _Unit(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
         super().__init__()
-        self.padding = _padding((kernel,) * 3, (stride,) * 3)
-        self.conv3d = nn.Conv3d(inputs, outputs, kernel, stride, bias=False)
+        # Even padding is left to the convolution, which needs no copy for it.
+        even = kernel // 2 if stride == 1 else 0
+        self.padding = () if stride == 1 else _padding((kernel,) * 3, (stride,) * 3)
+        self.conv3d = nn.Conv3d(inputs, outputs, kernel, stride, even, bias=False)
         self.batch3d = nn.BatchNorm3d(outputs)
         self.width = outputs
 
     def forward(self, clips: Tensor) -> Tensor:
-        return self.batch3d(self.conv3d(functional.pad(clips, self.padding))).relu()
+        padded = functional.pad(clips, self.padding) if self.padding else clips
+        return self.batch3d(self.conv3d(_channels_last(padded))).relu_()
 
 
 def _pool(kernel: Triple, stride: Triple) -> nn.Module:
@@ -58,6 +69,20 @@ def _pool(kernel: Triple, stride: Triple) -> nn.Module:
     )
 
 
+class _PeakNearby(nn.Module):
+    """A 3x3x3 max pool of stride 1."""
+
+    def forward(self, clips: Tensor) -> Tensor:
+        if clips.requires_grad:
+            return functional.max_pool3d(clips, 3, stride=1, padding=1)
+        # With no gradient to route, an axis at a time takes 6 comparisons for 26.
+        peaks = functional.pad(clips, (1,) * 6)
+        for axis in (2, 3, 4):
+            before, here, after = (peaks.narrow(axis, i, clips.shape[axis]) for i in range(3))
+            peaks = before.maximum(here).clamp_(min=after)
+        return peaks
+
+
 class _Mixed(nn.Module):
     def __init__(self, inputs: int, widths: tuple[int, int, int, int, int, int]) -> None:
         super().__init__()
@@ -65,10 +90,11 @@ class _Mixed(nn.Module):
         self.branch_0 = _Unit(inputs, direct)
         self.branch_1 = nn.Sequential(_Unit(inputs, squeeze_1), _Unit(squeeze_1, out_1, 3))
         self.branch_2 = nn.Sequential(_Unit(inputs, squeeze_2), _Unit(squeeze_2, out_2, 3))
-        self.branch_3 = nn.Sequential(_pool((3, 3, 3), (1, 1, 1)), _Unit(inputs, pooled))
+        self.branch_3 = nn.Sequential(_PeakNearby(), _Unit(inputs, pooled))
         self.width = direct + out_1 + out_2 + pooled
 
     def forward(self, clips: Tensor) -> Tensor:
+        clips = _channels_last(clips)
         return torch.cat([branch(clips) for branch in self.children()], dim=1)
 
 
@@ -78,6 +104,34 @@ class _CutClips(nn.Module):
     def forward(self, videos: Tensor) -> Tensor:
         clips = [videos[:, start : start + CLIP_LENGTH] for start in clip_starts(videos.shape[1])]
         return torch.stack(clips, dim=1).transpose(2, 3)
+
+
+class _OneClip(nn.Module):
+    def forward(self, videos: Tensor) -> Tensor:
+        return videos[:, None].transpose(2, 3)
+
+
+class _Recipe(NamedTuple):
+    cut: type[nn.Module]
+    epsilon: float
+    pixels: Pixels
+    canvas: tuple[int, int]
+    defaults: dict[str, Any]
+
+
+_RECIPES: dict[I3dRecipe, _Recipe] = {
+    # The weights were trained on pixels from -1 to 1, and with Sonnet's batch norm.
+    "deepmind": _Recipe(
+        _OneClip, 1e-3, Pixels(224, (0.5,) * 3, (0.5,) * 3), (224, 224), {"frames": 64, "size": 160}
+    ),
+    "magr": _Recipe(
+        _CutClips,
+        1e-5,
+        Pixels(224, IMAGENET_MEAN, IMAGENET_DEVIATION),
+        (256, 455),
+        {"frames": 103, "smallest_crop": 1.0, "flip": True},
+    ),
+}
 
 
 class _Average(nn.Module):
@@ -108,10 +162,13 @@ def network() -> nn.Sequential:
     )
 
 
-def i3d(checkpoint: Path) -> Backbone:
-    layers = network()
+def i3d(checkpoint: Path, recipe_name: I3dRecipe) -> Backbone:
+    layers, recipe = network(), _RECIPES[recipe_name]
     _load_strictly(layers, checkpoint)
-    stages: list[nn.Module] = [_CutClips(), *map(EveryFrame, layers), _Average()]
+    for module in layers.modules():
+        if isinstance(module, nn.BatchNorm3d):
+            module.eps = recipe.epsilon
+    stages: list[nn.Module] = [recipe.cut(), *map(EveryFrame, layers), _Average()]
     blocks = [
         Block(stage, layer, layer.width, channel_axis=1)  # type: ignore[arg-type]
         for stage, layer in enumerate(layers, 1)
@@ -121,10 +178,11 @@ def i3d(checkpoint: Path) -> Backbone:
         stages,
         blocks,
         width=blocks[-1].width,
-        pixels=Pixels(224, IMAGENET_MEAN, IMAGENET_DEVIATION),
+        pixels=recipe.pixels,
         reads_video=True,
-        canvas=(256, 455),
-        defaults={"frames": 103, "smallest_crop": 1.0, "flip": True},
+        canvas=recipe.canvas,
+        defaults=recipe.defaults | {"i3d_recipe": recipe_name},
+        timed_blocks=[b for b in blocks if b.site in map(layers.get_submodule, _DESCRIBED)],
     )
 
 

@@ -14,7 +14,7 @@ class LowRank(Stored):
     """Adds up(down(u)) to the keys and values. Only `up` trains, and it starts as zero."""
 
     down: Tensor = buffer("down")
-    """(rank, width), with orthonormal rows."""
+    """(rank, width), with orthogonal rows."""
     up: nn.Parameter = stored("up")
     """(2 width, rank): for the keys, and then for the values."""
     folded_down: Tensor = buffer("folded_down")

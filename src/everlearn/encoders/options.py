@@ -7,6 +7,7 @@ from pydantic import Field
 from everlearn.data.options import ReadingOptions
 
 Depth = Literal["frozen", "adapters", "lora", "last", "all"]
+I3dRecipe = Literal["deepmind", "magr"]
 ADAPTED = ("adapters", "lora")
 
 
@@ -38,21 +39,24 @@ class EncoderOptions(ReadingOptions):
     """Features that the built-in network gives."""
     size: int | None = Field(None, ge=8, le=2048)
     """Side of the square that pictures are resized to. Default: the encoder's own, up to 224, and
-    with keep 112 for images of at most 56 pixels."""
+    160 for I3D. With keep, 112 for images of at most 56 pixels, and 140 for DINOv2 on videos."""
     centre_crop: bool = False
     """Keep the middle of each picture, undistorted, instead of resizing all of it."""
     frames: int | None = Field(None, ge=1, le=1024)
-    """Frames taken from a video. Default: 103 for I3D, else 16. A module of your own gets this many
+    """Frames taken from a video. Default: 64 for I3D, else 16. A module of your own gets this many
     steps of a sequence, by default 64."""
+    i3d_recipe: I3dRecipe | None = None
+    """How I3D is run. "deepmind", the default, takes the frames in one pass, scaled as in its
+    training. "magr" averages ten clips out of 103 frames at 224 pixels, as MAGR's code does."""
     motion_frames: int | None = Field(None, ge=0, le=1024)
     """Further frames, taken where the picture changes most. Default: with keep and an image
     network 7/8 as many as `frames`, else 0, which is about twice as quick."""
     augment: bool | None = None
     """Train on a fresh random crop at each step. Default: only if the first block trains."""
     smallest_crop: float | None = Field(None, gt=0, le=1)
-    """Least share of the area that a random crop keeps. Default: 0.6; for I3D 1, a mere shift."""
+    """Least share of the area that a random crop keeps. Default: 0.6; for MAGR's I3D, 1."""
     flip: bool | None = None
-    """Mirror half of the random crops. Default: only for I3D."""
+    """Mirror half of the random crops. Default: only for MAGR's I3D."""
     bfloat16: Literal["never", "training", "always"] = "training"
     """When pretrained layers use it, on processors built for it. "always" is about twice as fast
     with keep, but models from unlike machines then merge only nearly exactly."""

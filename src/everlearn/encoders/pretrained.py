@@ -14,6 +14,7 @@ from everlearn.encoders import tuned
 from everlearn.encoders.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone, Pixels
 from everlearn.encoders.convnet import CONVNET_TYPES, timm_convnet, transformers_convnet
 from everlearn.encoders.i3d import i3d
+from everlearn.encoders.options import I3dRecipe
 from everlearn.encoders.video import videomae, xclip
 from everlearn.encoders.vit import VIT_TYPES, dinov3, siglip, timm_vit, transformers_vit
 from everlearn.errors import EverlearnError, reason
@@ -40,7 +41,7 @@ _LOADING = threading.Lock()
 
 
 def load_backbone(
-    name: str, revision: str | None = None, version: int = 3
+    name: str, revision: str | None = None, version: int = 3, recipe: I3dRecipe | None = None
 ) -> tuple[Backbone, str | None]:
     """Also gives its commit on the hub, if it came from there.
 
@@ -48,16 +49,21 @@ def load_backbone(
     """
     # Libraries draw weights that they then overwrite, and must not move our seeded stream.
     with _LOADING, PrivateDraws(0), _NO_TELEMETRY:
-        return _load(name, revision, version)
+        return _load(name, revision, version, recipe)
 
 
-def _load(name: str, revision: str | None, version: int) -> tuple[Backbone, str | None]:
+def _load(
+    name: str, revision: str | None, version: int, recipe: I3dRecipe | None
+) -> tuple[Backbone, str | None]:
     if name.startswith("i3d:"):
-        return i3d(Path(name.removeprefix("i3d:"))), None
+        # Models of the first two editions name no recipe, as MAGR's was the only one.
+        usual: I3dRecipe = "deepmind" if version > 2 else "magr"
+        return i3d(Path(name.removeprefix("i3d:")), recipe or usual), None
     try:
         if (folder := Path(name)).is_absolute() and (folder / tuned.DESCRIPTION).is_file():
             tuning = tuned.read_tuning(folder)
-            base = _load(tuning.base, tuning.revision, version)[0]
+            tuned_with = tuning.reading.get("i3d_recipe", "magr")
+            base = _load(tuning.base, tuning.revision, version, tuned_with)[0]
             return tuned.with_tuned_weights(base, folder, tuning), None
         if folder.is_absolute():
             revision = None
