@@ -33,10 +33,11 @@ def leading(rows, count):
 @given(st.integers(0, 999), st.floats(0.3, 0.99))
 def test_the_fewest_directions_are_guarded_that_hold_the_share(seed, share):
     rows = np.random.default_rng(seed).normal(size=(20, 6)) * np.arange(1, 7)
-    used, total = np.diag([0.0, 0, 0, 1, 0, 0]), (rows**2).sum()
-    options = (used + leading(rows - rows @ used, count) for count in range(6))
-    wanted = next(each for each in options if ((rows @ each) ** 2).sum() >= share * total)
-    found = widened(torch.tensor(used), torch.tensor(rows.T @ rows), share)
+    used, moments = np.diag([0.0, 0, 0, 1, 0, 0]), rows.T @ rows
+    options = (used + leading(moments - moments @ used, count) for count in range(6))
+    enough = share * (np.linalg.eigvalsh(moments) ** 2).sum()
+    wanted = next(each for each in options if ((moments @ each) ** 2).sum() >= enough)
+    found = widened(torch.tensor(used), torch.tensor(moments), share)
     assert array(found) == pytest.approx(wanted, abs=1e-6)
 
 
@@ -47,7 +48,8 @@ def test_a_lesson_trains_in_its_inputs_leading_directions_outside_the_guarded(sh
     branch = rig.encoder.adapters[0]
     down, up = array(branch.down), array(branch.up)
     assert guarded.trace() > 0.9
-    assert down.T @ down == pytest.approx(leading(tokens - tokens @ guarded, 2), abs=1e-3)
+    moments = tokens.T @ tokens
+    assert 3 * down.T @ down == pytest.approx(leading(moments - moments @ guarded, 2), abs=1e-3)
     assert up.any()
     change = first_attention(rig, HARD[0])[1] - before
     assert change == pytest.approx(tokens @ down.T @ up[:16].T, abs=1e-4)

@@ -13,18 +13,18 @@ from everlearn.methods.magr.plus import scaled_graph_loss
 LOW, HIGH = scored_features(20, 0, 40), scored_features(20, 60, 100, seed=1)
 
 
-@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([1, 1000]))
+@given(st.integers(0, 999), st.sampled_from([0, 2, 3, 4]), st.sampled_from([1, 1000]))
 def test_the_graph_loss_agrees_with_a_plain_calculation_in_any_unit(seed, old, unit):
-    *features, scores = np.random.default_rng(seed).normal(size=(5, 7))
+    *features, scores = np.random.default_rng(seed).normal(size=(5, 8))
     features = np.transpose(features)
     directions = unit_rows(features)
     matrices, terms = (1 - directions @ directions.T, np.abs(scores[:, None] - scores)), []
-    halves = range(old), range(old, 7)
-    for rows, columns in [(range(7), range(7)), *((r, c) for r in halves for c in halves)]:
+    halves = (range(old), range(old, 8)) if old else ()
+    for rows, columns in [(range(8), range(8)), *((r, c) for r in halves for c in halves)]:
         divergences = []
-        for row in rows:
+        for place, row in enumerate(rows):
             lines = (matrix[row, columns] for matrix in matrices)
-            others = np.array(columns) != row
+            others = (np.arange(len(columns)) != place) | (len(rows) != len(columns))
             a, s = (softmax(((x.min() - x) / np.ptp(x) / 0.2)[others]) for x in lines)
             divergences.append((rel_entr((a + s) / 2, a) + rel_entr((a + s) / 2, s)).sum() / 2)
         terms.append(np.mean(divergences))
@@ -55,9 +55,21 @@ def test_each_stage_trains_its_own_parts(options, epoch, trained):
     assert {name.partition(".")[0] for name, each in weights if each.grad is not None} == trained
 
 
+@pytest.mark.parametrize("epoch", [4, 7])
+def test_the_graph_trains_the_projector_in_both_later_stages(epoch):
+    def gradient(weight):
+        rig = Rig("magr++", LOW, epochs=10, graph_weight=weight)
+        batch = rig.begin(HIGH)
+        rig.method.epoch = epoch
+        rig.method.loss(batch).backward()
+        return array(rig.method.projector.second.weight.grad)
+
+    assert np.abs(gradient(1) - gradient(0)).max() > 1e-3
+
+
 def test_the_shallow_block_is_held_and_the_deep_one_is_not():
     def moves(weight):
-        options = {"epochs": 10, "learning_rate": 0.003, "encoder_slowdown": 1}
+        options = {"epochs": 20, "learning_rate": 0.003, "encoder_slowdown": 1}
         rig = Rig("magr++", LOW, steady_weight=weight, **options)
         inputs, shallow = rig.inputs(HIGH[0]), rig.encoder.blocks[0].stage + 1
 
@@ -68,6 +80,6 @@ def test_the_shallow_block_is_held_and_the_deep_one_is_not():
         rig.teach(HIGH)
         return [np.abs(now - then).mean() for now, then in zip(outputs(), before, strict=True)]
 
-    free, held = moves(0), moves(1e4)
+    free, held = moves(0), moves(1e3)
     assert held[0] < free[0] / 3
     assert held[1] > free[1] / 3

@@ -15,21 +15,26 @@ from everlearn.methods.baselines.options import InfLoraOptions
 from everlearn.methods.realignment import Realigning
 from everlearn.store.tensors import buffer
 
+# The authors' rows are as long as those that torch draws for a new linear layer.
+_ROW_LENGTH = 3**-0.5
+
 
 def unused_directions(moments: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
-    """The energies (width,) and directions (width, width) outside a projector, largest first."""
-    outside = torch.eye(len(used), dtype=used.dtype) - used
-    energies, directions = torch.linalg.eigh(outside @ moments @ outside)
+    """The energies (width,) and directions (width, width) outside a projector, largest first.
+
+    As in the authors' code, an energy is a squared singular value of the moments themselves.
+    """
+    directions, sizes, _ = torch.linalg.svd(moments - used @ moments)
     # Directions without energy are arbitrary, and may point into the projector's range.
-    is_real = energies > 1e-7 * moments.trace()
-    return (energies * is_real).flip(0), (directions * is_real).T.flip(0)
+    is_real = sizes > 1e-6 * moments.norm()
+    return sizes.square() * is_real, (directions * is_real).T
 
 
 def widened(used: Tensor, moments: Tensor, share: float) -> Tensor:
-    """With the fewest further directions that make it hold this share of the inputs' energy."""
+    """With the fewest further directions that make it hold this share of the energy."""
     energies, directions = unused_directions(moments, used)
     left_without = energies.flip(0).cumsum(0).flip(0)
-    added = directions[left_without > (1 - share) * moments.trace()]
+    added = directions[left_without > (1 - share) * moments.square().sum()]
     return used + added.T @ added
 
 
@@ -49,7 +54,8 @@ class InfLora(Realigning[InfLoraOptions]):
         for branch, moments, used in zip(
             self.encoder.adapters, self._moments(lesson), self.used.cpu().double(), strict=True
         ):
-            branch.fold(unused_directions(moments, used)[1][: len(branch.down)].float())
+            leading = unused_directions(moments, used)[1][: len(branch.down)]
+            branch.fold(_ROW_LENGTH * leading.float())
 
     def end_lesson(self, lesson: Lesson) -> None:
         super().end_lesson(lesson)

@@ -171,7 +171,8 @@ class LaeOptions(RealigningOptions):
 
 class InfLoraOptions(RealigningOptions):
     guarded_energy: float = Field(0.95, ge=0, le=1)
-    """Share of the energy of a layer's inputs that later lessons must leave alone (epsilon)."""
+    """Share of the squared spectrum of a layer's input moments that later lessons must leave alone
+    (epsilon)."""
 
 
 class _TokenPrompts(_Masked):

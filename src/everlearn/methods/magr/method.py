@@ -41,7 +41,7 @@ class ProjectedReplay(GradientMethod[OptionsT, Regressor]):
         self._previous_features = lesson.features()
         # A plain one would go back to random weights, and not to the identity.
         resets = self.options.projector_reset and self.options.projector == "residual"
-        if resets and isinstance(self.projector, Projector):
+        if resets and not lesson.first and isinstance(self.projector, Projector):
             self.projector.reset()
 
     @abstractmethod

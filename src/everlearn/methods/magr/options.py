@@ -49,6 +49,9 @@ class MagrOptions(ProjectedReplayOptions):
 
 
 class MagrPlusOptions(ProjectedReplayOptions):
+    replay_moves_projector: bool = True
+    """Let the replay and graph losses reach the projector, which is all that the graph can train
+    once the encoder is frozen."""
     graph_temperature: float = Field(0.2, gt=0)
     """Divides the distances, once each row of them is scaled to run from 0 to 1."""
     steady_share: float = Field(0.5, ge=0, le=1)

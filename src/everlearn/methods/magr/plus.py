@@ -27,14 +27,18 @@ def divergence_from_mixture(first: Tensor, second: Tensor) -> Tensor:
 def scaled_graph_loss(
     features: Tensor, scores: Tensor, replayed: int, options: MagrPlusOptions
 ) -> Tensor:
-    """L_R of MAGR++, whose rows of distances are each scaled, so that units do not matter."""
+    """L_R of MAGR++, whose rows of distances are each scaled, so that units do not matter.
+
+    With no `replayed` rows there are no blocks, and the whole matrix has all the weight.
+    """
     directions = functional.normalize(features)
     distances, gaps = 1 - directions @ directions.T, (scores[:, None] - scores).abs()
     terms, total = graph_terms(options.graph, replayed), features.new_zeros(())
+    terms = terms if replayed or not terms else graph_terms("joint", 0)
     for rows, columns in terms:
         if min(gaps[rows, columns].shape) > 1:
             near, alike = (
-                _nearness(each[rows, columns], rows == columns) / options.graph_temperature
+                _nearness(each[rows, columns]) / options.graph_temperature
                 for each in (distances, gaps)
             )
             both = divergence_from_mixture(near, alike) + divergence_from_mixture(alike, near)
@@ -42,10 +46,11 @@ def scaled_graph_loss(
     return total
 
 
-def _nearness(distances: Tensor, has_diagonal: bool) -> Tensor:
+def _nearness(distances: Tensor) -> Tensor:
+    """As in the authors' code, any square block loses its diagonal, even one of old against new."""
     low, high = distances.amin(1, keepdim=True), distances.amax(1, keepdim=True)
     nearness, count = (low - distances) / (high - low + 1e-8), len(distances)
-    if not has_diagonal:
+    if count != distances.shape[1]:
         return nearness
     return nearness[~torch.eye(count, dtype=torch.bool, device=low.device)].view(count, -1)
 
