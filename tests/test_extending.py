@@ -29,6 +29,15 @@ def test_the_example_method_is_short_and_beats_fine_tuning(capsys):
     assert len((EXAMPLES / "own_method.py").read_text().splitlines()) < 40
 
 
+def test_the_example_on_magrs_replay_adds_its_loss_and_keeps_its_model(capsys):
+    try:
+        runpy.run_path(str(EXAMPLES / "own_replay.py"), run_name="__main__")
+    finally:
+        METHODS.pop("ranked", None)
+    ranked, magr, kept = re.findall(r"0\.\d+", capsys.readouterr().out)
+    assert kept == ranked != magr
+
+
 def test_the_example_encoder_labels_digits(capsys):
     assert percentages("own_encoder.py", capsys)[0] >= 92
 

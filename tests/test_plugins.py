@@ -67,3 +67,5 @@ def test_a_faulty_file_is_named(code, cause, everlearn, tmp_path):
     error = everlearn("methods", "--plugin", "bad.py", status=2).err
     assert "bad.py" in error
     assert cause in error
+    assert ('bad.py", line 1' in error) == (code == "1 / 0")
+    assert "runpy" not in error

@@ -15,7 +15,7 @@ from everlearn.encoders.precision import choose_arithmetic, computing_in
 
 def keep(data: Path, scratch: Path, kind: str) -> Iterator[str]:
     network, cpu = AutoModel.from_pretrained(ENCODER), torch.device("cpu")
-    batch = torch.randn((30, 3, 140, 140) if kind == "videos" else (16, 3, 224, 224))
+    batch = torch.randn(16, 3, 224, 224)
 
     @torch.no_grad()
     def bare(pictures: int) -> None:

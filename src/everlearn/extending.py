@@ -1,4 +1,4 @@
-"""All that a method of your own needs. `examples/own_method.py` shows one."""
+"""All that a method of your own needs. `own_method.py` and `own_replay.py` are examples."""
 
 import inspect
 import re
@@ -7,19 +7,32 @@ from typing import Any, TypeVar
 
 from everlearn.errors import EverlearnError
 from everlearn.lessons.lesson import Batch, Lesson
+from everlearn.methods.magr.method import Magr
+from everlearn.methods.magr.options import MagrOptions
+from everlearn.methods.memory import Memory
 from everlearn.methods.options import LabelTraining, ScoreTraining, Training
 from everlearn.methods.registry import METHODS, Registration, Stores
 from everlearn.methods.training import GradientMethod, HeadT, OptionsT
 from everlearn.runtime.options import TaskName
 
-__all__ = ["Batch", "LabelTraining", "Lesson", "Method", "ScoreTraining", "register"]
+__all__ = [
+    "Batch",
+    "LabelTraining",
+    "Lesson",
+    "Magr",
+    "MagrOptions",
+    "Memory",
+    "Method",
+    "ScoreTraining",
+    "register",
+]
 
 
 class Method(GradientMethod[OptionsT, HeadT]):
     """Plain fine-tuning, whose hooks a method of your own overrides."""
 
 
-MethodT = TypeVar("MethodT", bound=type[Method[Any, Any]])
+MethodT = TypeVar("MethodT", bound=type[GradientMethod[Any, Any]])
 
 
 def register(

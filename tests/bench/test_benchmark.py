@@ -260,9 +260,17 @@ def test_a_failing_method_loses_no_other_and_is_tried_again(everlearn, files, mo
         patch.setattr(Lwf, "loss", lambda *_: 1 / 0)
         outcome = everlearn(*command, status=1)
     assert list(outcome.json()["methods"]) == ["ncm"]
-    assert outcome.json()["failures"] == [{"method": "lwf", "seed": 0, "error": "division by zero"}]
+    (failure,) = outcome.json()["failures"]
+    kept = files.out / failure.pop("traceback")
+    assert failure == {"method": "lwf", "seed": 0, "error": "division by zero"}
     assert "lwf failed with seed 0" in outcome.err
-    assert list(everlearn(*command).json()["methods"]) == ["lwf", "ncm"]
+    for text in (outcome.err, kept.read_text()):
+        assert 'test_benchmark.py", line' in text
+        assert "ZeroDivisionError" in text
+    again = everlearn(*command)
+    assert list(again.json()["methods"]) == ["lwf", "ncm"]
+    assert "Reused 1 finished run, of ncm." in again.err
+    assert not kept.exists()
 
 
 def test_check_lists_the_lessons_and_writes_nothing(everlearn, files):
@@ -285,6 +293,8 @@ def test_check_lists_the_lessons_and_writes_nothing(everlearn, files):
         ("--scenario class --methods icon --sweep clusters=2,x", "clusters=x"),
         ("--scenario class --methods icon --set label_noise=1", "the data has labels"),
         ("--scenario class --methods icon --seeds 0", "cannot be 0"),
+        ("--scenario class --methods icon --seeds 1,x", "takes whole numbers"),
+        ("--scenario class --methods icon --seeds 1,-2", "seed -2 is not between"),
         ("--scenario class --study nothing", "There are: ablations"),
         ("--scenario class --methods icon --plot lae", '"lae" is not among the methods: icon'),
         ("--scenario class --methods icon --tune lea:epochs=1,2", 'unknown option to tune "lea:'),
@@ -292,9 +302,9 @@ def test_check_lists_the_lessons_and_writes_nothing(everlearn, files):
         ("--scenario class --methods icon --tune clusters=2,3 --trials 0", "2 or more"),
         ("--scenario class --methods icon --tune clusters=2,3 --set folds=2", "cannot also test"),
         ("--scenario class --methods icon --plugin no.py", "neither a Python file"),
-        ("--scenario class", "Name some methods"),
-        ("--methods icon", "choose a --scenario"),
-        ("--scenario class --methods icon --preset core50", "either TRAIN"),
+        ("--scenario class", "pass --methods"),
+        ("--methods icon", "pass --scenario"),
+        ("--scenario class --methods icon --preset core50", "either your own"),
     ],
 )
 def test_bad_usage_is_refused_before_anything_runs(everlearn, files, flags, message):

@@ -30,7 +30,7 @@ def test_a_cached_encoder_needs_no_connection_and_a_missing_one_is_explained(
     monkeypatch.setattr(socket.socket, "connect", refuse)
     assert Learner(encoder="example/cached").learn(lesson).info()["classes"] == ["red"]
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(EverlearnError, match=r"hf download.*pass that folder as --encoder"):
+    with pytest.raises(EverlearnError, match=r"hf download.*that folder, pass encoder="):
         Learner(encoder="example/absent").learn(lesson)
     assert not attempts
 

@@ -172,7 +172,7 @@ def test_a_moved_encoder_can_be_pointed_to_but_not_swapped(tiny_encoder, tmp_pat
     learner = Learner(encoder=tmp_path / "old").learn(images, labels)
     learner.save(model := tmp_path / "model")
     moved = (tmp_path / "old").rename(tmp_path / "new")
-    with pytest.raises(EverlearnError, match=r"cannot be loaded.*--encoder"):
+    with pytest.raises(EverlearnError, match=r"cannot be loaded.*pass encoder="):
         Learner.load(model)
     assert answers(Learner.load(model, encoder=moved), images) == answers(learner, images)
     with pytest.raises(EverlearnError, match="differs in its weights"):

@@ -1,9 +1,9 @@
 """`everlearn.benchmark`, which `everlearn bench` calls."""
 
-import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,15 +20,14 @@ from everlearn.bench.shared_inputs import InputStore
 from everlearn.data.sample import Request, Sample, named_columns
 from everlearn.encoders.names import DEFAULT_ENCODERS, lasting_name
 from everlearn.errors import EverlearnError, listed
-from everlearn.methods.validation import implied_task, wants_difficulty
+from everlearn.methods.validation import check_seed, implied_task, wants_difficulty
+from everlearn.remedies import to
 from everlearn.runtime.devices import choose_device
 from everlearn.runtime.extras import require_extra
 from everlearn.runtime.options import TaskName, require_known
 from everlearn.runtime.progress import Progress, silent
 from everlearn.runtime.workers import cluster
 from everlearn.tasks.terms import TERMS
-
-logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 
@@ -40,19 +39,21 @@ def benchmark(
     scenario: str | Sequence[str] | None = None,
     methods: str | Sequence[str] = (),
     out: Folder | None = None,
-    seeds: int = 3,
+    seeds: int | Sequence[int] = 3,
     encoder: Folder | None = None,
     options: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     tune: Mapping[str, Sequence[Any]] | None = None,
     trials: int = 12,
     tuning_folds: int = 3,
+    study: str | Sequence[str] = (),
     studies: str | Sequence[str] = (),
     preset: str | None = None,
     root: Folder | None = None,
     parts: str | Sequence[str] = (),
     check: bool = False,
     cache: Folder | None = None,
+    keep_models: bool = False,
     report: bool = True,
     plot: str | Sequence[str] = (),
     tensorboard: bool = False,
@@ -69,6 +70,7 @@ def benchmark(
 
     The data is `train` and `test`, in any form that `Learner.learn` takes as one argument, or a
     `preset` with the `root` of its data set. Runs that `out` already holds are not repeated.
+    `seeds` is a count, or the seeds themselves. `studies` is another name for `study`.
     Each method first tries up to `trials` settings from `tune`, on folds of the training rows.
     Several scenarios each get a folder within `out`, and their mean is returned.
     With `check`, nothing is trained or written: the data is read, and the lessons are returned,
@@ -76,19 +78,23 @@ def benchmark(
     Runs are spread over `jobs` local processes, or the Dask cluster at `scheduler`.
     """
     progress, options = progress or silent, dict(options or {})
-    _check_usage(train, test, preset, root, parts, out if not check else ".", seeds)
+    _check_usage(train, test, preset, root, parts, out if not check else ".")
+    seeds, studies = _named_seeds(seeds), [*_listed(study), *_listed(studies)]
     encoder_name, protocol = os.fspath(encoder) if encoder else None, None
     if preset and root:
         protocol = find_preset(preset).with_encoder(encoder_name, Path(root))
         scenario, encoder_name = scenario or protocol.scenario, protocol.encoder
         methods = methods or (() if studies else protocol.methods)
     if not (scenarios := [*dict.fromkeys(_listed(scenario or ()))]):
-        raise EverlearnError(f"choose a --scenario: {', '.join(SCENARIO_OPTIONS)}.")
+        raise EverlearnError(
+            f"no scenario is named. There are: {', '.join(SCENARIO_OPTIONS)}.",
+            to("choose one", scenario=...),
+        )
     for each in scenarios:
         require_known("scenario", each, SCENARIO_OPTIONS)
     if tensorboard:
         require_extra("tensorboard", "tensorboard")
-    specs = method_specs(_listed(methods), sweep or {}, _listed(studies))
+    specs = method_specs(_listed(methods), sweep or {}, studies)
     with_difficulty = _any_difficulty(specs, options)
 
     if protocol and root:
@@ -111,10 +117,13 @@ def benchmark(
     outputs = _Outputs(report, _listed(plot), tensorboard)
     names = [variant.name for each in variants.values() for variant in each]
     if unknown := [name for name in outputs.plotted if name not in names]:
-        raise EverlearnError(f'--plot: "{unknown[0]}" is not among the methods: {listed(names)}.')
+        raise EverlearnError(f'plot: "{unknown[0]}" is not among the methods: {listed(names)}.')
     data = collect(listing, progress, options)
     encoder_name = lasting_name(encoder_name) if encoder_name else DEFAULT_ENCODERS[data.kind]
-    experiments = [Experiment(data, each, encoder_name, variants[each], seeds) for each in variants]
+    experiments = [
+        Experiment(data, each, encoder_name, variants[each], seeds, keep_models)
+        for each in variants
+    ]
     search = Search(tune or {}, trials, tuning_folds)
     for experiment in experiments:
         search.candidates(experiment)
@@ -147,12 +156,15 @@ def _compared(
     experiment.check()
     folder = RunFolder(out)
     experiment, tuning = search.tuned(experiment, runner, folder)
-    runs, failures = runner.finish(experiment, folder)
+    runs, failures, reused = runner.finish(experiment, folder)
     if not any(runs.values()):
         raise EverlearnError(f"every run failed. {failures[0]['method']}: {failures[0]['error']}.")
-    for failure in failures:
-        logger.warning("%(method)s failed with seed %(seed)s: %(error)s", failure)
-    heading = experiment.heading() | {"tuning": tuning, "plotted": outputs.plotted}
+    heading = experiment.heading() | {
+        "tuning": tuning,
+        "plotted": outputs.plotted,
+        "reused": reused,
+        "models": folder.models(runs) if experiment.keeps_models else {},
+    }
     summary = folder.summarise(experiment.data, experiment.variants, runs, heading, failures)
     if outputs.tensorboard:
         write_events(out / "tensorboard", folder.records(runs), TERMS[experiment.data.task].metric)
@@ -163,16 +175,25 @@ def _compared(
     return summary
 
 
-def _check_usage(
-    train: Any, test: Any, preset: Any, root: Any, parts: Any, out: Any, seeds: int
-) -> None:
+def _check_usage(train: Any, test: Any, preset: Any, root: Any, parts: Any, out: Any) -> None:
     own, published = train is not None, bool(preset and root)
     if own == published or (own and (preset or root or parts)) or (published and test is not None):
-        raise EverlearnError("pass either TRAIN with --test, or --preset with --root.")
+        raise EverlearnError(
+            "the data must be either your own or a preset's.",
+            to("test your own", train=..., test=...),
+            to("follow a published protocol", preset=..., root=...),
+        )
     if out is None:
-        raise EverlearnError("pass a folder for the results as --out.")
-    if seeds < 1:
-        raise EverlearnError(f"--seeds is how many to run, so it cannot be {seeds}.")
+        raise EverlearnError("the results need a folder.", to("name one", out=...))
+
+
+def _named_seeds(seeds: Any) -> list[int]:
+    named = range(seeds) if isinstance(seeds, Integral) else seeds
+    if not isinstance(named, Iterable) or not (named := [*named]):
+        raise EverlearnError(f"seeds is how many to run, or which, so it cannot be {seeds}.")
+    if odd := [seed for seed in named if not isinstance(seed, Integral)]:
+        raise EverlearnError(f"seeds takes whole numbers, and {odd[0]!r} is none.")
+    return [check_seed(int(seed)) for seed in dict.fromkeys(named)]
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

@@ -1,27 +1,44 @@
 """What a benchmark is to run: every variant with every seed, on one data set and scenario."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from traceback import format_exception
+from typing import Any, NamedTuple
 
 from everlearn.bench.collection import Collection, digest_of
 from everlearn.bench.plan import Variant
 from everlearn.bench.run import RunRecord, run
 from everlearn.bench.scenarios import Stage, make_stages
 from everlearn.bench.shared_inputs import InputStore
-from everlearn.bench.versions import code_digest, versions
+from everlearn.bench.versions import code_digest, software
 from everlearn.errors import EverlearnError, UnusableDataError, counted, reason
+from everlearn.findings import note
 from everlearn.methods.registry import find_method
 from everlearn.model.model import Model
+from everlearn.remedies import to
 from everlearn.runtime.progress import Progress
-from everlearn.store.records import ModelRecord
-
-logger = logging.getLogger(__name__)
+from everlearn.store.records import ModelRecord, Snapshot, require_hidden_rows
 
 Job = tuple[Variant, int]
-RunOutcome = RunRecord | str
-"""Text says why the run failed."""
+
+
+class Success(NamedTuple):
+    record: RunRecord
+    model: Snapshot | None
+
+
+class Failure(NamedTuple):
+    reason: str
+    traceback: str
+    """Empty for an error of everlearn's own, whose message says all."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        is_explained = isinstance(error, EverlearnError)
+        return cls(reason(error), "" if is_explained else "".join(format_exception(error)))
+
+
+RunOutcome = Success | Failure
 
 
 @dataclass(frozen=True)
@@ -30,7 +47,8 @@ class Experiment:
     scenario: str
     encoder: str
     variants: Sequence[Variant]
-    seeds: int
+    seeds: Sequence[int]
+    keeps_models: bool = False
 
     def check(self) -> dict[str, Any]:
         """Also stops the benchmark at once if a variant has no lessons."""
@@ -42,27 +60,38 @@ class Experiment:
     def jobs(self) -> dict[tuple[str, int], tuple[str, Job]]:
         """By a variant's name and a seed, the run's key and what to run."""
         methods = {variant.method for variant in self.variants}
-        encoder_key = self._encoder_fingerprint()
-        code = {method: code_digest(find_method(method).load()) for method in methods}
+        shared = self._encoder_fingerprint(), software()
+        entries = {method: find_method(method) for method in methods}
+        code = {m: code_digest(e.load(), e.options[self.data.task]) for m, e in entries.items()}
         # Seeds go outside, so that a benchmark that is cut short has compared everything once.
         return {
-            (v.name, seed): (self._key(v, seed, [encoder_key, code[v.method]]), (v, seed))
-            for seed in range(self.seeds)
+            (v.name, seed): (self._key(v, seed, (shared, code[v.method])), (v, seed))
+            for seed in self.seeds
             for v in self.variants
         }
 
     def attempt(self, job: Job, device: str, inputs: InputStore, progress: Progress) -> RunOutcome:
         stages, record = self._stages(*job), self._record(*job)
         try:
-            return run(self.data, stages, job[0], record, device, inputs, progress)
+            model = Model(record, device)
+            figures = run(self.data, stages, job[0], model, inputs, progress)
+            if not self.keeps_models:
+                return Success(figures, None)
+            require_hidden_rows(model.record.exposure)
+            return Success(figures, model.snapshot())
         except UnusableDataError:
             raise
         except Exception as error:  # whatever one method does, the others must go on
-            return reason(error)
+            return Failure.of(error)
 
     def heading(self) -> dict[str, Any]:
-        task, seeds = self.data.task, self.seeds
-        return {"task": task, "scenario": self.scenario, "encoder": self.encoder, "seeds": seeds}
+        return {
+            "task": self.data.task,
+            "scenario": self.scenario,
+            "encoder": self.encoder,
+            "seeds": len(self.seeds),
+            "seed_numbers": list(self.seeds),
+        }
 
     def _stages(self, variant: Variant, seed: int) -> list[Stage]:
         return make_stages(self.data, self.scenario, variant.scenario, seed)
@@ -72,18 +101,19 @@ class Experiment:
         for variant in {variant.scenario: variant for variant in self.variants}.values():
             if not self.data.test and not variant.scenario.folds:
                 raise EverlearnError(
-                    "there is no test data. Pass --test, or hold out training data with "
-                    "--set folds=5."
+                    "there is no test data.",
+                    to("give some", test=...),
+                    to("hold out training data instead", options={"folds": 5}),
                 )
-            self._stages(variant, 0)
-        stages = self._stages(self.variants[0], 0)
+            self._stages(variant, self.seeds[0])
+        stages = self._stages(self.variants[0], self.seeds[0])
         tested = {row for stage in stages for row in stage.test}
         left_out = [row for row in self.data.test if row not in tested]
         if left_out and self.scenario != "cross-domain" and not self.variants[0].scenario.folds:
-            logger.warning(
-                "left out %s with a class or domain that no lesson has; the first is %s",
-                counted(len(left_out), "test sample"),
-                self.data.samples[left_out[0]].place,
+            note(
+                "benchmark",
+                f"left out {counted(len(left_out), 'test sample')} with a class or domain that no "
+                f"lesson has; the first is {self.data.samples[left_out[0]].place}",
             )
         return stages
 
@@ -107,12 +137,11 @@ class Experiment:
         plain = Variant("", "finetune", {}, self.variants[0].scenario)
         return Model(self._record(plain, 0), "cpu").encoder.fingerprint
 
-    def _key(self, variant: Variant, seed: int, makers: list[str | None]) -> str:
+    def _key(self, variant: Variant, seed: int, makers: object) -> str:
         """All that decides a run's outcome, and not its name: equal variants share their runs."""
         difficulties = variant.options.get("difficulty") and [
             sample.difficulty for sample in self.data.samples
         ]
         setting = [self.scenario, variant.scenario.model_dump(), sorted(variant.options.items())]
         data = self.data.digest, difficulties, sorted(self.data.reading.items())
-        outcome = [setting, data, makers, versions()["everlearn"]]
-        return f"{variant.method}-seed{seed}-{digest_of(outcome)}"
+        return f"{variant.method}-seed{seed}-{digest_of([setting, data, makers])}"

@@ -12,6 +12,7 @@ from everlearn.bench.preset import Preset
 from everlearn.errors import EverlearnError
 from everlearn.methods.plugins import named_method
 from everlearn.methods.registry import METHODS, option_names, split_options
+from everlearn.remedies import to
 from everlearn.runtime.options import TaskName, require_known
 from everlearn.tasks.terms import TERMS
 
@@ -65,7 +66,7 @@ def method_specs(methods: Sequence[str], sweep: Sweep, names: Iterable[str]) -> 
         texts = (own_sweep and methods) or known[name]["methods"]
         specs += [MethodSpec.parse(text, {**own_sweep, **sweep}) for text in texts]
     if not specs:
-        raise EverlearnError("there is nothing to run. Name some methods with --methods.")
+        raise EverlearnError("there is nothing to run.", to("name some methods", methods=...))
     require_lists(sweep, "sweep")
     return specs
 

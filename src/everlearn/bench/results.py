@@ -12,16 +12,19 @@ from pydantic import ValidationError
 
 from everlearn.bench import rows
 from everlearn.bench.collection import Collection
+from everlearn.bench.experiment import Failure, Success
 from everlearn.bench.gaps import Answers, gaps
 from everlearn.bench.metrics import Figure
 from everlearn.bench.plan import Variant
 from everlearn.bench.run import RunRecord
 from everlearn.errors import EverlearnError, reason
+from everlearn.remedies import to
 from everlearn.report import comparison
 from everlearn.report.text import Cell, as_latex, as_markdown, write_csv
 from everlearn.runtime.files import atomic_output
+from everlearn.store import folder as model_folder
 
-_RUNS = "runs"
+_RUNS, _MODELS, _FAILURES = "runs", "models", "failures"
 _SUMMARIES = (
     *("results.json", "results.csv", "matrices.csv", "predictions.csv", "features.csv"),
     *("curves.csv", "results.md", "results.tex", "settings.json", "report.html"),
@@ -48,27 +51,45 @@ class RunFolder:
         foreign = [name for name in _SUMMARIES if (path / name).exists()]
         if foreign and not (path / _RUNS).is_dir():
             raise EverlearnError(
-                f"{path} holds a {foreign[0]} that no benchmark wrote. Choose another --out."
+                f"{path} holds a {foreign[0]} that no benchmark wrote.",
+                to("choose another folder", out=...),
             )
         try:
             (path / _RUNS).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise EverlearnError(f"{path} cannot be written: {reason(error)}.") from error
 
-    def has(self, key: str) -> bool:
+    def has(self, key: str, with_model: bool) -> bool:
         """A damaged file counts as absent, and its run is done again."""
         try:
             self.load(key)
-        except (OSError, ValidationError):
+            if with_model:
+                model_folder.read(self._path / _MODELS / key)
+        except (OSError, ValidationError, EverlearnError):
             return False
         return True
 
     def load(self, key: str) -> RunRecord:
         return RunRecord.model_validate_json((self._path / _RUNS / f"{key}.json").read_bytes())
 
-    def store(self, key: str, record: RunRecord) -> None:
+    def store(self, key: str, outcome: Success) -> None:
+        if outcome.model:
+            model_folder.write(self._path / _MODELS / key, outcome.model, None, None)
         with atomic_output(self._path / _RUNS / f"{key}.json") as path:
-            path.write_text(record.model_dump_json(), "utf-8")
+            path.write_text(outcome.record.model_dump_json(), "utf-8")
+        (self._path / _FAILURES / f"{key}.txt").unlink(missing_ok=True)
+
+    def store_failure(self, key: str, failure: Failure) -> dict[str, str]:
+        """Says where its traceback lies within the folder, if it has one."""
+        if not failure.traceback:
+            return {}
+        with atomic_output(self._path / (place := f"{_FAILURES}/{key}.txt")) as path:
+            path.write_text(failure.traceback, "utf-8")
+        return {"traceback": place}
+
+    def models(self, runs: Runs) -> dict[str, list[str]]:
+        """Where each variant's kept models lie within the folder, in the order of the seeds."""
+        return {name: [f"{_MODELS}/{key}" for key in keys] for name, keys in runs.items()}
 
     def summarise(
         self,
@@ -113,9 +134,10 @@ class RunFolder:
         self._write_csv("matrices.csv", rows.matrix_rows(self.records(runs), data))
         self._write_csv("curves.csv", rows.curve_rows(self.records(runs), data))
         self._write_csv("predictions.csv", rows.prediction_rows(self.records(runs), data))
-        self._write_csv("features.csv", rows.feature_rows(self.records(runs)))
-        self._write_csv("snapshots.csv", rows.snapshot_rows(self.records(runs)))
-        self._write_csv("beliefs.csv", rows.belief_rows(self.records(runs)))
+        first = {name: keys[:1] for name, keys in runs.items()}
+        self._write_csv("features.csv", rows.feature_rows(self.records(first)))
+        self._write_csv("snapshots.csv", rows.snapshot_rows(self.records(first)))
+        self._write_csv("beliefs.csv", rows.belief_rows(self.records(first)))
         return Summary(results, answers)
 
     def records(self, runs: Runs) -> Iterator[tuple[str, RunRecord]]:
@@ -139,11 +161,12 @@ def summarise_scenarios(
             by_seed = zip(*(r["methods"][name][metric]["runs"] for r in each), strict=True)
             means = [None if None in figures else fmean(figures) for figures in by_seed]
             methods.setdefault(name, {})[metric] = _spread(means)
-    mean = {key: each[0][key] for key in ("task", "encoder", "seeds")} | {
+    mean = {key: each[0][key] for key in ("task", "encoder", "seeds", "seed_numbers")} | {
         "scenario": "mean",
         "methods": methods,
         "gaps": gaps(data, [*methods], answers),
         "failures": failures,
+        "reused": [run for results in each for run in results["reused"]],
         "scenarios": {results["scenario"]: results for results in each},
     }
     _write_tables(out / "mean.json", mean)

@@ -26,7 +26,6 @@ from everlearn.methods.memory import Memory
 from everlearn.model.model import Model
 from everlearn.model.teaching import Occasion, teach
 from everlearn.runtime.progress import Progress, titled
-from everlearn.store.records import ModelRecord
 from everlearn.tasks.regressor import Regressor
 from everlearn.tasks.terms import TERMS
 
@@ -57,7 +56,7 @@ class RunRecord(BaseModel):
     predictions: dict[int, tuple[bool | float | str, ...]]
     """By row, from the final model."""
     features: list[Feature] = []
-    """Of some test inputs, with the first seed alone."""
+    """Of some test inputs."""
     snapshots: list[list[Feature]] = []
     """The same after each lesson, on the test sets so far."""
     beliefs: list[list[Belief]] = []
@@ -76,12 +75,12 @@ def run(
     data: Collection,
     stages: Sequence[Stage],
     variant: Variant,
-    record: ModelRecord,
-    device: str,
+    model: Model,
     store: InputStore,
     progress: Progress,
 ) -> RunRecord:
-    model, samples = Model(record, device), data.samples
+    """Teaches `model`, which must be untaught."""
+    record, samples = model.record, data.samples
     inputs = store.for_encoder(model.encoder)
     if not variant.options.get("difficulty"):
         samples = [replace(s, difficulty=None) if s.difficulty else s for s in samples]
@@ -92,6 +91,7 @@ def run(
     curve: list[Figure] = []
     losses, snapshots, beliefs = [], [], []
     start_weights = model.encoder.vector().detach()
+    seconds_spared = store.share_first_steps(model, taught.subset(stages[0].train).samples)
 
     with PeakMemory() as memory:
         untrained = tester.test(stages, range(count if ahead else 0))
@@ -106,7 +106,7 @@ def run(
             matrix.append(tester.test(stages, range(first, min(i + 1 + ahead, count))))
             curve.append(None if first else tester.pooled(stages[: i + 1]))
             losses.append(list(model.method.step_losses))
-            if variant.scenario.snapshots and record.seed == 0:
+            if variant.scenario.snapshots:
                 snapshots.append(tester.features(_test_rows(stages[: i + 1])))
                 beliefs.append(tester.beliefs(_test_rows(stages)))
 
@@ -119,7 +119,8 @@ def run(
     if variant.scenario.drift:
         metrics["drift"] = tester.drift(start_weights)
     metrics |= {
-        "seconds": sum(row.seconds + row.n * inputs.seconds_each for row in model.record.lessons),
+        "seconds": seconds_spared
+        + sum(row.seconds + row.n * inputs.seconds_each for row in model.record.lessons),
         "peak_memory_bytes": memory.bytes,
         "stored_bytes": _bytes_for_learning(model),
         "parameters": sum(each.numel() for each in model.method.parameters()),
@@ -133,7 +134,7 @@ def run(
         untrained=untrained,
         curve=curve,
         predictions={row: astuple(p)[1:-1] for row, p in tester.predictions.items()},
-        features=tester.features(_test_rows(stages)) if record.seed == 0 else [],
+        features=tester.features(_test_rows(stages)),
         snapshots=snapshots,
         beliefs=beliefs,
         losses=losses,

@@ -1,7 +1,8 @@
 """Doing an experiment's runs, here or on workers, and picking up where an earlier call stopped."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from everlearn.bench.collection import Collection
-from everlearn.bench.experiment import Experiment, Job, RunOutcome
+from everlearn.bench.experiment import Experiment, Failure, Job, RunOutcome
 from everlearn.bench.results import RunFolder
 from everlearn.bench.shared_inputs import InputStore
 from everlearn.data.sample import portable
-from everlearn.errors import UnusableDataError, reason
+from everlearn.errors import UnusableDataError, counted
+from everlearn.findings import note
 from everlearn.methods import plugins
+from everlearn.methods.registry import METHODS
 from everlearn.runtime.progress import Progress, silent, titled
 from everlearn.runtime.workers import Workers
 
@@ -27,6 +30,8 @@ class Finished(NamedTuple):
     runs: dict[str, list[str]]
     """The keys of each variant's runs that came to an end."""
     failures: list[dict[str, Any]]
+    reused: list[dict[str, Any]]
+    """Those that an earlier call had done."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +45,27 @@ class Runner:
     progress: Progress
 
     def finish(self, experiment: Experiment, folder: RunFolder, word: str = "run") -> Finished:
-        jobs, errors = experiment.jobs(), {}
-        waiting = {key: job for key, job in jobs.values() if not folder.has(key)}
+        jobs, failed = experiment.jobs(), {}
+        waiting = {
+            key: job for key, job in jobs.values() if not folder.has(key, experiment.keeps_models)
+        }
+        reused = [
+            {"method": name, "seed": seed}
+            for (name, seed), (key, _) in jobs.items()
+            if key not in waiting
+        ]
+        _warn_of_reused_plugins([job for key, job in jobs.values() if key not in waiting], word)
+        shown = set[str]()
         for key, outcome in self._outcomes(experiment, waiting, word):
-            if isinstance(outcome, str):
-                errors[key] = outcome
+            if isinstance(outcome, Failure):
+                failed[key] = {"error": outcome.reason} | folder.store_failure(key, outcome)
+                _warn_of(outcome, waiting[key], word, shown)
             else:
                 folder.store(key, outcome)
-        finished = Finished({variant.name: [] for variant in experiment.variants}, [])
+        finished = Finished({variant.name: [] for variant in experiment.variants}, [], reused)
         for (name, seed), (key, _) in jobs.items():
-            if key in errors:
-                finished.failures.append({"method": name, "seed": seed, "error": errors[key]})
+            if key in failed:
+                finished.failures.append({"method": name, "seed": seed} | failed[key])
             else:
                 finished.runs[name].append(key)
         return finished
@@ -78,8 +93,29 @@ class Runner:
             if isinstance(error, UnusableDataError):
                 raise error
             # Dask gives up on a task that has taken several workers down with it.
-            yield keys[future], reason(error) if error else future.result()
+            yield keys[future], Failure.of(error) if error else future.result()
             self.progress("Running", number, len(keys))
+
+
+def _warn_of(failure: Failure, job: Job, word: str, shown: set[str]) -> None:
+    """At once, as the other runs may take hours. No traceback is shown twice."""
+    variant, seed = job
+    what = f"{variant.name} failed with seed"
+    what = what if word == "run" else f"the {word} {variant.name} failed on fold"
+    details = "" if failure.traceback in shown else f"\n{failure.traceback}".rstrip()
+    shown.add(failure.traceback)
+    note("benchmark", f"{what} {seed}: {failure.reason}{details}")
+
+
+def _warn_of_reused_plugins(reused: Sequence[Job], word: str) -> None:
+    for method, count in Counter(variant.method for variant, _ in reused).items():
+        if not isinstance(METHODS[method].location, str):
+            note(
+                "benchmark",
+                f"reused {counted(count, f'finished {word}')} of {method}, whose code is "
+                f"unchanged. If a file that it reads has changed, delete runs/{method}-seed* in "
+                "the run folder",
+            )
 
 
 def _attempt(

@@ -1,6 +1,5 @@
 """Tuning each variant on folds of the training rows, with the same budget for all."""
 
-import logging
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,11 +13,11 @@ from everlearn.bench.plan import MethodSpec, Sweep, Variant, named, require_list
 from everlearn.bench.results import RunFolder
 from everlearn.bench.runner import Runner
 from everlearn.errors import EverlearnError, counted, listed
+from everlearn.findings import note
 from everlearn.methods.registry import METHODS, option_names
+from everlearn.remedies import to
 from everlearn.runtime.options import TaskName, require_known
 from everlearn.tasks.terms import TERMS
-
-logger = logging.getLogger(__name__)
 
 Settings = dict[str, Any]
 
@@ -35,7 +34,7 @@ class Search:
         """What each variant will try. A grid beyond the budget is sampled at random."""
         require_lists(self.grid, "tuning")
         if self.trials < 2 or self.folds < 2:
-            raise EverlearnError("tuning needs --trials and --tuning-folds of 2 or more.")
+            raise EverlearnError("tuning needs trials and tuning folds of 2 or more.")
         task, variants = experiment.data.task, experiment.variants
         known = {key for variant in variants for key in _keys_of(variant, task)}
         left_out = self._methods_left_out(experiment)
@@ -44,8 +43,8 @@ class Search:
                 require_known("option to tune", key, known)
         if self.grid and any(variant.scenario.folds for variant in variants):
             raise EverlearnError(
-                "the rows that tune a method cannot also test it. Use --tune with --test, or "
-                "--sweep with the option folds."
+                "the rows that tune a method cannot also test it. Tune with test data, or sweep "
+                "with the option folds."
             )
         return {variant.name: self._of(variant, task) for variant in variants}
 
@@ -56,7 +55,7 @@ class Search:
         candidates, task = self.candidates(experiment), experiment.data.task
         _warn_of_unequal(candidates)
         if left_out := self._methods_left_out(experiment):
-            logger.warning("the tuning names methods that are not run: %s", listed(left_out))
+            note("benchmark", f"the tuning names methods that are not run: {listed(left_out)}")
         held_out = {"folds": self.folds, "whole_matrix": False, "snapshots": False}
         trials = [
             replace(variant.changed(settings | held_out, task), name=named(variant.name, settings))
@@ -65,10 +64,8 @@ class Search:
         ]
         if not trials:
             return experiment, {}
-        on_folds = replace(experiment, variants=trials, seeds=self.folds)
-        runs, failures = runner.finish(on_folds, folder, "trial")
-        for failure in failures:
-            logger.warning("the trial %(method)s failed on fold %(seed)s: %(error)s", failure)
+        on_folds = replace(experiment, variants=trials, seeds=range(self.folds), keeps_models=False)
+        runs = runner.finish(on_folds, folder, "trial").runs
 
         def figure(name: str) -> float | None:
             each = [folder.load(key).metrics[TERMS[task].headline] for key in runs[name]]
@@ -111,10 +108,11 @@ def _keys_of(variant: Variant, task: TaskName) -> dict[str, str]:
 def _warn_of_unequal(candidates: Mapping[str, Sequence[Settings]]) -> None:
     most = max(map(len, candidates.values()))
     if fewer := [f"{name} has {len(own)}" for name, own in candidates.items() if len(own) < most]:
-        logger.warning(
-            "the tuning is unequal: some methods have %s, but %s. Give each as large a grid, or "
-            "lower --trials",
-            *(counted(most, "trial"), listed(fewer)),
+        note(
+            "benchmark",
+            f"the tuning is unequal: some methods have {counted(most, 'trial')}, but "
+            f"{listed(fewer)}. Give each as large a grid",
+            to("give all fewer", trials=...),
         )
 
 
@@ -124,9 +122,10 @@ def _account(name: str, trials: Sequence[tuple[Settings, float | None]]) -> dict
         raise EverlearnError(f"{name} cannot be tuned, as no trial gave a figure on every fold.")
     edges = [*_edges(best, [settings for settings, _ in trials])]
     for option in edges:
-        logger.warning(
-            "%s: the best %s, %g, lies at the edge of its grid, so it is not tuned. Widen the grid",
-            *(name, option, best[option]),
+        note(
+            "benchmark",
+            f"{name}: the best {option}, {best[option]:g}, lies at the edge of its grid, so it is "
+            "not tuned. Widen the grid",
         )
     tried = [{"settings": settings, "figure": figure} for settings, figure in trials]
     return {"best": best, "figure": figure, "at_edge": edges, "trials": tried}

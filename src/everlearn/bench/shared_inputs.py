@@ -1,10 +1,9 @@
-"""Inputs decoded and encoded once, as far as no training can change, and shared between runs."""
+"""What runs share: inputs as far as no training can change them, and a first lesson's steps."""
 
-import logging
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -17,18 +16,25 @@ import torch
 from torch import Tensor
 
 from everlearn.bench.collection import Collection, decode_all, digest_of
-from everlearn.bench.versions import versions
+from everlearn.bench.versions import software
 from everlearn.data.checks import screened
-from everlearn.data.sample import Source
+from everlearn.data.sample import Sample, Source
 from everlearn.encoders.encoder import Encoder
+from everlearn.findings import note
 from everlearn.lessons.encoding import Fetch, cached, decoded, encoded
+from everlearn.methods.options import LabelTraining, ScoreTraining
+from everlearn.methods.registry import find_method
+from everlearn.methods.training import GradientMethod, SharedSteps
+from everlearn.model.model import Model
 from everlearn.runtime.files import atomic_output
 from everlearn.runtime.progress import Progress, reported
 
-logger = logging.getLogger(__name__)
-
 _KINDS_KEPT = 2
 _LARGEST_LASTING_BYTES = 2**30
+_MOST_FIRST_LESSONS, _BYTES_OF_FIRST_LESSONS = 32, 2**29
+_STEERING_FIRST_STEPS = {*ScoreTraining.model_fields, *LabelTraining.model_fields} - {
+    "encoder_slowdown"
+}
 
 
 @dataclass(frozen=True)
@@ -43,17 +49,35 @@ class InputStore:
     def __init__(self, data: Collection, folder: Path | None, progress: Progress) -> None:
         self._data, self._folder, self._progress = data, folder, progress
         self._kept: dict[str, tuple[SharedInputs, ExitStack]] = {}
+        self._first_steps: dict[str, SharedSteps] = {}
 
     def for_encoder(self, encoder: Encoder) -> SharedInputs:
-        options = encoder.options.model_dump(include={"descriptors", "descriptor_version", "adapt"})
+        of_the_stem = {"descriptors", "descriptor_version", "adapt", "i3d_recipe"}
+        options = encoder.options.model_dump(include=of_the_stem)
         stem = encoder.fingerprint, encoder.split, options, encoder.precision == "always"
-        made_by = [encoder.reader, encoder.caches_stem and stem, versions()]
+        made_by = [encoder.reader, encoder.caches_stem and stem, software(only_preparing=True)]
         if (key := digest_of([self._data.inputs_digest, made_by])) not in self._kept:
             if len(self._kept) == _KINDS_KEPT:
                 self._kept.pop(next(iter(self._kept)))[1].close()
             caches = ExitStack()
             self._kept[key] = self._recall(key) or self._prepare(encoder, caches, key), caches
         return self._kept[key][0]
+
+    def share_first_steps(self, model: Model, lesson: Sequence[Sample]) -> float:
+        """With runs whose first lesson trains alike. Gives the seconds that this will spare."""
+        record, encoder = model.record, model.encoder
+        needed = find_method(record.method).starts_plainly
+        if needed is None or not needed.items() <= record.options.items():
+            return 0.0
+        assert isinstance(model.method, GradientMethod)
+        samples = [(s.input_digest, s.target, s.difficulty, s.subject) for s in lesson]
+        options = [record.options.get(name) for name in sorted(_STEERING_FIRST_STEPS)]
+        network = encoder.fingerprint, encoder.options, encoder.device
+        key = digest_of([record.seed, samples, options, network])
+        model.method.first_steps = steps = self._first_steps.pop(key, SharedSteps())
+        room = min(_BYTES_OF_FIRST_LESSONS // (encoder.vector().nbytes + 1), _MOST_FIRST_LESSONS)
+        self._first_steps = dict([*self._first_steps.items(), (key, steps)][-1 - room :])
+        return steps.seconds
 
     def close(self) -> None:
         for _, caches in self._kept.values():
@@ -72,10 +96,10 @@ class InputStore:
         size = count * (first := next(outcomes))[1].nbytes
         if size > shutil.disk_usage(tempfile.gettempdir()).free / 3:
             decode_all(data, self._progress)
-            logger.warning(
-                "%s has no room for %.0f GB of prepared inputs, so each is read whenever it is "
-                "used. Point TMPDIR to a larger disk for speed",
-                *(tempfile.gettempdir(), size / 1e9),
+            note(
+                "benchmark",
+                f"{tempfile.gettempdir()} has no room for {size / 1e9:.0f} GB of prepared inputs, "
+                "so each is read whenever it is used. Point TMPDIR to a larger disk for speed",
             )
             return SharedInputs(read_now, 0.0)
         fetch = caches.enter_context(cached(chain([first], outcomes))).fetch

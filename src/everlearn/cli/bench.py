@@ -9,7 +9,7 @@ from everlearn.bench.description import read_description
 from everlearn.bench.options import SCENARIO_OPTIONS
 from everlearn.cli import arguments
 from everlearn.cli.terminal import progress_bar, show, show_json, show_table, tell
-from everlearn.errors import EverlearnError, counted
+from everlearn.errors import EverlearnError, counted, listed
 from everlearn.report import comparison
 
 
@@ -32,7 +32,13 @@ def bench(
         str, Option(help='Names with commas between, each as NAME or NAME:KEY=VALUE; or "all".')
     ] = "",
     out: Annotated[Path | None, Option(help="The run folder. Use it again to resume.")] = None,
-    seeds: Annotated[int, Option(help="How many, counting from 0.")] = 3,
+    seeds: Annotated[
+        str,
+        Option(
+            metavar="N|A,B,...",
+            help='How many, counting from 0. With a comma, the seeds themselves: "7,42" or "42,".',
+        ),
+    ] = "3",
     encoder: arguments.EncoderName = None,
     settings: arguments.Settings = None,
     sweep: Annotated[
@@ -58,6 +64,9 @@ def bench(
     cache: Annotated[
         Path | None, Option(help="Keep the frozen layers' outputs here, for later commands.")
     ] = None,
+    keep_models: Annotated[
+        bool, Option("--keep-models", help="Also save each run's last model in the run folder.")
+    ] = False,
     report: Annotated[bool, Option(help="Also write report.html and its plots.")] = True,
     plot: Annotated[str, Option(help="The methods to plot. Default: the first that fit.")] = "",
     tensorboard: Annotated[
@@ -78,7 +87,7 @@ def bench(
         "scenario": scenario,
         "methods": methods,
         "out": out,
-        "seeds": seeds,
+        "seeds": _seeds(seeds),
         "encoder": encoder,
         "trials": trials,
         "tuning_folds": tuning_folds,
@@ -86,6 +95,7 @@ def bench(
         "root": root,
         "parts": parts,
         "cache": cache,
+        "keep_models": keep_models,
         "report": report,
         "plot": plot,
         "tensorboard": tensorboard,
@@ -96,7 +106,7 @@ def bench(
     }
     run = _described(train, to_teach)
     run |= {name: value for name, value in flags.items() if _was_typed(context, name)}
-    run["studies"] = study or run.get("studies", ())
+    run |= {"study": study, "studies": ()} if study else {}
     run["options"] = run.get("options", {}) | arguments.parse_settings(settings)
     for name, texts in (("sweep", sweep), ("tune", tune)):
         run[name] = run.get(name, {}) | _grid(texts, f"--{name}")
@@ -107,6 +117,9 @@ def bench(
             **run, check=check, device=device, jobs=jobs, scheduler=scheduler, progress=progress
         )
     (show_json if as_json else _show_lessons if check else _show_results)(results)
+    if reused := results.get("reused"):
+        names = listed(dict.fromkeys(each["method"] for each in reused))
+        tell(f"Reused {counted(len(reused), 'finished run')}, of {names}.")
     if not check:
         page = "report, " if run.get("report", True) else ""
         tell(f"The {page}matrices, predictions and settings are in {run['out']}.")
@@ -120,6 +133,13 @@ def _described(train: Path | None, to_teach: Path | None) -> dict[str, Any]:
     if train and to_teach:
         raise EverlearnError(f"both {train} and --train {to_teach} name the data to teach.")
     return {"train": train or to_teach}
+
+
+def _seeds(text: str) -> int | list[int]:
+    try:
+        return [int(seed) for seed in text.split(",") if seed.strip()] if "," in text else int(text)
+    except ValueError:
+        raise EverlearnError(f'--seeds takes whole numbers, and not "{text}".') from None
 
 
 def _was_typed(context: Context, name: str) -> bool:

@@ -24,7 +24,7 @@ from everlearn.encoders.descriptors import OverTime, WithRandomFeatures, with_in
 from everlearn.encoders.i3d import CLIP_LENGTH
 from everlearn.encoders.movement import Movement
 from everlearn.encoders.names import BUILT_IN, DEFAULT_ENCODERS, OWN
-from everlearn.encoders.neck import PoolOverTime, small_network
+from everlearn.encoders.neck import PoolOverTime, Standardise, small_network
 from everlearn.encoders.options import ADAPTED, EncoderOptions
 from everlearn.encoders.own import own_backbone
 from everlearn.encoders.pretrained import load_backbone
@@ -89,7 +89,7 @@ def plan_encoder(
             "fixed descriptors, which keep uses, need depth=frozen and no augment."
         )
     if options.adapt and not (options.descriptors and kind == "image" and module is None):
-        raise EverlearnError("option adapt is for images, with --method keep and a named encoder.")
+        raise EverlearnError("option adapt is for images, with keep and a named encoder.")
     if name.startswith(OWN) and module is None:
         raise EverlearnError(
             f"this model's encoder is a module of your own, {name.removeprefix(OWN)}. Open it in "
@@ -167,9 +167,6 @@ def _for_pixels(
         options = _as_tuned(name, options, backbone.fixed_options)
         if options.descriptors and options.descriptor_version > 1 and 2 * side <= TINY_SIZE:
             options = _with_defaults(options, size=min(TINY_SIZE, backbone.pixels.size))
-        if options.descriptors and options.descriptor_version > 2 and kind == "video":
-            sides = backbone.frame_size, backbone.pixels.size
-            options = _with_defaults(options, size=sides[0] and min(sides))
     else:
         size = options.size or _OWN_PIXELS.size
         backbone = own_backbone(module, (3, size, size), replace(_OWN_PIXELS, size=size))
@@ -186,7 +183,8 @@ def _for_pixels(
     reader = _pixel_reader(name, backbone, kind, options)
     if options.descriptors:
         return _describing(reader, as_loaded, options)
-    neck, width = [], backbone.width
+    width = backbone.width
+    neck: list[nn.Module] = [Standardise(width)] if backbone.needs_standardising else []
     if backbone.gives_frames:
         neck = [PoolOverTime(), *small_network(PoolOverTime.STATISTICS * width, options.width)]
         width = options.width
@@ -234,7 +232,7 @@ def _reading(options: EncoderOptions) -> ReadingOptions:
 
 def _mismatch(name: str, kind: InputKind) -> EverlearnError:
     return EverlearnError(
-        f'encoder "{name}" cannot read {KIND_NAMES[kind]}. Leave --encoder out to get one that can.'
+        f'encoder "{name}" cannot read {KIND_NAMES[kind]}. Name none, to get one that can.'
     )
 
 

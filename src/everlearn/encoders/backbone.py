@@ -47,9 +47,9 @@ class Backbone:
     """The blocks' outputs are laid out as pictures, and can be summarised as such."""
     timed_blocks: Sequence[Block] = ()
     """Those that describe a video, each by maps (videos, clips, channels, time, height, width)."""
+    needs_standardising: bool = False
+    """Its features differ little beside what they have in common, which stalls a new head."""
     frame_multiple: int = 1
-    frame_size: int | None = None
-    """A smaller side that is known to describe the frames of a video as well."""
     canvas: tuple[int, int] | None = None
     """Height and width that frames are resized to before cropping, where the network fixes it."""
     defaults: dict[str, Any] = field(default_factory=dict)

@@ -182,6 +182,7 @@ def i3d(checkpoint: Path, recipe_name: I3dRecipe) -> Backbone:
         reads_video=True,
         canvas=recipe.canvas,
         defaults=recipe.defaults | {"i3d_recipe": recipe_name},
+        needs_standardising=recipe_name == "deepmind",
         timed_blocks=[b for b in blocks if b.site in map(layers.get_submodule, _DESCRIBED)],
     )
 

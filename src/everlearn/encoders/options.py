@@ -39,7 +39,7 @@ class EncoderOptions(ReadingOptions):
     """Features that the built-in network gives."""
     size: int | None = Field(None, ge=8, le=2048)
     """Side of the square that pictures are resized to. Default: the encoder's own, up to 224, and
-    160 for I3D. With keep, 112 for images of at most 56 pixels, and 140 for DINOv2 on videos."""
+    160 for I3D. With keep, 112 for images of at most 56 pixels."""
     centre_crop: bool = False
     """Keep the middle of each picture, undistorted, instead of resizing all of it."""
     frames: int | None = Field(None, ge=1, le=1024)

@@ -18,6 +18,7 @@ from everlearn.encoders.options import I3dRecipe
 from everlearn.encoders.video import videomae, xclip
 from everlearn.encoders.vit import VIT_TYPES, dinov3, siglip, timm_vit, transformers_vit
 from everlearn.errors import EverlearnError, reason
+from everlearn.remedies import to
 from everlearn.runtime.overrides import Override
 from everlearn.runtime.randomness import PrivateDraws
 
@@ -82,7 +83,8 @@ def _load(
         raise EverlearnError(
             f'encoder "{name}" cannot be loaded: {reason(error)}. Check the name and the '
             f"connection. To work offline, run `hf download NAME{pinned} --local-dir FOLDER` "
-            "elsewhere, and pass that folder as --encoder."
+            "elsewhere.",
+            to("use that folder", encoder=...),
         ) from error
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,7 +9,6 @@ from torch import Tensor, nn
 from everlearn.encoders.backbone import Backbone, Block, Call, Pixels
 
 VIT_TYPES = frozenset({"vit", "dinov2", "dinov2_with_registers", "clip", "clip_vision_model"})
-_PATCHES_ACROSS_A_FRAME = 10
 
 
 class ClassToken(nn.Module):
@@ -112,16 +110,13 @@ def transformers_vit(model: Any, pixels: Pixels) -> Backbone:
         )
     # DINOv2 always fits its position embeddings to the picture; the original ViT must be asked.
     arguments = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
-    backbone = transformer(
+    return transformer(
         Call(model.embeddings, **arguments),
         [(Call(layer), layer.attention) for layer in layers],
         ClassToken(model.layernorm, layers[-1]),
         width,
         pixels,
     )
-    if model.config.model_type == "vit":  # it was trained at one size alone
-        return backbone
-    return replace(backbone, frame_size=_PATCHES_ACROSS_A_FRAME * model.config.patch_size)
 
 
 def timm_vit(model: Any, pixels: Pixels) -> Backbone:

@@ -5,6 +5,7 @@ import runpy
 from collections.abc import Iterable
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
+from traceback import TracebackException
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.methods.registry import METHODS, Registration, find_method
@@ -28,11 +29,24 @@ def load_plugin(name: str) -> None:
     try:
         runpy.run_path(name) if is_file else installed()[name].load()
     except Exception as error:
-        raise EverlearnError(f'plug-in "{name}" cannot be loaded: {reason(error)}.') from error
+        raise EverlearnError(
+            f'plug-in "{name}" cannot be loaded: {reason(error)}.{_traceback(error)}'
+        ) from error
     if before == METHODS if is_file else name not in METHODS:
         wanted = "any method" if is_file else "a method of that name"
         raise EverlearnError(f'plug-in "{name}" does not register {wanted}.')
     loaded.append(str(Path(name).absolute()) if is_file else name)
+
+
+def _traceback(error: Exception) -> str:
+    """Without the frames of the loading itself."""
+    if isinstance(error, EverlearnError):
+        return ""
+    report = TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame for frame in report.stack[1:] if not frame.filename.startswith("<frozen")
+    ]
+    return "\n" + "".join(report.format()).rstrip()
 
 
 def named_method(name: str) -> Registration:

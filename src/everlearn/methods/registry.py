@@ -12,6 +12,7 @@ from everlearn.methods.icon.options import IconOptions
 from everlearn.methods.keep.options import KeepLabel, KeepScore
 from everlearn.methods.magr.options import MagrOptions, MagrPlusOptions
 from everlearn.methods.options import LabelTraining, ScoreTraining
+from everlearn.remedies import to
 from everlearn.runtime.options import Options, TaskName, require_known
 from everlearn.tasks.terms import TERMS
 
@@ -29,6 +30,8 @@ class Registration:
     location: str | type
     """Module and class, below `everlearn.methods`, or a user's own class."""
     encoder_defaults: Mapping[str, Any] = field(default_factory=dict)
+    starts_plainly: Mapping[str, Any] | None = None
+    """The settings under which its first lesson takes the very steps of fine-tuning, if any."""
 
     def load(self) -> Any:
         if isinstance(self.location, type):
@@ -38,6 +41,7 @@ class Registration:
 
 
 _PLAIN: Mapping[TaskName, type[Options]] = {"score": ScoreTraining, "label": LabelTraining}
+_WHOLE_STEPS = {"inner_steps": 1, "within_rate": 1, "across_rate": 1}
 _FROZEN: dict[str, Any] = {"depth": "frozen"}
 # Prompts act from the first block on, as adapters do, and get the same random crops.
 _PROMPTED = {"depth": "frozen", "augment": True}
@@ -48,12 +52,14 @@ METHODS = {
         "features",
         {"score": MagrOptions},
         "magr.method:Magr",
+        starts_plainly={},
     ),
     "magr++": Registration(
         "MAGR in stages, with the encoder's shallow layers held steady.",
         "features",
         {"score": MagrPlusOptions},
         "magr.plus:MagrPlus",
+        starts_plainly={},
     ),
     "icon": Registration(
         "Steers adapters away from earlier lessons' changes, and grows its classifier.",
@@ -73,18 +79,21 @@ METHODS = {
         "raw",
         _PLAIN,
         "baselines.joint:Joint",
+        starts_plainly={},
     ),
     "finetune": Registration(
         "Trains on each lesson and guards nothing: the lower bound.",
         "nothing",
         _PLAIN,
         "training:GradientMethod",
+        starts_plainly={},
     ),
     "base-only": Registration(
         "A control: learns the first lesson and ignores the rest.",
         "nothing",
         _PLAIN,
         "baselines.base_only:BaseOnly",
+        starts_plainly={},
     ),
     "frozen": Registration(
         "A control: fine-tunes the head alone.",
@@ -98,6 +107,7 @@ METHODS = {
         "statistics",
         {"score": baseline.EwcScore, "label": baseline.EwcLabel},
         "baselines.ewc:Ewc",
+        starts_plainly={},
     ),
     "si": Registration(
         "Holds weights in place by how much they lowered the loss.",
@@ -110,18 +120,21 @@ METHODS = {
         "nothing",
         {"score": baseline.LwfScore, "label": baseline.LwfLabel},
         "baselines.lwf:Lwf",
+        starts_plainly={},
     ),
     "mer": Registration(
         "Replays a few inputs per lesson, with partial steps.",
         "raw",
         {"score": baseline.MerScore, "label": baseline.MerLabel},
         "baselines.mer:Mer",
+        starts_plainly=_WHOLE_STEPS,
     ),
     "derpp": Registration(
         "Replays a few inputs per lesson, with their old outputs.",
         "raw",
         {"score": baseline.DerppScore, "label": baseline.DerppLabel},
         "baselines.derpp:Derpp",
+        starts_plainly={},
     ),
     "slca": Registration(
         "Slows the encoder, and realigns the head on stored Gaussians.",
@@ -134,18 +147,21 @@ METHODS = {
         "raw",
         {"score": baseline.TopicOptions},
         "baselines.topic:Topic",
+        starts_plainly={},
     ),
     "gem": Registration(
         "Turns each step so that it harms no stored lesson.",
         "raw",
         {"score": baseline.GemOptions},
         "baselines.gem:Gem",
+        starts_plainly={},
     ),
     "feature-mer": Registration(
         "Replays a few features per lesson, uncorrected.",
         "features",
         {"score": baseline.FeatureMerOptions},
         "baselines.feature_mer:FeatureMer",
+        starts_plainly=_WHOLE_STEPS,
     ),
     "nc-fscil": Registration(
         "Freezes the encoder after the first lesson, and replays features.",
@@ -226,7 +242,7 @@ def split_options(
         able = [name for name, entry in METHODS.items() if task in entry.options]
         if others := [name for name in able if key in option_names(name, task)]:
             raise EverlearnError(
-                f'{method} has no option "{key}". Choose a --method that has, such as {others[0]}.'
+                f'{method} has no option "{key}".', to("choose one that has", method=others[0])
             )
         require_known("option", key, known)
     entry = find_method(method)

@@ -1,11 +1,13 @@
 """The one gradient loop, and the hooks through which methods steer it."""
 
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any, Generic, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from everlearn.encoders.encoder import Encoder
 from everlearn.errors import EverlearnError
@@ -28,6 +30,7 @@ class GradientMethod(BaseMethod, Generic[OptionsT, HeadT]):
 
     head: HeadT = stored("head")
     summary: GaussianSummary = stored("summary")
+    first_steps: "SharedSteps | None" = None
 
     def __init__(self, encoder: Encoder, options: OptionsT) -> None:
         super().__init__(encoder)
@@ -62,11 +65,28 @@ class GradientMethod(BaseMethod, Generic[OptionsT, HeadT]):
         """Training is over: the time to remember."""
 
     def learn(self, lesson: Lesson, task: Task) -> Learnt:
-        self.encoder.fit_scale(lesson.all_inputs(), lesson.first)
+        self._unless_shared(self._fit_scale, lesson)
         task, lesson = task.before_training(lesson, self.head)
         drifts = self.encoder.trainable() and not lesson.first
         before = self.lesson_features(lesson) if drifts else None
         self.begin_lesson(lesson)
+        self._unless_shared(self.take_steps, lesson)
+        self.end_lesson(lesson)
+        for name, tensor in self.state().items():
+            # What is stored of a table, and the mean of a column, may have gaps.
+            _require_finite(tensor if tensor.requires_grad else tensor[tensor == tensor], name)
+        return Learnt(task, self.review(lesson, before))
+
+    def _unless_shared(self, work: Callable[[Lesson], None], lesson: Lesson) -> None:
+        if lesson.first and self.first_steps:
+            self.first_steps.once(work, self, lesson)
+        else:
+            work(lesson)
+
+    def _fit_scale(self, lesson: Lesson) -> None:
+        self.encoder.fit_scale(lesson.all_inputs(), lesson.first)
+
+    def take_steps(self, lesson: Lesson) -> None:
         optimiser = _optimiser(self, lesson.first)
         losses = reported(self.losses(lesson), lesson.progress, "Training", self.step_count(lesson))
         seen = []
@@ -81,11 +101,6 @@ class GradientMethod(BaseMethod, Generic[OptionsT, HeadT]):
             optimiser.zero_grad()
             self.after_step()
         self.step_losses = torch.stack(seen).tolist() if seen else []
-        self.end_lesson(lesson)
-        for name, tensor in self.state().items():
-            # What is stored of a table, and the mean of a column, may have gaps.
-            _require_finite(tensor if tensor.requires_grad else tensor[tensor == tensor], name)
-        return Learnt(task, self.review(lesson, before))
 
     def predict_from_features(self, features: Tensor) -> Tensor:
         return self.head(features)
@@ -110,6 +125,37 @@ class GradientMethod(BaseMethod, Generic[OptionsT, HeadT]):
 
     def trained_weights(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.state().items() if tensor.requires_grad}
+
+
+class SharedSteps:
+    """The work on one lesson, for methods that would all do the very same with it."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        """What that work took, once a method has done it."""
+        self._outcomes: dict[str, tuple[Any, ...]] = {}
+
+    def once(
+        self, work: Callable[[Lesson], None], method: GradientMethod[Any, Any], lesson: Lesson
+    ) -> None:
+        """Leaves the weights, the lesson and the random stream as `work` does."""
+        encoder, parts = method.encoder, nn.ModuleList([method.encoder.neck, method.head])
+        if work.__name__ not in self._outcomes:
+            started = time.perf_counter()
+            work(lesson)
+            self._outcomes[work.__name__] = (
+                encoder.vector().detach(),
+                deepcopy(parts.state_dict()),
+                method.step_losses,
+                torch.get_rng_state(),
+                lesson.features(),
+            )
+            self.seconds += time.perf_counter() - started
+        weights, state, method.step_losses, draws, features = self._outcomes[work.__name__]
+        encoder.load_vector(weights)
+        parts.load_state_dict(state)
+        torch.set_rng_state(draws)
+        lesson.assume_features(features)
 
 
 def _optimiser(method: GradientMethod[Any, Any], first: bool) -> torch.optim.Optimizer:

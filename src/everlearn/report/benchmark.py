@@ -47,7 +47,7 @@ def _sections(runs: BenchmarkFiles) -> Iterator[Section]:
     metric, measure = TERMS[task].headline, _MEASURES[task]
     some = ""
     if len(methods) > _MOST_PANELS and not chosen.names:
-        some = " Where not all methods fit, the first are plotted. `bench --plot` chooses others."
+        some = " Where not all methods fit, the first are plotted. `plot` chooses others."
     yield Section("Results", _GLOSSARIES[task] + some, table=comparison.figures(results))
     yield Section(
         "Tuning",

@@ -50,9 +50,9 @@ class BenchmarkFiles:
 
     def scores(self) -> dict[str, list[tuple[float, float]]]:
         """Each method's true and predicted scores, with the first seed."""
-        pairs = defaultdict(list)
+        pairs, first_seeds = defaultdict(list), dict[str, str]()
         for method, seed, _, _, true, predicted, *_ in self._rows("predictions.csv"):
-            if seed == "0":
+            if seed == first_seeds.setdefault(method, seed):
                 pairs[method].append((float(true), float(predicted)))
         return pairs
 

@@ -49,7 +49,7 @@ def assigned(variable: ContextVar[Item], value: Item) -> Iterator[None]:
 def cluster(jobs: int, scheduler: str | None) -> Iterator[Workers | None]:
     """`jobs` local processes, or a running Dask cluster. None where this process is to work."""
     if jobs < 1 or (jobs > 1 and scheduler):
-        raise EverlearnError("pass either --jobs with a number from 1 up, or --scheduler.")
+        raise EverlearnError("give either a number of jobs from 1 up, or a scheduler.")
     if jobs == 1 and not scheduler:
         yield None
         return

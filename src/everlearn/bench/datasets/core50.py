@@ -1,6 +1,5 @@
 """CORe50 (Lomonaco and Maltoni, 2017): 50 objects, filmed in 11 recordings that are the domains."""
 
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +8,7 @@ from everlearn.bench.collection import Listing
 from everlearn.bench.datasets.layout import choose, find, frames_in, search
 from everlearn.data.sample import Entry, Problem, Sample
 from everlearn.errors import EverlearnError
-
-logger = logging.getLogger(__name__)
+from everlearn.findings import note
 
 _TRAINING = ("s1", "s2", "s4", "s5", "s6", "s8", "s9", "s11")
 _TESTING = ("s3", "s7", "s10")
@@ -41,9 +39,7 @@ def _recording(folder: Path) -> list[Entry]:
     if not any(frames.values()):
         raise EverlearnError(f"{folder} has no images in folders o1 to o50.")
     if lacking := [name for name, paths in frames.items() if not paths]:
-        logger.warning(
-            "%s lacks %d of the 50 objects, such as %s", folder, len(lacking), lacking[0]
-        )
+        note("benchmark", f"{folder} lacks {len(lacking)} of the 50 objects, such as {lacking[0]}")
     return [_frame(path, folder.name) for paths in frames.values() for path in paths]
 
 
