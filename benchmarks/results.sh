@@ -35,6 +35,20 @@ rates() {
     versatile --methods "$1" --tune learning_rate="$2" --tuning-folds 2
 }
 
+# Takes the name of a run folder, and then any other arguments. EVERLEARN_I3D names the weights.
+with_i3d() {
+    bench "$1" diving/train.csv --encoder "i3d:$EVERLEARN_I3D" "${@:2}"
+    python "$here/intervals.py" "$out/$1"
+}
+
+i3d_methods() {
+    with_i3d i3d/methods "$here/dives.toml"
+}
+i3d_keep() {
+    local flags=(--scenario grade --set at_once=true --methods keep,keep:difficulty=true)
+    with_i3d i3d/folds "${flags[@]}" --set folds=10 --seeds 10
+    with_i3d i3d/test "${flags[@]}" --seeds 1
+}
 diving_methods() {
     bench diving diving/train.csv "$here/scores.toml" --set bfloat16=always
 }

@@ -105,13 +105,7 @@ def test_named_seeds_give_the_runs_and_the_plots_of_those_seeds(grade, tmp_path)
     named = grade(seeds=[2, 1])
     assert named["methods"]["magr"]["rmse"]["runs"] == [counted[2], counted[1]]
     assert (named["seeds"], named["seed_numbers"]) == (2, [2, 1])
-    assert (
-        sum(
-            row["remembered"].lower() in ("0", "false")
-            for row in table(tmp_path / "out/features.csv")
-        )
-        == 24
-    )
+    assert len(table(tmp_path / "out/features.csv")) == 24 + 10 + 3 * 6  # tested, and stored
 
 
 def test_a_comma_names_seeds_on_the_command_line(everlearn, files):
