@@ -9,6 +9,7 @@ from traceback import TracebackException
 
 from everlearn.errors import EverlearnError, reason
 from everlearn.methods.registry import METHODS, Registration, find_method
+from everlearn.remedies import to
 
 loaded: list[str] = []
 """What another process must load in order to know the same methods."""
@@ -60,8 +61,8 @@ def saved_method(name: str) -> Registration:
     """For a name that was read from a model, which must not be able to choose what runs."""
     if name not in METHODS:
         raise EverlearnError(
-            f"this model's method, {name}, is a plug-in. If you trust its code, name its file or "
-            "entry point with --plugin, or import it in Python."
+            f"this model's method, {name}, is a plug-in. If you trust its code, import it first.",
+            to("have a command import its file or entry point", plugin=...),
         )
     return METHODS[name]
 
