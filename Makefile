@@ -6,7 +6,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 
-.PHONY: demo test lint install
+.PHONY: demo test lint reference install
 
 demo: install
 	$(BIN)/everlearn demo
@@ -20,6 +20,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+reference: install
+	$(BIN)/python docs/reference.py
 
 install: .venv/installed
 

@@ -1,10 +1,14 @@
 """The manual's commands and code, run as they are printed, on synthetic files."""
 
 import csv
+import doctest
+import inspect
 import re
+import runpy
 import shlex
 import shutil
 import sys
+from dataclasses import is_dataclass
 from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,13 +19,17 @@ import pytest
 from bodies import squatting
 from synthetic import assert_same_answers, grey_frames, write_image_folder, write_table, write_video
 
-from everlearn import Learner
+import everlearn as package
+from everlearn import Learner, extending
 from everlearn.encoders.names import DEFAULT_ENCODERS
+from everlearn.methods.registry import METHODS
 from everlearn.motion.joints import SKELETONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 GUIDES = ["scoring-videos", "labelling-images", "usage", "trust", "building-on-it"]
+REFERENCE = SimpleNamespace(**runpy.run_path(str(ROOT / "docs/reference.py")))
+PUBLIC = dict(REFERENCE.public())
 
 
 @pytest.fixture
@@ -128,6 +136,74 @@ def run_and_check(words, everlearn):
         assert (after == before) == ("--check" in words)
     else:
         assert re.search(r"\d", outcome.out)
+
+
+def test_the_reference_is_built_from_the_present_docstrings():
+    assert read(REFERENCE.PAGE) == REFERENCE.page(), "run `make reference`"
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_docstring_has_its_parameters_and_an_example_and_no_flag(name):
+    thing = PUBLIC[name]
+    parts = REFERENCE.sections(thing)
+    entries = REFERENCE.entries(parts.get("Args") or parts.get("Attributes", ""))
+    described = {word for names, _ in entries for word in names}
+    assert not re.search(r"--\w", thing.__doc__)
+    if inspect.ismodule(thing):
+        assert described == {each for each in thing.__all__ if f"extending.{each}" not in PUBLIC}
+        return
+    assert ">>> " in parts["Example"]
+    if is_dataclass(thing):
+        assert described >= set(inspect.signature(thing).parameters)
+    elif thing is not package.EverlearnError:
+        assert described == {each.name for each in REFERENCE.parameters(thing)}
+
+
+def test_the_references_examples_run_and_give_what_they_show(tmp_path, monkeypatch, shallow_vit):
+    """Each starts from the files and names that the head of the page describes."""
+    monkeypatch.setitem(DEFAULT_ENCODERS, "image", str(shallow_vit))
+    (files := tmp_path / "files").mkdir()
+    monkeypatch.chdir(files)
+    write_the_examples_files()
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    names = {name: getattr(home, name) for home in (package, extending) for name in home.__all__}
+    names |= {"x": x, "scores": 5 + x.sum(1), "labels": np.where(x[:, 0] > 0, "cat", "dog")}
+    try:
+        for name, thing in PUBLIC.items():
+            monkeypatch.chdir(shutil.copytree(files, tmp_path / name))
+            known = names | {"learner": Learner.load("model")}
+            test = doctest.DocTestParser().get_doctest(thing.__doc__, known, name, None, 0)
+            for example in test.examples:
+                if not example.want and "print(" in example.source:
+                    example.want, example.options = "...", {doctest.ELLIPSIS: True}
+            assert not doctest.DocTestRunner().run(test).failed, name
+    finally:
+        METHODS.pop("plain", None)
+
+
+def write_the_examples_files():
+    def squats(name, degrees, count=1):
+        depths = np.sin(np.pi * np.arange(30 * count + 1) / 30) ** 2
+        np.save(name, squatting(depths, degrees, seed=degrees))
+        return name
+
+    for week, numbers in enumerate((range(8), range(8, 16)), 1):
+        rows = [
+            (squats(f"{n}.npy", degrees), degrees / 15, degrees, f"visit-{n}", f"p{n % 8}")
+            for n in numbers
+            for degrees in [50 + 8 * (n % 8) + week]
+        ]
+        write_table(Path(f"week{week}.csv"), ["path", "score", "depth", "id", "subject"], rows)
+    visits = [(squats("set.npy", 90, 3), "2026-03-02"), (squats("later.npy", 70, 3), "2026-04-06")]
+    write_table(Path("sets.csv"), ["path", "date", "subject"], [(*row, "p20") for row in visits])
+    squats("new.npy", 80)
+    Learner().learn("week1.csv").save("model")
+    Learner().learn("week2.csv").save("other-site")
+    photos = write_image_folder(Path("photos/week1"), ["red", "green"], each=16)
+    for colour, animal in (("red", "cat"), ("green", "dog")):
+        (photos / colour).rename(photos / animal)
+    shutil.copy(photos / "cat/0.png", "a.jpg")
+    Learner().learn(photos).save("animals")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

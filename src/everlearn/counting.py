@@ -30,16 +30,24 @@ def repetitions(
     encoding: str | None = None,
     progress: Progress | None = None,
 ) -> list[Repetition]:
-    """Each repetition in each input, in order. An input at rest has none.
+    """Find each repetition in whole sets. Nothing is trained.
 
-    `inputs` are skeletons, sensor recordings or videos, in any form that `Learner.predict` takes.
-    `like` is one repetition: an input, or a table whose one row cuts it out of a set.
-    `model` is a learner or its folder, whose taught clips settle where a repetition begins.
-    `plot` is an HTML page to write, with each input's movement and its cuts.
-    `with_columns` are copied from a table of inputs to each repetition's `columns`.
+    Args:
+        inputs: Skeletons, sensor recordings or videos, in any form that `Learner.predict` takes. An
+            array of two or three axes is one set, so several go in a list.
+        like: One repetition to look for: an input, or a table whose one row cuts it out of a set.
+        model: A learner or its folder, whose taught clips settle where a repetition begins.
+        plot: An HTML page to write, with each input's movement and its cuts.
+        with_columns: Columns to copy from a table of inputs to each repetition's `columns`.
+        skip_bad, path_column, encoding: As for `Learner.learn`.
+        progress: As for `Learner`.
 
-    >>> for each in everlearn.repetitions("squats.csv"):  # doctest: +SKIP
-    ...     print(each.start, each.end, each.ranges["left knee"])
+    Returns:
+        A `Repetition` for each, in order. An input at rest has none.
+
+    Example:
+        >>> len(repetitions(["set.npy"]))
+        3
     """
     page = plot and checked_output(plot, ".html", ".htm")
     names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)

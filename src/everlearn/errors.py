@@ -10,7 +10,19 @@ _NAMES_LISTED = 12
 
 
 class EverlearnError(ValueError):
-    """Bad input or usage. The message names the place and the cause; the model is unchanged."""
+    """Bad input or usage, after which the model is as it was. It is a `ValueError`.
+
+    Attributes:
+        message: The place and the cause.
+        remedies: The ways on, which `str(error)` spells out after the message.
+        findings: Each `Finding` that stopped a change. Only the error of such a stop has these.
+
+    Example:
+        >>> try:
+        ...     learner.learn("no-such-table.csv")
+        ... except EverlearnError as error:
+        ...     print(error)
+    """
 
     def __init__(self, message: str, *remedies: Remedy) -> None:
         super().__init__(message, *remedies)

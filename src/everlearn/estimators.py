@@ -60,39 +60,122 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class EverlearnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Scores features, sequences, images or paths. `learner_` is the `Learner` inside."""
+    """A scikit-learn regressor for features, sequences, images or paths.
+
+    It accepts every finding that would stop a lesson, and teaches repeated rows again.
+
+    Args:
+        method, encoder, options, device: As for `Learner`.
+        random_state: The seed, or a random state from which to draw it.
+
+    Attributes:
+        learner_: The `Learner` inside, once it is fitted.
+
+    Example:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> print(cross_val_score(EverlearnRegressor(), x, scores, cv=2))
+    """
 
     _task = "score"
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Start afresh, and teach one lesson.
+
+        Args:
+            X: An array whose first axis is the samples, or a list of paths.
+            y: Their scores.
+
+        Example:
+            >>> model = EverlearnRegressor().fit(x, scores)
+        """
         self._learn(*self._checked(X, y, afresh=True), afresh=True)
         return self
 
     def partial_fit(self, X: Any, y: ArrayLike) -> Self:
+        """Teach one more lesson.
+
+        Args:
+            X, y: As for `fit`.
+
+        Example:
+            >>> model = EverlearnRegressor().fit(x[:20], scores[:20])
+            >>> model = model.partial_fit(x[20:], scores[20:])
+        """
         afresh = not self.__sklearn_is_fitted__()
         self._learn(*self._checked(X, y, afresh), afresh)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
+        """Give each input's score.
+
+        Args:
+            X: As for `fit`.
+
+        Example:
+            >>> EverlearnRegressor().fit(x, scores).predict(x[:3]).shape
+            (3,)
+        """
         inputs = self._inputs(X)
         predictions: list[Any] = self.learner_.predict(inputs)
         return np.array([prediction.score for prediction in predictions])
 
 
 class EverlearnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """Labels features, sequences, images or paths. `learner_` is the `Learner` inside."""
+    """A scikit-learn classifier for features, sequences, images or paths.
+
+    It accepts every finding that would stop a lesson, and teaches repeated rows again.
+
+    Args:
+        method, encoder, options, device: As for `Learner`.
+        random_state: The seed, or a random state from which to draw it.
+
+    Attributes:
+        learner_: The `Learner` inside, once it is fitted.
+        classes_: The classes that were taught or announced, sorted.
+
+    Example:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> print(cross_val_score(EverlearnClassifier(), x, labels, cv=2))
+    """
 
     _task = "label"
     classes_: NDArray[Any]
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Start afresh, and teach one lesson.
+
+        Args:
+            X: An array whose first axis is the samples, or a list of paths.
+            y: Their labels.
+
+        Example:
+            >>> model = EverlearnClassifier().fit(x, labels)
+        """
         return self._fit(X, y, None, afresh=True)
 
     def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """New classes may come in any call, so `classes` is never needed."""
+        """Teach one more lesson, which may bring new classes.
+
+        Args:
+            X, y: As for `fit`.
+            classes: Classes to announce before they are taught. This is never needed.
+
+        Example:
+            >>> model = EverlearnClassifier().fit(x[:20], labels[:20])
+            >>> model = model.partial_fit(x[20:], labels[20:])
+        """
         return self._fit(X, y, classes, afresh=not self.__sklearn_is_fitted__())
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Give a row for each input, with the chance of each of `classes_`.
+
+        Args:
+            X: As for `fit`.
+
+        Example:
+            >>> EverlearnClassifier().fit(x, labels).predict_proba(x[:3]).shape
+            (3, 2)
+        """
         inputs = self._inputs(X)
         shares = self.learner_.probabilities(inputs)
         taught = dict(zip(self.learner_.info()["classes"], shares.T, strict=True))
@@ -100,6 +183,14 @@ class EverlearnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return np.column_stack([taught.get(as_text(c), untaught) for c in self.classes_.tolist()])
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Give each input's likeliest class.
+
+        Args:
+            X: As for `fit`.
+
+        Example:
+            >>> print(EverlearnClassifier().fit(x, labels).predict(x[:3]))
+        """
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 

@@ -65,15 +65,31 @@ STOPPING = tuple(code for code, action in ACTIONS.items() if action == "stopped"
 
 @dataclass(frozen=True)
 class Finding:
-    """Something about the data or the model that its user should know."""
+    """Something about the data or the model that its user should know.
+
+    `Learner.check` returns findings. Other calls log them as warnings, to the logger "everlearn".
+
+    Attributes:
+        code: What kind it is, such as "wild-score". `Learner.learn` takes codes as `accept`.
+        action: What is done about it: "stopped" unless it is accepted, "mended" or "noted".
+        place: The file, and the row if there is just one. It is empty for the model as a whole.
+        cause: What was found, in words.
+        remedies: The ways on, which `str(finding)` spells out.
+        rows: The rows concerned, as a spreadsheet numbers them. Those of arrays and DataFrames
+            count from 0.
+        columns: The columns concerned.
+
+    Example:
+        >>> (finding,) = Learner().check(x, [-999.0, *scores[1:]])["stopped_by"]
+        >>> finding.code, finding.action, finding.rows
+        ('missing-code', 'stopped', (0,))
+    """
 
     code: str
     place: str
-    """The file, and the row if there is just one. It is empty for the model as a whole."""
     cause: str
     remedies: tuple[Remedy, ...] = ()
     rows: tuple[int, ...] = ()
-    """As a spreadsheet numbers them. Those of arrays and DataFrames count from 0."""
     columns: tuple[str, ...] = ()
 
     @property

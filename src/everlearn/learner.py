@@ -57,9 +57,21 @@ from everlearn.tasks.terms import TERMS
 class Learner:
     """A model that is taught in lessons and keeps none of their raw data.
 
-    Whatever is left unset is chosen from the first lesson. `options` takes what
-    `everlearn methods` lists. `progress` is called with an activity, a count and a total.
-    Bad input raises `EverlearnError` and leaves the learner as it was.
+    Whatever is left unset is chosen from the first lesson. A call that changes the learner returns
+    it, and nothing is written until `save`.
+
+    Args:
+        task: "score" or "label".
+        method: How it learns and what it remembers. The default is "keep".
+        encoder: The name or the folder of a pretrained network, or a torch module of your own.
+        options: Settings of the method and the encoder, as `everlearn methods` lists them.
+        seed: The seed of all that is random in a lesson.
+        device: A torch device such as "cpu", "auto" for the best one, or "accelerate" for several.
+        progress: A function that is called with an activity, a count and a total.
+
+    Example:
+        >>> learner = Learner(task="label", options={"size": 112}).learn("photos/week1")
+        >>> learner.save("pets")
     """
 
     _unaccepted: list[Finding] | None = None
@@ -98,7 +110,17 @@ class Learner:
         device: str = "auto",
         progress: Progress | None = None,
     ) -> Self:
-        """`encoder` is another copy of the model's pretrained weights, or the user's own module."""
+        """Open a saved model.
+
+        Args:
+            folder: The model's folder.
+            encoder: Another copy of the model's pretrained weights, or the module of your own that
+                it was taught with.
+            device, progress: As for `Learner`.
+
+        Example:
+            >>> learner = Learner.load("model", device="cpu")
+        """
         current, previous = store.read(Path(folder))
         learner = cls(encoder=encoder, device=device, progress=progress)
         learner._revisions.add(current.revision)
@@ -151,15 +173,37 @@ class Learner:
         jobs: int = 1,
         scheduler: str | None = None,
     ) -> Self:
-        """Teach one lesson: a path, inputs and targets, named arrays, a DataFrame or a Dataset.
+        """Teach one lesson.
 
-        Rows that were taught before are left out, unless `repeat`, and those that have changed
-        correct the model. `replace` names a lesson whose place this one takes. Withdrawn subjects
-        and samples are left out, unless `readmit`. A slip that would spoil the model raises an
-        error, unless its code is in `accept`; lesser findings are logged as warnings. `options`
-        are changed with the lesson, as by `set`. `jobs` local processes, or the Dask cluster at
-        `scheduler`, can encode the lesson for `keep`. `site` names where this and later lessons
-        are taught.
+        Rows that were taught before are left out, and those that have changed correct the model.
+        A slip that would spoil the model raises an error, and lesser findings are logged.
+        The first lesson's choices of columns hold for the later ones.
+
+        Args:
+            data: The path of a table or a folder, a DataFrame, a dictionary of arrays, a torch
+                Dataset, or the inputs alone.
+            targets: The scores or labels, where `data` is the inputs alone.
+            name: The lesson's name. The default is "lesson-1", "lesson-2" and so on.
+            seed: A seed for this lesson, in place of the model's.
+            skip_bad: Go on without the inputs that cannot be used, instead of raising an error.
+            repeat: Teach every row as new, even if the model has it already.
+            replace: The name of a lesson whose place this one takes.
+            readmit: Take back subjects and samples that were withdrawn.
+            accept: The codes of findings that should not stop the lesson.
+            options: Options to change with the lesson. After the first, only those of `set` can.
+            path_column: A table's column of files, if it is not "path".
+            target_column: Its column of targets, if that is not "score" or "label". Name several
+                at the first lesson for a model of several scores.
+            subject_column: Its column of people or objects, each of which is held out as a whole.
+            id_column: Its column of ids, by which rows are known again.
+            site: Where this and later lessons are taught.
+            ignore_columns: Columns to leave out.
+            encoding: The table's text encoding, if it is not UTF-8.
+            jobs: How many local processes encode a lesson for `keep`.
+            scheduler: The address of a Dask cluster that encodes it instead.
+
+        Example:
+            >>> learner.learn("week2.csv", name="week 2").save("model")
         """
         started, replace = time.perf_counter(), None if replace is None else as_text(replace)
         name = self._lesson_name(name, replace)
@@ -209,10 +253,20 @@ class Learner:
         return self
 
     def check(self, data: Any, targets: Any = None, **settings: Any) -> dict[str, Any]:
-        """Give the warnings of `learn` with these arguments, and change nothing.
+        """Say what `learn` would find, and change nothing.
 
-        Returns what `info` would say after the lesson, with its `findings`. Those that would stop
-        it are also under `stopped_by`. Only `keep` is fitted, for its figure and its suspects.
+        Args:
+            data, targets: As for `learn`.
+            settings: Any keywords of `learn`.
+
+        Returns:
+            What `info` would say after the lesson. It also has each `Finding` under "findings", and
+            those that would stop the lesson under "stopped_by". Of the methods, only `keep` is
+            fitted, so only it gives a figure and names doubtful targets.
+
+        Example:
+            >>> learner.check("week2.csv")["stopped_by"]
+            []
         """
         trial = copy(self)
         trial._progress = self._progress
@@ -232,12 +286,20 @@ class Learner:
         rows: Any = None,
         products: bool = False,
     ) -> Self:
-        """Withdraw a lesson from a `keep` model, or else some subjects, some ids or a class.
+        """Withdraw one kind of thing from a `keep` model. This cannot be undone.
 
-        Beside those, `lesson` and `site` say where to look. An empty list withdraws nothing.
-        `rows` is data that was taught, shown again so that it can be taken out of sums; `subject`
-        or `id` picks some of it. `products` makes a model of a table one that gives no row back.
-        A withdrawal cannot be undone.
+        Args:
+            lesson: The lesson to withdraw. With `subject`, `id` or `label`, it says where to look.
+            subject: One subject or several. An empty list withdraws nothing.
+            id: The id of one sample, or of several.
+            label: A class.
+            site: The site at which to look.
+            rows: Data that was taught, shown again so that it can be taken out of a table's sums.
+                `subject` or `id` then picks some of it.
+            products: Turn a model of a table into plain sums, which give no row back.
+
+        Example:
+            >>> learner.forget(subject=["p1", "p2"]).save("model")
         """
         model, options = self._taught()[0], {"subject": _texts(subject), "id": _texts(id)}
         lesson, site, label = (None if x is None else as_text(x) for x in (lesson, site, label))
@@ -282,7 +344,17 @@ class Learner:
         encoding: str | None = None,
         accept: str | Sequence[str] = (),
     ) -> Self:
-        """Change scores or labels, from a table with ids and targets, or a dictionary by id."""
+        """Change the scores or labels of samples that a `keep` model holds.
+
+        Args:
+            table: A table of ids and their new targets, or a dictionary from id to target.
+            lesson: The lesson in which to look for the ids.
+            site: The site at which to look for them.
+            id_column, target_column, encoding, accept: As for `learn`.
+
+        Example:
+            >>> learner.correct({"visit-3": 6.5}).save("model")
+        """
         request = self._request(True, None, target_column, encoding, id_column=id_column)
         with self._changing(model := self._taught()[0]):
             read = partial(read_corrections, table, request)
@@ -290,13 +362,30 @@ class Learner:
         return self
 
     def rename(self, old: str, new: str) -> Self:
-        """Rename a class. Where `new` is a class too, a `keep` model joins the two."""
+        """Rename a class. Later lessons may still use its old name.
+
+        Args:
+            old: The class's present name.
+            new: Its new name. If that is a class already, a `keep` model joins the two.
+
+        Example:
+            >>> Learner.load("animals").rename("cat", "kitten").info()["classes"]
+            ['kitten', 'dog']
+        """
         with self._changing(model := self._taught()[0]):
             editing.rename(model, as_text(old), as_text(new))
         return self
 
     def set(self, **options: Any) -> Self:
-        """Change `scale`, `priors`, `passing` or `misses`, which need no new lesson."""
+        """Change the options that need no new lesson.
+
+        Args:
+            options: Any of `scale`, `priors`, `passing` and `misses`. None clears `scale` or
+                `passing`.
+
+        Example:
+            >>> learner.set(scale="0..10").save("model")
+        """
         with self._changing(model := self._taught()[0]):
             editing.set_options(model, options)
         return self
@@ -306,7 +395,15 @@ class Learner:
     ) -> Self:
         """Take on the lessons of other `keep` models, as if they had been taught here.
 
-        Lessons that both have count once, with the withdrawals and corrections of both.
+        A lesson that several models have counts once, with the withdrawals and corrections of all.
+
+        Args:
+            others: The other learners, which do not change.
+            repeat: Count every lesson of every model, even one that they share.
+            accept: As for `learn`.
+
+        Example:
+            >>> learner.merge(Learner.load("other-site")).save("both")
         """
         with self._changing(model := self._taught()[0]):
             merging.merge(model, self._merge_plan(others, repeat), self._gate(accept))
@@ -315,8 +412,17 @@ class Learner:
     def check_merge(self, *others: "Learner", repeat: bool = False) -> dict[str, Any]:
         """Say what `merge` would do, and change nothing.
 
-        `adds` and `removes` list lessons, each with its `name`, `site` and a number of samples
-        `n`. `changes` is false if it would do nothing at all. `warnings` are those of `merge`.
+        Args:
+            others, repeat: As for `merge`.
+
+        Returns:
+            Lists of lessons under "adds" and "removes", each with its "name", its "site" and its
+            number of samples "n". "changes" is false if the merge would do nothing at all, and
+            "warnings" has those that it would give.
+
+        Example:
+            >>> learner.check_merge(Learner.load("other-site"))["changes"]
+            True
         """
         return self._merge_plan(others, repeat).describe()
 
@@ -328,7 +434,20 @@ class Learner:
         path_column: str | None = None,
         encoding: str | None = None,
     ) -> list[Prediction]:
-        """One prediction per input, in order. Any targets are ignored."""
+        """Answer for each input.
+
+        Args:
+            inputs: Files, a folder, arrays, or any data that `learn` takes. Targets are ignored.
+            skip_bad: Give an input that cannot be used an empty answer, and raise no error.
+            path_column, encoding: As for `learn`.
+
+        Returns:
+            A `ScorePrediction`, `ScoresPrediction` or `LabelPrediction` for each input, in order.
+
+        Example:
+            >>> for answer in learner.predict("week2.csv"):
+            ...     print(answer.input, answer.score, answer.low, answer.high)
+        """
         model = self._taught()[0]
         source = open_source(inputs, None, self._request(False, path_column, None, encoding))
         return [prediction for _, prediction in model.predict(source, skip_bad, self._progress)]
@@ -345,10 +464,22 @@ class Learner:
         path_column: str | None = None,
         encoding: str | None = None,
     ) -> list[dict[str, Any]]:
-        """The predictions as the command writes them, with any clips' times and these columns.
+        """Answer as the rows of a table, with the times of any clips.
 
-        With `review`, the inputs that are most worth labelling come first. With `repetitions`, each
-        input is a whole set, and each repetition in it gets a row. `like` is an example of one.
+        Args:
+            inputs, skip_bad: As for `predict`.
+            with_columns: Columns to copy from a table of inputs.
+            review: Put first the inputs that are most worth labelling.
+            repetitions: Take each input as a whole set, and give each repetition in it a row.
+            like: An example of one repetition, by which the others are found.
+            path_column, encoding: As for `learn`.
+
+        Returns:
+            A dictionary for each row that `everlearn predict` would write.
+
+        Example:
+            >>> for row in learner.predict_rows("sets.csv", "subject", repetitions=True):
+            ...     print(row["subject"], row["start"], row["end"], row["score"])
         """
         names = (with_columns,) if isinstance(with_columns, str) else tuple(with_columns)
         request = dataclasses.replace(
@@ -372,11 +503,22 @@ class Learner:
         path_column: str | None = None,
         encoding: str | None = None,
     ) -> list[dict[str, Any]]:
-        """Whether each subject's score has changed between visits, in each domain of a table.
+        """Say whether each subject's score has changed between visits, in each domain.
 
-        A row is a repetition or, with `repetitions`, a whole set. Each change has its `subject`,
-        `domain`, `target`, `from`, `to` and `change`, the `smallest_change` that could be told, and
-        `is_real`. The last two are None with one recording a visit.
+        Args:
+            data: A table of inputs, each with a subject and a date. A row is one repetition.
+            date_column: Its column of dates. The rows of one day are a visit.
+            repetitions: Take each row as a whole set, and cut it into repetitions first.
+            skip_bad, path_column, encoding: As for `learn`.
+
+        Returns:
+            For each pair of visits, its "subject", "domain" and "target", the dates "from" and
+            "to", the "change" in the mean score, the "smallest_change" that could be told from
+            noise, and "is_real". The last two are None where each visit has one recording.
+
+        Example:
+            >>> for each in learner.changes("sets.csv", repetitions=True):
+            ...     print(each["subject"], each["change"], each["is_real"])
         """
         from everlearn.report.timelines import changes
 
@@ -396,9 +538,22 @@ class Learner:
         path_column: str | None = None,
         encoding: str | None = None,
     ) -> list[dict[str, Any]]:
-        """For each input, its prediction's fields and `reasons`: its parts, by their effects.
+        """Say which parts of each input moved its answer.
 
-        `output` is an HTML page to write. `names` are those of the joints, channels or columns.
+        Args:
+            inputs, skip_bad: As for `predict`.
+            output: An HTML page to write, which shows the inputs.
+            names: The names of the joints, channels or columns, or of a skeleton's layout.
+            path_column, encoding: As for `learn`.
+
+        Returns:
+            For each input, the fields of its prediction and "reasons". Each reason has a "part" and
+            its "effect", which is the answer less the answer without that part. The largest is
+            first.
+
+        Example:
+            >>> for reason in learner.explain(["new.npy"])[0]["reasons"]:
+            ...     print(reason["part"], reason["effect"])
         """
         from everlearn.report.explanations import explanations_page
 
@@ -411,7 +566,18 @@ class Learner:
         return [each.described() for each in explanations]
 
     def probabilities(self, inputs: Any) -> NDArray[np.float64]:
-        """A row per input, and a column for each of `info()["classes"]`."""
+        """Give the chance of every class, for a model of labels.
+
+        Args:
+            inputs: As for `predict`.
+
+        Returns:
+            A row for each input, and a column for each of `info()["classes"]`.
+
+        Example:
+            >>> Learner.load("animals").probabilities(["a.jpg"]).shape
+            (1, 2)
+        """
         model = self._taught()[0]
         if not isinstance(task := model.task, LabelTask):
             raise EverlearnError("this model gives scores, which have no probabilities.")
@@ -430,7 +596,17 @@ class Learner:
         target_column: str | None = None,
         encoding: str | None = None,
     ) -> dict[str, Any]:
-        """The task's metrics on data with known targets. The model does not change."""
+        """Measure the model on data with known targets. The model does not change.
+
+        Args:
+            data, targets, skip_bad, path_column, target_column, encoding: As for `learn`.
+
+        Returns:
+            The task's metrics by name, such as "spearman" and "mae", or "accuracy".
+
+        Example:
+            >>> print(learner.evaluate("week2.csv")["mae"])
+        """
         model = self._taught()[0]
         request = dataclasses.replace(
             self._request(True, path_column, target_column, encoding), split="test"
@@ -453,11 +629,19 @@ class Learner:
         target_column: str | None = None,
         encoding: str | None = None,
     ) -> None:
-        """Write an HTML page on the model and, given `data` with targets, on how well it does.
+        """Write a self-contained HTML page on the model.
 
-        Where a table has subjects and dates, each person is followed over time, as by `changes`.
-        With `repetitions`, each row is a whole set, and is first cut into those.
-        `thumbnails` shows the inputs of the worst mistakes. `plots` is a folder for SVG files.
+        Args:
+            output: The page's path.
+            data: Data to test the model on. Where it has subjects and dates, each person is also
+                followed over time, as by `changes`.
+            thumbnails: Show the inputs of the worst mistakes.
+            date_column, repetitions: As for `changes`.
+            plots: A folder in which to save each plot as SVG.
+            skip_bad, path_column, target_column, encoding: As for `learn`.
+
+        Example:
+            >>> learner.report("report.html", "week2.csv")
         """
         from everlearn.report.model import model_page
 
@@ -468,9 +652,17 @@ class Learner:
         page.write(path, plots)
 
     def export(self, output: str | os.PathLike[str]) -> float:
-        """Write a model that only answers, for handing on: a new folder, or a file named `.onnx`.
+        """Write a model that only answers, for handing on.
 
-        Returns how far its answers were from the model's. For ONNX that is at most 1e-3.
+        Args:
+            output: A new folder, or a file whose name ends in ".onnx".
+
+        Returns:
+            How far its answers were from the model's: 0 for a folder, and at most 1e-3 for ONNX.
+
+        Example:
+            >>> learner.export("for-the-gym")
+            0.0
         """
         model, path = self._taught()[0], Path(output)
         if path.suffix.lower() != ".onnx":
@@ -483,13 +675,26 @@ class Learner:
         return export(handing_on.answering_only(model), self._module, path)
 
     def info(self) -> dict[str, Any]:
-        """The task, method, encoder, options, classes or score range, lessons and size."""
+        """Describe the model.
+
+        Returns:
+            Its "task", "method", "encoder" and "options", its "classes" or "score_range", its
+            "lessons" and "log", its size in "bytes", and its test of itself under "held_out".
+
+        Example:
+            >>> learner.info()["method"]
+            'keep'
+        """
         return self._taught()[1].describe()
 
     def undo(self) -> Self:
-        """Take back the last change, unless it was a withdrawal. Only one earlier state is kept.
+        """Take back the last change, unless it was a withdrawal.
 
-        Taking back the first lesson leaves an untaught learner.
+        Only one earlier state is kept. Taking back the first lesson leaves an untaught learner.
+
+        Example:
+            >>> len(learner.learn("week2.csv").undo().info()["lessons"])
+            1
         """
         model, current = self._taught()
         if self._previous:
@@ -503,9 +708,16 @@ class Learner:
         return self
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model atomically. Replacing lessons learnt elsewhere needs `overwrite`.
+        """Write the model in one step, so that a crash leaves the old model or the new one.
 
         Once the first lesson has been undone, this takes the saved model out of its folder.
+
+        Args:
+            folder: A new or empty folder, or one that holds this model.
+            overwrite: Replace a model there that has lessons which this learner has not had.
+
+        Example:
+            >>> learner.save("other-site", overwrite=True)
         """
         if not self._revisions:
             self._taught()

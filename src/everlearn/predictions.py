@@ -6,20 +6,41 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ScorePrediction:
+    """The answer of a model of one score. A skipped input has only its name, and None elsewhere.
+
+    Attributes:
+        input: The input's name.
+        score: Its score, in the units that were taught.
+        low, high: An estimated 90% interval.
+        unfamiliar: Whether the input is unlike anything taught, so that the answer deserves doubt.
+        strangeness: The number behind `unfamiliar`, which is above 1 where that is true.
+
+    Example:
+        >>> (answer,) = learner.predict(["new.npy"])
+        >>> answer.low <= answer.score <= answer.high
+        True
+    """
+
     input: str
     score: float | None = None
     low: float | None = None
     high: float | None = None
-    """With `low`, an estimated 90% interval."""
     unfamiliar: bool | None = None
-    """Whether the input is unlike anything taught, so that the answer deserves doubt."""
     strangeness: float | None = None
-    """The number behind `unfamiliar`, which is above 1 where that is true."""
 
 
 @dataclass(frozen=True)
 class ScoresPrediction:
-    """From a model of several scores."""
+    """The answer of a model of several scores.
+
+    Attributes:
+        input, unfamiliar, strangeness: As for `ScorePrediction`.
+        scores: A `ScorePrediction` for each score, by its name.
+
+    Example:
+        >>> learner = Learner().learn("week1.csv", target_column=["score", "depth"])
+        >>> print(learner.predict(["new.npy"])[0].scores["depth"].score)
+    """
 
     input: str
     scores: dict[str, ScorePrediction]
@@ -29,10 +50,23 @@ class ScoresPrediction:
 
 @dataclass(frozen=True)
 class LabelPrediction:
+    """The answer of a model of labels.
+
+    Attributes:
+        input, unfamiliar, strangeness: As for `ScorePrediction`.
+        label: The likeliest class.
+        confidence: The chance that the label is right. A model of one class gives None.
+        ask_a_person: Whether a person should check the answer. Only a model that has a `passing`
+            class gives this field.
+
+    Example:
+        >>> Learner.load("animals").predict(["a.jpg"])[0].label
+        'cat'
+    """
+
     input: str
     label: str | None = None
     confidence: float | None = None
-    """A model of one class gives none."""
     unfamiliar: bool | None = None
     strangeness: float | None = None
 

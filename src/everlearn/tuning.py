@@ -55,10 +55,27 @@ def tune(
     encoding: str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Train an encoder's last blocks on images or videos, and write it to a new `folder`.
+    """Train an encoder's last blocks once, for any model to use as its `encoder`.
 
-    A quarter of the subjects is held out. Returns how `keep` does on them `before` and `after`,
-    and a `verdict`. `options` are those of the method `finetune`.
+    A quarter of the subjects is held out, to test whether the tuning helped.
+
+    Args:
+        folder: A new folder for the tuned encoder.
+        data, targets: Images or videos with one target each, in any form that `Learner.learn`
+            takes. It takes about 30 subjects.
+        encoder: The name or the folder of the pretrained network to start from.
+        options: Options of the method `finetune`, such as `blocks` and `epochs`.
+        task, seed, device, progress: As for `Learner`.
+        skip_bad, path_column, target_column, subject_column, encoding: As for `Learner.learn`.
+
+    Returns:
+        How `keep` does on the held-out samples "before" and "after", by the "metric", and a
+        "verdict": "helped", "harmed" or "no clear difference". "tuned_on" and "n" count the samples
+        on each side, and "by" says whether subjects or single samples were held out.
+
+    Example:
+        >>> print(tune("tuned", "photos/week1", options={"epochs": 1})["verdict"])
+        >>> learner = Learner(encoder="tuned")
     """
     out, progress = Path(folder), progress or silent
     if out.exists() and (not out.is_dir() or any(out.iterdir())):

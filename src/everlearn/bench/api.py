@@ -66,16 +66,46 @@ def benchmark(
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Teach each method the same lessons with each seed, and return what `results.json` holds.
+    """Teach each method the same lessons with each seed, and compare them.
 
-    The data is `train` and `test`, in any form that `Learner.learn` takes as one argument, or a
-    `preset` with the `root` of its data set. Runs that `out` already holds are not repeated.
-    `seeds` is a count, or the seeds themselves. `studies` is another name for `study`.
-    Each method first tries up to `trials` settings from `tune`, on folds of the training rows.
-    Several scenarios each get a folder within `out`, and their mean is returned.
-    With `check`, nothing is trained or written: the data is read, and the lessons are returned,
-    for several scenarios under `scenarios`.
-    Runs are spread over `jobs` local processes, or the Dask cluster at `scheduler`.
+    Args:
+        train, test: The data, each in any form that `Learner.learn` takes as one argument.
+        scenario: How to cut it into lessons: "grade", "class", "domain", "versatile",
+            "cross-domain" or "irregular". Several each get a folder, and their mean is returned.
+        methods: Their names, each with any options of its own, as in "magr:graph=none"; or "all".
+            The others are compared with the first.
+        out: The run folder. Runs that it already holds are not repeated.
+        seeds: How many seeds to run, or a list of them.
+        options: Options of the scenario, and of every method that has them.
+        sweep: Values of options, by name. Each combination becomes a row of the results.
+        tune: Values of options to choose among on folds of the training rows, by name or by
+            "method:name".
+        trials: How many of those settings each method may try.
+        tuning_folds: How many folds each is tried on.
+        study, studies: A paper's set of rows to add, such as "ablations". The two are synonyms.
+        preset: A published protocol to follow, in place of `train` and `test`.
+        root: The folder of the preset's data set.
+        parts: Only these of its sports, actions or domains.
+        check: Read the data and return the lessons, and train and write nothing. Those of several
+            scenarios are under "scenarios".
+        cache: A folder that keeps the frozen layers' outputs for later calls.
+        keep_models: Save each run's last model in the run folder.
+        report: Write report.html and its plots.
+        plot: The methods to plot. The default is as many of the first as fit.
+        tensorboard: Write losses and curves for TensorBoard.
+        jobs: How many local processes share the runs.
+        scheduler: The address of a Dask cluster that runs them instead.
+        encoder: The name or the folder of a pretrained network.
+        task, device, progress: As for `Learner`.
+        path_column, target_column, encoding: As for `Learner.learn`.
+
+    Returns:
+        What results.json in the run folder holds.
+
+    Example:
+        >>> run = {"scenario": "grade", "methods": "keep", "seeds": 1, "report": False}
+        >>> results = benchmark("week1.csv", "week2.csv", out="runs", **run)
+        >>> print(results["methods"]["keep"]["rho_avg"]["mean"])
     """
     progress, options = progress or silent, dict(options or {})
     _check_usage(train, test, preset, root, parts, out if not check else ".")

@@ -27,15 +27,25 @@ _FEWEST_STEPS = 3
 
 @dataclass(frozen=True)
 class Repetition:
+    """One repetition in a whole set.
+
+    Attributes:
+        path: Its file or, for an input that has none, the name that `Learner.predict` gives it.
+        start, end, duration: In seconds for a video file or a recording with times, and otherwise
+            in frames.
+        ranges: In a skeleton, how many degrees each shoulder, elbow, hip and knee moves through.
+        columns: The cells that were asked for, from its input's row of a table.
+
+    Example:
+        >>> for each in repetitions(["set.npy"]):
+        ...     print(each.start, each.end, each.ranges["left knee"])
+    """
+
     path: str
-    """Its file or, for an input that has none, the name that `predict` gives it."""
     start: float
     end: float
-    """In seconds for a video file or a recording with times, and otherwise in frames."""
     ranges: dict[str, float] = field(default_factory=dict)
-    """In a skeleton, how many degrees each shoulder, elbow, hip and knee moves through."""
     columns: dict[str, str] = field(default_factory=dict)
-    """The cells that were asked for, from its input's row of a table."""
 
     @property
     def duration(self) -> float:
