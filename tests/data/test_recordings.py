@@ -205,7 +205,7 @@ def test_zeros_draw_a_warning_and_an_option_makes_them_gaps(caplog):
     "swapped", [lambda x: x[:, :, 0].swapaxes(0, 1), lambda x: np.moveaxis(x, 2, 0) / 100]
 )
 def test_swapped_axes_draw_a_warning_and_an_option_names_the_time_axis(swapped, vit, caplog):
-    inputs = np.stack([swapped(movement(size, steps=40)) for size in SIZES])
+    inputs = np.stack([swapped(movement(3 * size, steps=40)) for size in SIZES])
     Learner(encoder=vit if inputs.ndim == 4 else None).learn(inputs, SIZES)
     assert "options={'time_axis': 1}" in caplog.text
     caplog.clear()

@@ -23,6 +23,7 @@ _SLOW, _NEAR = 0.2, 0.3
 _NOISE_WEIGHT = 60  # a channel of mere noise then has a sixth of the say of a clean one
 _TINY = 1e-30
 _THUMBNAIL_SIDE, _MOST_CUTS, _SHARE_WORTH_CUTTING = 32, 3, 0.1
+_FEWEST_SECONDS_LEFT = 0.2  # a briefer change is a flash, and no movement to cut down to
 
 
 def framed(steps: Tensor, coordinates: int, reading: ReadingOptions) -> Padded:
@@ -47,7 +48,8 @@ def moving_part(
         before, after = ((count + 0.5) * spacing if count else 0 for count in idle_frames)
         # A first cut costs a second decoding. Later ones mend what its coarse frames left.
         least = max(_SHARE_WORTH_CUTTING * (end - start), 0 if cuts else second / 2)
-        if before + after < least or first >= last:
+        most = end - start - _FEWEST_SECONDS_LEFT * second
+        if not least <= before + after <= most or first >= last:
             break
         sample = replace(sample, start=start + before, end=end - after)
         frames = decode(sample)
