@@ -202,7 +202,7 @@ def test_zeros_draw_a_warning_and_an_option_makes_them_gaps(caplog):
 
 
 @pytest.mark.parametrize(
-    "swapped", [lambda x: x[:, :, 0].swapaxes(0, 1), lambda x: np.moveaxis(x, 2, 0) / 100]
+    "swapped", [lambda x: x[:, :, 0].swapaxes(0, 1), lambda x: np.moveaxis(x, 2, 0) / 200]
 )
 def test_swapped_axes_draw_a_warning_and_an_option_names_the_time_axis(swapped, vit, caplog):
     inputs = np.stack([swapped(movement(3 * size, steps=40)) for size in SIZES])
