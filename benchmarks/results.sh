@@ -35,19 +35,30 @@ rates() {
     versatile --methods "$1" --tune learning_rate="$2" --tuning-folds 2
 }
 
-# Takes the name of a run folder, and then any other arguments. EVERLEARN_I3D names the weights.
-with_i3d() {
-    bench "$1" diving/train.csv --encoder "i3d:$EVERLEARN_I3D" "${@:2}"
+# Each takes the name of a run folder, and then any other arguments.
+dives() {
+    bench "$1" diving/train.csv "${@:2}"
     python "$here/intervals.py" "$out/$1"
 }
+keep_on_dives() {
+    local flags=(--scenario grade --set at_once=true --methods keep,keep:difficulty=true "${@:2}")
+    dives "$1/folds" "${flags[@]}" --set folds=10 --seeds 10
+    dives "$1/test" "${flags[@]}" --seeds 1
+}
 
+# EVERLEARN_I3D names the weights.
 i3d_methods() {
-    with_i3d i3d/methods "$here/dives.toml"
+    dives i3d/methods "$here/dives.toml" --encoder "i3d:$EVERLEARN_I3D"
 }
 i3d_keep() {
-    local flags=(--scenario grade --set at_once=true --methods keep,keep:difficulty=true)
-    with_i3d i3d/folds "${flags[@]}" --set folds=10 --seeds 10
-    with_i3d i3d/test "${flags[@]}" --seeds 1
+    keep_on_dives i3d --encoder "i3d:$EVERLEARN_I3D"
+}
+default_keep() {
+    keep_on_dives default
+}
+small_frames() {
+    dives small-frames --scenario grade --set at_once=true --methods keep:size=140 \
+        --set folds=10 --seeds 10
 }
 diving_methods() {
     bench diving diving/train.csv "$here/scores.toml" --set bfloat16=always
