@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The commands behind the gradient methods' tables in docs/results.md. Each prints its figures, and
+# The commands behind the tables of docs/results.md. Each prints its figures, and
 # every method's lead over the first that is named. Finished runs are not repeated.
 #
 #     benchmarks/results.sh DATA TABLE...
@@ -11,6 +11,8 @@ data=$(cd "$1" && pwd)
 here=$(dirname "$0")
 out=${OUT:-runs}
 published=icon:realign=false:encoder_slowdown=1
+# As in MAGR's paper, the scoring methods read each input whole, with any idle time.
+whole=(--set reader_version=2)
 
 # Takes the name of a run folder, the training data, and then any other arguments.
 bench() {
@@ -18,7 +20,7 @@ bench() {
         --cache "$out/cache" "${@:3}"
 }
 grades() {
-    bench "$1" "$1/train.csv" --scenario grade --set test_shots=10 "${@:2}"
+    bench "$1" "$1/train.csv" --scenario grade --set test_shots=10 "${whole[@]}" "${@:2}"
 }
 # Takes the name of a run folder, the scenarios, and then any flags.
 digits() {
@@ -61,10 +63,10 @@ small_frames() {
         --set folds=10 --seeds 10
 }
 diving_methods() {
-    bench diving diving/train.csv "$here/scores.toml" --set bfloat16=always
+    bench diving diving/train.csv "$here/scores.toml" "${whole[@]}" --set bfloat16=always
 }
 rehab_methods() {
-    bench rehab rehab/train.csv "$here/scores.toml" --set base=false
+    bench rehab rehab/train.csv "$here/scores.toml" "${whole[@]}" --set base=false
     grades rehab --set base=false --methods finetune,ewc,si
 }
 magr_ablations() {
