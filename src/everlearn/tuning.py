@@ -62,7 +62,7 @@ def tune(
     Args:
         folder: A new folder for the tuned encoder.
         data, targets: Images or videos with one target each, in any form that `Learner.learn`
-            takes. It takes about 30 subjects.
+            takes. About 30 subjects or more are needed.
         encoder: The name or the folder of the pretrained network to start from.
         options: Options of the method `finetune`, such as `blocks` and `epochs`.
         task, seed, device, progress: As for `Learner`.
