@@ -75,6 +75,8 @@ class Finding:
     rows: tuple[int, ...] = ()
     """As a spreadsheet numbers them. Those of arrays and DataFrames count from 0."""
     columns: tuple[str, ...] = ()
+    parts: tuple["Finding", ...] = ()
+    """Where it sums up several findings, each of those."""
 
     @property
     def action(self) -> Action:
@@ -127,7 +129,8 @@ def tell_some(findings: Iterable[Finding], what: str, most: int = 10) -> None:
         tell(finding)
     if others := list(findings):
         rows = [row for finding in others for row in finding.rows]
-        report(others[0].code, "", f"there are {len(others):,} more {what}", rows=rows)
+        cause = f"there are {len(others):,} more {what}"
+        tell(Finding(others[0].code, "", cause, rows=tuple(rows), parts=tuple(others)))
 
 
 @contextmanager

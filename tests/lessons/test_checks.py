@@ -139,9 +139,9 @@ def test_each_way_in_words_its_own_remedy(sheet, refusal_of):
 def test_the_library_names_no_flag_and_logs_no_sentence():
     root = Path(everlearn_package.__file__).parent
     inner = [path for path in root.rglob("*.py") if path.parent.name != "cli"]
-    # These are said in the terminal that started the server, or passed to a command.
-    inner = [path for path in inner if path.name not in ("guard.py", "read_routes.py")]
-    prose = re.compile(r"""(?<!revision)["' `]--(?!revision|local-dir)[a-z]|logger\.warning""")
+    inner += root.rglob("*.js")
+    # One that is followed by "=" is passed to a command, and shown to nobody.
+    prose = re.compile(r"""["' `]--[a-z-]*[a-z]\b(?![=-])|logger\.warning""")
     assert [path.name for path in inner if prose.search(path.read_text(encoding="utf-8"))] == []
 
 

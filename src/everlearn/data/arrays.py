@@ -61,7 +61,7 @@ def input_entry(
     try:
         return parser.entry(name, place, _as_array(item), {**values, ROW: index})
     except BadSampleError as error:
-        return Problem(name, place, str(error), copied_cells(values))
+        return Problem(name, place, str(error), copied_cells(values), row=index)
 
 
 def _as_array(item: Any) -> NDArray[Any]:

@@ -11,13 +11,18 @@ from typing import TypeVar
 from everlearn.data.sample import Entry, Problem, Sample, Source
 from everlearn.data.shelf import Shelf, shelf_in_use
 from everlearn.errors import BadSampleError, UnusableDataError, counted
-from everlearn.findings import Finding, listening, note, tell_some
-from everlearn.remedies import to
+from everlearn.findings import Finding, listening, tell, tell_some
+from everlearn.remedies import Remedy, to
 from everlearn.runtime.workers import Workers, assigned
 
 Content = TypeVar("Content")
 Outcome = tuple[Sample, Content] | Problem
 _PROBLEMS_LISTED = 50
+
+
+class BadInputsError(UnusableDataError):
+    findings: Sequence[Finding] = ()
+    """One for each input that cannot be used."""
 
 
 def read_each(
@@ -72,17 +77,26 @@ def _report(source: Source, problems: Sequence[Problem], skip_bad: bool | None) 
     if len(problems) > len(lines):
         lines.append(f"and {len(problems) - len(lines):,} more")
     listing = "".join(f"\n  {line}" for line in lines)
+    skipping = [to(f"go on without {'them' if problems[1:] else 'it'}", skip_bad=True)]
+    skipping *= skip_bad is False
+    findings = tuple(_as_finding(problem, skipping) for problem in problems)
     if skip_bad:
-        note("bad-inputs", f"skipped {counted(len(problems), 'bad input')}:{listing}")
+        cause = f"skipped {counted(len(problems), 'bad input')}:{listing}"
+        rows = tuple(row for each in findings for row in each.rows)
+        tell(Finding("bad-inputs", "", cause, rows=rows, parts=findings))
         return
-    remedies = [*{each.purpose: each for one in problems for each in one.remedies}.values()]
-    if skip_bad is not None:
-        remedies.append(to(f"go on without {'them' if problems[1:] else 'it'}", skip_bad=True))
+    remedies = {each.purpose: each for problem in problems for each in problem.remedies}
+    message = f"{source.origin}: {len(problems):,} inputs are unusable. Fix them.{listing}"
     if len(problems) == 1:
-        raise UnusableDataError(f"{lines[0].rstrip('.')}. Fix it.", *remedies)
-    raise UnusableDataError(
-        f"{source.origin}: {len(problems):,} inputs are unusable. Fix them.{listing}", *remedies
-    )
+        message = f"{lines[0].rstrip('.')}. Fix it."
+    error = BadInputsError(message, *remedies.values(), *skipping)
+    error.findings = findings
+    raise error
+
+
+def _as_finding(problem: Problem, remedies: Sequence[Remedy]) -> Finding:
+    rows = () if problem.row is None else (problem.row,)
+    return Finding("bad-inputs", problem.place, problem.cause, (*problem.remedies, *remedies), rows)
 
 
 def _attempt(entry: Entry, read: Callable[[Sample], Content], shelf: Shelf) -> Outcome[Content]:
@@ -97,5 +111,5 @@ def _attempt(entry: Entry, read: Callable[[Sample], Content], shelf: Shelf) -> O
         is_gone = isinstance(entry.content, Path) and not os.path.lexists(entry.content)
         missing = entry if is_gone else None
         return Problem(
-            entry.name, entry.place, error.message, entry.copied, missing, error.remedies
+            entry.name, entry.place, error.message, entry.copied, missing, error.remedies, entry.row
         )

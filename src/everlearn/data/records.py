@@ -69,7 +69,7 @@ class RecordParser:
             domain, subject, given = (_name(key, values) for key in ("domain", "subject", "id"))
             target, difficulty = self._target(values), self._difficulty(values)
         except BadSampleError as error:
-            return Problem(name, place, str(error), copied)
+            return Problem(name, place, str(error), copied, row=values.get(ROW))
         has_own_id = given is not None
         if given is None and isinstance(content, Path):
             given = as_text(values.get("path", name)) + (f"@{start:g}" if start else "")

@@ -80,6 +80,7 @@ class Problem:
     missing: Sample | None = None
     """The sample, if all that is wrong is that its file is gone."""
     remedies: tuple[Remedy, ...] = ()
+    row: int | None = None
 
 
 Entry = Sample | Problem

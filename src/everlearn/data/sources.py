@@ -32,6 +32,8 @@ _SUFFIXES_READ: dict[str | None, Collection[str]] = {
 def open_source(data: Any, targets: Any, request: Request) -> Source:
     if targets is not None:
         return _open_with_targets(data, targets, request)
+    if isinstance(data, Source):
+        return data
     if _is_path(data):
         return _open_path(Path(data), request)
     if _is_dataframe(data):

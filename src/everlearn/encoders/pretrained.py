@@ -79,11 +79,11 @@ def _load(
     except EverlearnError:
         raise
     except Exception as error:  # the hub, its HTTP client and both libraries have their own
-        pinned = f" --revision {revision}" if revision else ""
+        pinned = f" at revision {revision}" if revision else ""
         raise EverlearnError(
             f'encoder "{name}" cannot be loaded: {reason(error)}. Check the name and the '
-            f"connection. To work offline, run `hf download NAME{pinned} --local-dir FOLDER` "
-            "elsewhere.",
+            f"connection. To work offline, fetch it{pinned} into a folder elsewhere, with "
+            "`hf download`.",
             to("use that folder", encoder=...),
         ) from error
 

@@ -121,7 +121,7 @@ def _with_fit_targets(
                 labels.add(sample.target)
                 limits.CLASSES.check(len(labels), source.origin)
             if cause := task.validate_target(sample):
-                outcome = Problem(sample.name, sample.place, cause)
+                outcome = Problem(sample.name, sample.place, cause, row=sample.row)
             elif isinstance(outcome, Problem):
                 outcome = replace(outcome, missing=sample)
             else:

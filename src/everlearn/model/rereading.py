@@ -172,10 +172,10 @@ def _without_the_withdrawn(model: Model, source: Source, sheet: Sheet, readmit: 
     remedy = to("take them back", readmit=True)
     if withdrawn.all():
         raise EverlearnError(f"every row of {source.origin} was withdrawn.", remedy)
-    first = sheet.samples[int(withdrawn.argmax())].place
-    rows = counted(int(withdrawn.sum()), "row")
-    cause = f"left out {rows} of withdrawn subjects or samples, the first being {first}"
-    report("withdrawn", source.origin, cause, remedy)
+    gone = sheet.only(withdrawn).samples
+    count, rows = counted(len(gone), "row"), [each.row for each in gone if each.row is not None]
+    cause = f"left out {count} of withdrawn subjects or samples, the first being {gone[0].place}"
+    report("withdrawn", source.origin, cause, remedy, rows=rows)
     return sheet.only(~withdrawn)
 
 

@@ -79,7 +79,7 @@ def sections(results: Results) -> list[Section]:
         return [Section(_TITLE, f"The dates could not be read. {error.message}")]
     text = (
         "A line joins the means of a person's visits, and grey dots are single answers. The bars "
-        "are 90% intervals for one answer, and crosses are the scores in the table."
+        "are 90% intervals for one answer, and any crosses are scores that a person gave."
     )
     if left_out := len(results) - len(_dated(results)):
         text += f" Left out for want of a subject or a date: {counted(left_out, 'row')}."
@@ -132,7 +132,7 @@ def _changes_section(timelines: Sequence[_Timeline]) -> list[Section]:
     if any(untold):
         sentences.append(
             "With one recording a visit, or answers that are all the same, it cannot tell a change "
-            "from noise. Give a row to each repetition, or let the report cut the sets."
+            "from noise. Give each repetition by itself, or have whole sets cut into those."
         )
     heading = "who", "from", "to", "change", "smallest change that it could tell", "verdict"
     return [Section("Has this person changed?", " ".join(sentences), table=[heading, *rows])]

@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from everlearn.errors import EverlearnError
-from everlearn.serve import read_routes, write_routes
+from everlearn.serve import file_routes, read_routes, write_routes
 from everlearn.serve.guard import Guard
 from everlearn.serve.model_cache import ModelCache
 from everlearn.serve.scheduler import Scheduler
@@ -37,6 +37,7 @@ def create_app(
     )
     app.state.scheduler = Scheduler(served)
     app.include_router(read_routes.router)
+    app.include_router(file_routes.router)
     app.include_router(write_routes.router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     for kind in (EverlearnError, ClientDisconnect):

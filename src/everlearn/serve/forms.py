@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 from fastapi import HTTPException, Request
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
 from everlearn.errors import EverlearnError
 from everlearn.serve.uploads import Upload
@@ -20,11 +20,17 @@ class Fields(BaseModel):
 class Form(Fields):
     """Multipart, beside `files`."""
 
+    paths: Json[dict[str, str]] | None = None
+    """For each path in the table, the name under which its file was sent. With this, no file is
+    looked for by the end of a path."""
+
 
 class Change(Fields):
     state: str | None = None
     """The `state` of the model that this change was planned on, or "none" for no model yet. If
     the model has moved on since, the change is refused with status 409."""
+    check: bool = False
+    """Start a job that works the change out, and saves it only once the job is committed."""
 
 
 class Inputs(Form):
@@ -35,14 +41,37 @@ class Inputs(Form):
     encoding: str | None = None
 
 
-class Lesson(Inputs, Change):
-    check: bool = False
-    """Learn it, but wait for a commit before it is saved."""
+class Predicting(Inputs):
+    repetitions: bool = False
+    """Take each input as a whole set, and give a row for each repetition."""
+
+
+class Columns(Inputs):
+    """How a table of examples is to be read."""
+
     task: Literal["score", "label"] | None = None
+    difficulty: bool | None = None
+    """Whether a new model's examples each have a difficulty, by which their scores are scaled."""
+    target_column: list[str] | None = None
+    subject_column: str | None = None
+    id_column: str | None = None
+    ignore_columns: list[str] = []
+
+
+class Sorting(Columns):
+    with_targets: bool = False
+    """Whether the files are for a lesson."""
+    csv_as: Literal["table", "recording"] | None = None
+    """Settles what a CSV file is, where it could be either."""
+
+
+class Lesson(Columns, Change):
     separate: Literal["lesson", "subject", "sample"] | None = None
     """What a new model stores separately, and so what can be withdrawn later."""
     scale: str | None = None
     """The range of the model's scores, such as 0..4."""
+    time_axis: int | None = None
+    zeros: Literal["real", "gaps"] | None = None
     name: str | None = None
     site: str | None = None
     repeat: bool = False
@@ -50,17 +79,28 @@ class Lesson(Inputs, Change):
     readmit: bool = False
     accept: list[str] = []
     """The codes of findings that are not to stop the lesson."""
-    target_column: list[str] | None = None
-    subject_column: str | None = None
-    id_column: str | None = None
-    ignore_columns: list[str] = []
+
+
+OPTIONS = {"separate", "scale", "difficulty", "time_axis", "zeros"}
+"""The fields of a lesson that are options of the model."""
 
 
 class Merging(Form, Change):
-    check: bool = False
-    """Only say what it would add and remove."""
     repeat: bool = False
     accept: list[str] = []
+
+
+class Answer(Fields):
+    subject: str
+    date: str
+    domain: str | None = None
+    scores: dict[str, tuple[float, float, float]]
+    """Each with the low and the high end of its interval."""
+    unfamiliar: bool = False
+
+
+class Visits(Fields):
+    answers: list[Answer]
 
 
 class Forgetting(Change):
@@ -72,8 +112,8 @@ class Forgetting(Change):
 
 
 class Correcting(Change):
-    targets: dict[str, str | float]
-    """The right score or label for each id."""
+    targets: dict[str, str | float | list[str | float | None]]
+    """The right score or label for each id. Of several scores, those that are null stay."""
     accept: list[str] = []
     lesson: str | None = None
     site: str | None = None

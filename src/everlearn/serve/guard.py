@@ -59,7 +59,10 @@ class Guard:
         with suppress(ValueError):
             name = "" if "@" in host else urlsplit(f"//{host}").hostname or ""
         if not (is_loopback(name) or name in (*self.names, scope["server"][0])):
-            return 403, "this server does not go by that name. Start it with --allow-host NAME."
+            return 403, (
+                "this server does not go by that name. Use the address that it printed, or have it "
+                "started with this name allowed."
+            )
         if headers.get("origin", f"http://{host}").lower() not in (
             f"http://{host}",
             f"https://{host}",

@@ -13,14 +13,15 @@ from typing import Any, Literal
 from fastapi import HTTPException
 from pydantic import BaseModel
 
-from everlearn.data.confinement import confined_to
+from everlearn.data.confinement import Bounds, confined_to
 from everlearn.errors import EverlearnError, reason
 from everlearn.findings import Action, Finding, listening
-from everlearn.remedies import Remedy, unspoken
+from everlearn.remedies import Remedy, to, unspoken
 from everlearn.runtime.workers import assigned
-from everlearn.serve.forms import Lesson
+from everlearn.serve.forms import Lesson, Predicting
 from everlearn.serve.uploads import Upload
 
+Ending = Literal["done", "checked"]
 _running = ContextVar["Job | None"]("running", default=None)
 _FAULT = "everlearn met a fault of its own, and the model is as it was. The terminal says more."
 
@@ -35,15 +36,19 @@ class Found(BaseModel):
     code: str
     action: Action
     words: str
+    cause: str
+    """The words without their place."""
     rows: list[int]
     columns: list[str]
     ways_on: list[WayOn]
+    parts: list["Found"]
+    """Where it sums up several findings, each of those."""
 
 
 class Status(BaseModel):
     id: str
     state: Literal["waiting", "running", "checked", "done", "failed", "cancelled"] = "waiting"
-    """A lesson that is "checked" is learnt, but saved only once it is committed."""
+    """A change that is "checked" is worked out, but saved only once it is committed."""
     activity: str | None = None
     done: int = 0
     total: int | None = None
@@ -63,20 +68,22 @@ class _CancelledError(BaseException):
 class Job:
     """It has a place in its queue from before its upload arrives until `end`."""
 
-    def __init__(self, leave: Callable[[], None]) -> None:
+    def __init__(self, queue: "Queue") -> None:
         self.status = Status(id=secrets.token_urlsafe(12))
         self.error_code = 400
         """The HTTP status that goes with its error, if it has one."""
         self.upload: Upload | None = None
+        self.bounds: Bounds | None = None
         self.future: Future[None] | None = None
-        self._leave, self._is_cancelled = leave, False
+        self.queue, self._is_cancelled = queue, False
         self._ending = threading.Lock()
 
-    def run(self, work: Callable[[], Any], then: Literal["done", "checked"]) -> None:
-        status, bounds = (
-            self.status,
-            confined_to(self.upload.root) if self.upload else nullcontext(),
-        )
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.future and self.future.done())
+
+    def run(self, work: Callable[[], Any], then: Ending) -> None:
+        status, bounds = self.status, confined_to(self.bounds) if self.bounds else nullcontext()
         state: Literal["done", "checked", "failed", "cancelled"] = "failed"
         try:
             with assigned(_running, self), listening(self._hear), bounds:
@@ -112,8 +119,8 @@ class Job:
             return
         if self.upload:
             self.upload.delete()
-        self.upload = None
-        self._leave()
+        self.upload = self.bounds = None
+        self.queue.free.release()
 
     def as_sent(self, content: Any) -> Any:
         return self.upload.as_sent(content) if self.upload else content
@@ -124,14 +131,7 @@ class Job:
         self.status.warnings.append(found.words)
 
     def _as_found(self, finding: Finding) -> Found:
-        return Found(
-            code=finding.code,
-            action=finding.action,
-            words=self.as_sent(finding.worded(unspoken)),
-            rows=list(finding.rows),
-            columns=list(finding.columns),
-            ways_on=ways_on(finding.remedies),
-        )
+        return Found(**self.as_sent(as_found(finding).model_dump()))
 
     def note_progress(self, activity: str, done: int, total: int | None) -> None:
         if self._is_cancelled:
@@ -142,17 +142,15 @@ class Job:
 class Queue:
     def __init__(self, what: str, threads: int, places: int) -> None:
         self._what, self._places = what, places
-        self._free, self._pool = threading.Semaphore(places), ThreadPoolExecutor(threads)
+        self.free, self._pool = threading.Semaphore(places), ThreadPoolExecutor(threads)
 
     def admit(self) -> Job:
-        if not self._free.acquire(blocking=False):
+        if not self.free.acquire(blocking=False):
             message = f"the queue is full, with {self._places} {self._what}. Try again shortly."
             raise HTTPException(503, message, {"Retry-After": "5"})
-        return Job(self._free.release)
+        return Job(self)
 
-    def start(
-        self, job: Job, work: Callable[[], Any], then: Literal["done", "checked"] = "done"
-    ) -> Future[None]:
+    def start(self, job: Job, work: Callable[[], Any], then: Ending = "done") -> Future[None]:
         job.future = self._pool.submit(job.run, work, then)
         return job.future
 
@@ -160,14 +158,32 @@ class Queue:
         self._pool.shutdown()
 
 
+def as_found(finding: Finding) -> Found:
+    accepting = [to("go on with it as it is", accept=[finding.code])]
+    return Found(
+        code=finding.code,
+        action=finding.action,
+        words=finding.worded(unspoken),
+        cause=finding.cause,
+        rows=list(finding.rows),
+        columns=list(finding.columns),
+        ways_on=ways_on([*finding.remedies, *accepting * (finding.action == "stopped")]),
+        parts=list(map(as_found, finding.parts)),
+    )
+
+
 def ways_on(remedies: Iterable[Remedy]) -> list[WayOn]:
     """Those that a request can ask for as they are."""
-    return [
-        WayOn(purpose=each.purpose, fields=dict(each.arguments))
+    known = {*Lesson.model_fields, *Predicting.model_fields}
+    offered = {
+        each.purpose: each.arguments.get("options", each.arguments)
         for each in remedies
         if not each.call
-        and each.arguments.keys() <= Lesson.model_fields.keys()
-        and ... not in each.arguments.values()
+    }
+    return [
+        WayOn(purpose=purpose, fields=dict(fields))
+        for purpose, fields in offered.items()
+        if fields.keys() <= known and ... not in fields.values()
     ]
 
 

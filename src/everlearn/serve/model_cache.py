@@ -4,15 +4,18 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from fastapi import HTTPException
 
+from everlearn.data.options import ReadingOptions
+from everlearn.data.sample import Request
 from everlearn.errors import EverlearnError
 from everlearn.learner import Learner
+from everlearn.serve.forms import Columns
 from everlearn.serve.jobs import report_progress
 from everlearn.store import folder as store
 from everlearn.store.manifest import MANIFEST, holds_model
@@ -21,13 +24,19 @@ from everlearn.store.records import require_hidden_rows
 Stamp = tuple[int, int, int] | None
 """Of the manifest, which every save replaces. None while there is no model."""
 Change = Callable[[Learner], object]
+Step = tuple[Learner | None, Learner | None]
+"""The model before a change and after it. None stands for no model."""
 _MOVED_ON = (
     "the model has changed since this was planned, so nothing was done. Look at it again first."
 )
 
 
+def if_taught(learner: Learner | None) -> Learner | None:
+    return learner if learner and learner._current else None
+
+
 def state_of(learner: Learner | None) -> str:
-    return learner.info()["state"] if learner else "none"
+    return taught.info()["state"] if (taught := if_taught(learner)) else "none"
 
 
 @dataclass(frozen=True)
@@ -69,57 +78,77 @@ class ModelCache:
             raise EverlearnError("the model has had no lesson yet. Teach it first.")
         return learner
 
+    def request(self, form: Columns, with_targets: bool) -> Request:
+        """How the model reads data, or how a new one would with the form's choices."""
+        new = {"difficulty": True} if form.difficulty else {}
+        learner = self.current() or Learner(form.task, options=new, device="cpu")
+        targets = form.target_column if with_targets else None
+        request = learner._request(
+            with_targets,
+            form.path_column,
+            targets,
+            form.encoding,
+            form.subject_column,
+            form.id_column,
+        )
+        return replace(request, ignored_columns=tuple(form.ignore_columns))
+
+    def reading(self) -> ReadingOptions:
+        learner = self.current()
+        return ReadingOptions.pick(learner.info()["options"] if learner else {})
+
     def require_state(self, planned_on: str | None) -> None:
         """Refuses a change that was planned on another state than the present one."""
         if planned_on is not None and planned_on != state_of(self.current()):
             raise HTTPException(409, _MOVED_ON)
 
-    def change(self, change: Change, state: str | None, **if_new: Any) -> Learner:
+    def change(self, change: Change, state: str | None, **if_new: Any) -> Step:
         with store.exclusive(self.folder):
-            self.require_state(state)
-            change(learner := self._copy(if_new))
-            if state_of(learner) != state_of(self.current()):
-                self._adopt(learner)
-        return learner
+            before, after = self._changed(change, state, if_new)
+            self._adopt(after)
+        return before, if_taught(after)
 
-    def undo(self, state: str | None) -> Learner | None:
-        with store.exclusive(self.folder):
-            self.require_state(state)
-            store.undo(self.folder)
-            return self.current()
-
-    def draft(self, name: str, change: Change, state: str | None, **if_new: Any) -> Learner:
+    def draft(self, name: str, change: Change, state: str | None, **if_new: Any) -> Step:
         """Only the latest is kept: once any is committed, the others would be out of date."""
         self.current()
         self._draft, base = None, self._stamp()
-        self.require_state(state)
-        change(learner := self._copy(if_new))
-        require_hidden_rows(learner.info()["exposure"])
+        before, after = self._changed(change, state, if_new)
+        if if_taught(after):
+            require_hidden_rows(after.info()["exposure"])
         report_progress("Checked", 0, None)
-        self._draft = Draft(name, learner, base)
-        return learner
+        self._draft = Draft(name, after, base)
+        return before, if_taught(after)
 
-    def commit(self, name: str) -> Learner:
+    def commit(self, name: str) -> None:
         with store.exclusive(self.folder):
             draft = self._draft
             if not (draft and draft.name == name and draft.base == self._stamp()):
                 raise HTTPException(
                     409,
-                    "this lesson is no longer waiting: the model has changed, or another lesson "
-                    "was checked. Check it again.",
+                    "nothing was saved: the model has changed since this was checked, or another "
+                    "change was checked after it. Check it again.",
                 )
             self._adopt(draft.learner)
-        return draft.learner
 
     def discard(self, name: str) -> None:
         if (draft := self._draft) and draft.name == name:
             self._draft = None
 
+    def _changed(
+        self, change: Change, state: str | None, if_new: dict[str, Any]
+    ) -> tuple[Learner | None, Learner]:
+        self.require_state(state)
+        before = self.current()
+        change(after := self._copy(if_new))
+        return before, after
+
     def _adopt(self, learner: Learner) -> None:
+        if state_of(learner) == state_of(self.current()):
+            return
         report_progress("Saving", 0, None)  # the last chance to cancel
         with self._swapping:
             learner.save(self.folder)
-            self._hold(self._stamp(), learner)
+            self._hold(self._stamp(), if_taught(learner))
 
     def _hold(self, stamp: Stamp, learner: Learner | None) -> None:
         if self._spare:

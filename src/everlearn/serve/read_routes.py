@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,15 +10,11 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from everlearn.errors import EverlearnError
-from everlearn.learner import Learner
 from everlearn.methods import plugins
-from everlearn.report import verdicts, wording
 from everlearn.serve import uploads
-from everlearn.serve.contents import inputs_in
-from everlearn.serve.forms import Inputs, described
-from everlearn.serve.jobs import Job, Queue, Status
-from everlearn.serve.model_cache import state_of
+from everlearn.serve.forms import Visits, described, json_of
 from everlearn.serve.scheduler import Scheduler, WithScheduler
+from everlearn.serve.words import in_words, over_time
 from everlearn.store.manifest import read_manifest
 
 router = APIRouter(prefix="/api")
@@ -27,7 +22,7 @@ router = APIRouter(prefix="/api")
 
 @router.get("/model")
 def model(scheduler: WithScheduler) -> dict[str, Any]:
-    """What `everlearn info --json` gives."""
+    """What `Learner.info` gives."""
     if (learner := scheduler.served.current()) is None:
         raise HTTPException(404, "the model has had no lesson yet. Teach it first.")
     return learner.info()
@@ -45,31 +40,11 @@ def summary(scheduler: WithScheduler) -> dict[str, Any]:
     }
 
 
-@router.post("/predict", openapi_extra=described(Inputs))
-async def predict(request: Request, scheduler: WithScheduler) -> Response:
-    """An answer for each input, with the fields of `everlearn predict`.
-
-    Any warnings are a JSON list in the header Everlearn-Warnings.
-    """
-    job, work = await _asked(scheduler, scheduler.predictions, request, Learner.predict_rows)
-    return await scheduler.answer(scheduler.predictions, work, job)
-
-
-@router.post("/explain", openapi_extra=described(Inputs))
-async def explain(request: Request, scheduler: WithScheduler) -> Response:
-    """What `everlearn explain --json` gives."""
-    job, work = await _asked(scheduler, scheduler.chores, request, Learner.explain)
-    return await scheduler.answer(scheduler.chores, work, job)
-
-
-@router.post("/reviews", status_code=202, openapi_extra=described(Inputs))
-async def review(request: Request, scheduler: WithScheduler) -> Status:
-    """Starts a job whose result is the predictions, with those most worth labelling first."""
-    job, work = await _asked(
-        scheduler, scheduler.chores, request, partial(Learner.predict_rows, review=True)
-    )
-    scheduler.chores.start(job, work)
-    return scheduler.keep(job)
+@router.post("/progress", openapi_extra=described(Visits))
+async def progress(request: Request, scheduler: WithScheduler) -> Response:
+    """From answers with their people and dates, the report's sections on who has changed."""
+    visits = await json_of(request, Visits)
+    return await scheduler.answer(scheduler.chores.admit(), lambda: over_time(visits.answers))
 
 
 @router.get("/report", response_class=Response)
@@ -106,40 +81,12 @@ async def export(scheduler: WithScheduler) -> Response:
     return await _download(scheduler, "model.onnx", write)
 
 
-def in_words(learner: Learner | None) -> dict[str, Any]:
-    if learner is None:
-        return {"model": None, "state": state_of(None)}
-    info = learner.info()
-    return {
-        "state": info["state"],
-        "model": info,
-        "knows": wording.knowledge_from_lessons(info),
-        "verdict": verdicts.verdict(info),
-        "storage": wording.storage(info),
-        "effects": wording.effects(info),
-        "history": wording.history(info),
-        "log": wording.log(info),
-    }
-
-
-async def _asked(
-    scheduler: Scheduler, queue: Queue, request: Request, ask: Callable[..., Any]
-) -> tuple[Job, Callable[[], Any]]:
-    job, upload, form = await scheduler.received(queue, request, Inputs)
-
-    def work() -> Any:
-        inputs = inputs_in(upload, form.table, form.path_column)
-        return ask(scheduler.served.taught(), inputs, **form.model_dump(exclude={"table"}))
-
-    return job, work
-
-
 async def _download(scheduler: Scheduler, name: str, write: Callable[[Path], None]) -> Response:
     def work() -> bytes:
         with TemporaryDirectory() as folder:
             write(path := Path(folder, name))
             return path.read_bytes()
 
-    content = (await scheduler.result(scheduler.chores, work)).result
+    content = (await scheduler.result(scheduler.chores.admit(), work)).result
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, headers=headers, media_type="application/octet-stream")

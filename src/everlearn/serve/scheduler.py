@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
 from everlearn.serve.forms import Form, form_of
-from everlearn.serve.jobs import Job, Queue, Status
+from everlearn.serve.jobs import Ending, Job, Queue, Status
 from everlearn.serve.model_cache import ModelCache
 from everlearn.serve.uploads import Upload
 
@@ -25,6 +25,7 @@ class Scheduler:
         self.predictions = Queue("predictions", threads=2, places=64)
         self.changes = Queue("lessons and edits", threads=1, places=4)
         self.chores = Queue("explanations, reviews and reports", threads=1, places=8)
+        self.previews = Queue("previews", threads=1, places=16)
         self._jobs: dict[str, Job] = {}
 
     async def received(
@@ -35,38 +36,38 @@ class Scheduler:
         try:
             job.upload = Upload()
             await job.upload.receive(request)
-            return job, job.upload, form_of(job.upload, kind)
+            form = form_of(job.upload, kind)
+            job.bounds = job.upload.bounds(form.paths)
+            return job, job.upload, form
         except BaseException:
             job.end()
             raise
 
-    async def result(self, queue: Queue, work: Callable[[], Any], job: Job | None = None) -> Status:
-        job = job or queue.admit()
+    async def result(self, job: Job, work: Callable[[], Any]) -> Status:
         # Were the caller's going to cancel the job, nothing would delete its upload.
-        await asyncio.shield(asyncio.wrap_future(queue.start(job, work)))
+        await asyncio.shield(asyncio.wrap_future(job.queue.start(job, work)))
         if job.status.error:
             raise HTTPException(job.error_code, job.status.error)
         return job.status
 
-    async def answer(
-        self, queue: Queue, work: Callable[[], Any], job: Job | None = None
-    ) -> Response:
-        status = await self.result(queue, work, job)
+    async def answer(self, job: Job, work: Callable[[], Any]) -> Response:
+        status = await self.result(job, work)
         warnings = status.warnings[:20]
         while len(json.dumps(warnings)) > _LONGEST_HEADER:
             warnings = [each[: len(each) * 2 // 3] + "…" for each in warnings]
         return JSONResponse(status.result, headers={"Everlearn-Warnings": json.dumps(warnings)})
 
-    def keep(self, job: Job) -> Status:
-        """For a while only, as its warnings and results name files."""
+    def start(self, job: Job, work: Callable[[], Any], then: Ending = "done") -> Status:
+        """The job is kept for a while only, as its warnings and results name files."""
+        future = job.queue.start(job, work, then)
         self._jobs[job.status.id] = job
-        ended = [key for key, each in self._jobs.items() if each.future and each.future.done()]
-        for key in ended[:-_JOBS_KEPT]:
+        # By queue, so that many answers do not push out a change that waits for its commit.
+        own = [key for key, each in self._jobs.items() if each.queue is job.queue]
+        for key in [key for key in own if self._jobs[key].has_ended][:-_JOBS_KEPT]:
             self._drop(key)
-        assert job.future
         loop = asyncio.get_running_loop()
         later = partial(loop.call_later, _SECONDS_KEPT, self._drop, job.status.id)
-        job.future.add_done_callback(lambda _: loop.call_soon_threadsafe(later))
+        future.add_done_callback(lambda _: loop.call_soon_threadsafe(later))
         return job.status
 
     def job(self, key: str) -> Job:
@@ -77,7 +78,7 @@ class Scheduler:
     def close(self) -> None:
         for job in self._jobs.values():
             job.cancel()
-        for queue in (self.predictions, self.changes, self.chores):
+        for queue in (self.predictions, self.changes, self.chores, self.previews):
             queue.close()
 
     def _drop(self, key: str) -> None:

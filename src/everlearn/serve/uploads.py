@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from python_multipart.multipart import Field, File, create_form_parser
 from starlette.concurrency import run_in_threadpool
 
+from everlearn.data.confinement import Bounds
 from everlearn.data.limits import Limit
 from everlearn.errors import EverlearnError, reason
 
@@ -22,10 +23,8 @@ FILES = Limit(10_000, "files")
 BYTES = Limit(4_000_000_000, "bytes")
 _PREFIX, _LOCK = "everlearn-upload-", ".lock"
 _LONGEST_NAME = 700
-# Windows takes the last of these for devices, in any folder.
-_UNUSABLE = re.compile(
-    r"\.\.|[a-z]:.*|.*[\x00-\x1f].*|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I | re.S
-)
+_DEVICES = r"|(con|prn|aux|nul|com\d|lpt\d)(\..*)?" * (os.name == "nt")  # in any folder
+_UNUSABLE = re.compile(rf"\.\.|[a-z]:.*|.*[\x00-\x1f].*{_DEVICES}", re.I | re.S)
 
 
 class Upload:
@@ -65,11 +64,22 @@ class Upload:
         if not self.files:
             raise EverlearnError('no file was sent. Send the inputs in the field "files".')
 
+    def root_of(self, path: Path) -> Path:
+        return self.folder / path.relative_to(self.folder).parts[0]
+
+    def bounds(self, paths: Mapping[str, str] | None) -> Bounds:
+        """`paths` has the name under which each cell's file, or folder of files, was sent."""
+        if paths is None:
+            return Bounds(self.root)
+        sent = {own for path in self.files for own in (path, path.parent)} - {self.root}
+        named = {cell: self.root / name for cell, name in paths.items()}
+        return Bounds(self.root, {cell: path for cell, path in named.items() if path in sent}.get)
+
     def as_sent(self, content: Any) -> Any:
         """A message or a result, with its paths as the sender knows them."""
         if isinstance(content, dict):
             return {key: self.as_sent(value) for key, value in content.items()}
-        if isinstance(content, list):
+        if isinstance(content, list | tuple):
             return [*map(self.as_sent, content)]
         if not isinstance(content, str):
             return content

@@ -70,4 +70,9 @@ def _sheet(table: Any, request: Request) -> tuple[str, Sheet]:
         rows = [
             (key, *each) if isinstance(each, list | tuple) else (key, each) for key, each in cells
         ]
+        if short := [row[0] for row in rows if len(row) < len(header)]:
+            raise EverlearnError(
+                f'the correction of "{short[0]}" does not say which score it means. Give a list '
+                f"for {listed(header[1:])}, with None for each that stays as it is."
+            )
     return "the corrections", Sheet(header, lambda: enumerate(rows, 1), len(rows))

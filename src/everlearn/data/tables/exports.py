@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from everlearn.data.confinement import confined
+from everlearn.data.confinement import confined, declared
 from everlearn.data.folders import INPUT_SUFFIXES
 from everlearn.data.labels import Ticked, holds_rating
 from everlearn.data.sample import Request
@@ -100,12 +100,14 @@ def with_paths(
 
 def located(folder: Path, name: str) -> Path:
     """The file that a table means. A Mac spells an accent as two characters, a keyboard as one."""
+    if known := declared(name):
+        return known
     name = name.replace("\\", "/")
     if name.isascii() and not name.startswith("/data/"):
         return confined(folder / name)
     names = (
         unicodedata.normalize(form, each)
-        for each in (name, *_served_as(name))
+        for each in (name, *served_as(name))
         for form in ("NFC", "NFD")
     )
     paths = (confined(folder / each) for each in (name, *names))
@@ -116,7 +118,7 @@ def _is_studio(sheet: Sheet) -> bool:
     return {"annotation_id", "annotator"} <= {*sheet.header}
 
 
-def _served_as(name: str) -> Iterator[str]:
+def served_as(name: str) -> Iterator[str]:
     """Label Studio writes its own address for a file, and puts a code before an upload's name."""
     if name.startswith("/data/"):
         parts = PurePosixPath(unquote(name.rpartition("?d=")[2]).lstrip("/")).parts or ("",)

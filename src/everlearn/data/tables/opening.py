@@ -237,4 +237,4 @@ def _entries(
             else:
                 raise BadSampleError("the path is empty")
         except BadSampleError as error:
-            yield Problem(name, place, str(error), copied_cells(values))
+            yield Problem(name, place, str(error), copied_cells(values), row=number)

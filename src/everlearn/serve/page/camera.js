@@ -2,25 +2,32 @@
 
 import { button, dialog, el, fill } from "./dom.js";
 
-export async function openCamera(receive) {
-  // Browsers show a live camera only to loopback and HTTPS. Elsewhere a phone opens its own app.
-  if (!navigator.mediaDevices) {
-    const input = el("input", { type: "file", accept: "image/*,video/*" });
-    input.onchange = () => [...input.files].forEach(receive);
-    return input.click();
+/** A phone opens its own camera app, as does any browser that shows no live camera to this address. */
+export function cameraControls(chooser, receive) {
+  if (navigator.mediaDevices && !matchMedia("(pointer: coarse)").matches) {
+    return button("Use the camera", () => openCamera((file) => receive([{ file, path: file.name }])));
   }
+  // By HTML Media Capture, `accept` must name one kind for `capture` to choose the app.
+  const own = (text, accept) => chooser(text, { accept, attributes: { capture: "environment" } }, receive);
+  return [own("Take a picture", "image/*"), own("Record a clip", "video/*")];
+}
+
+async function openCamera(receive) {
   const view = el("video", { autoplay: true, muted: true, playsInline: true });
   const words = el("p.hint", { ariaLive: "polite" }, "Waiting for the camera…");
   const [picture, clip] = [button("Take a picture", takePicture, ".primary"), button("Record a clip", record)];
-  const box = dialog("Camera", view, words, el("div.row", picture, clip, button("Done", () => box.close())));
+  const box = dialog("Camera", [view, words, el("div.row", picture, clip, button("Done", () => box.close()))]);
   let [stream, recorder, count] = [null, null, 0];
-  const stop = () => stream?.getTracks().forEach((track) => track.stop());
+  const stop = () => {
+    if (recorder?.state === "recording") recorder.stop(); // which keeps the clip
+    stream?.getTracks().forEach((track) => track.stop());
+  };
   picture.disabled = clip.disabled = true;
   view.onplaying = () => {
     picture.disabled = clip.disabled = false;
-    fill(words, "Nothing leaves this page until you teach or try it.");
+    fill(words, "Each picture or clip gets a card.");
   };
-  box.addEventListener("close", stop);
+  box.closed.then(stop);
   try {
     view.srcObject = stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } });
     if (!box.open) stop();

@@ -2,16 +2,17 @@
 
 import { known, refresh, task } from "./api.js";
 import { button, el, fill, screen } from "./dom.js";
+import { sitesOf } from "./edits.js";
 import { modelScreen } from "./model.js";
-import { sentence } from "./outcome.js";
 import { reviewScreen } from "./review.js";
 import { startScreen } from "./start.js";
 import { teachScreen } from "./teach.js";
 import { tryScreen } from "./try.js";
+import { sentence } from "./words.js";
 
 const [main, nav] = ["main", "nav"].map((tag) => document.querySelector(tag));
-const classes = el("datalist", { id: "classes" });
-let screens;
+const suggestions = el("div", { hidden: true });
+const screens = { teach: teachScreen(chooseTask), try: tryScreen(), review: reviewScreen(toTeach), model: modelScreen() };
 
 async function show() {
   try {
@@ -22,29 +23,45 @@ async function show() {
   }
   const { name, model } = known.summary;
   fill(document.querySelector("#name"), name);
-  fill(classes, model?.classes?.map((each) => new Option(each, each)));
   nav.hidden = !task();
   if (!task()) return fill(main, startScreen(show));
 
-  screens ??= { teach: teachScreen(), try: tryScreen(), review: reviewScreen(toTeach), model: modelScreen() };
   const wanted = location.hash.slice(1);
   const key = Object.hasOwn(screens, wanted) ? wanted : model ? "try" : "teach";
   for (const link of nav.children) link.ariaCurrent = link.hash === `#${key}` ? "page" : null;
   const { node, needsModel, draw } = screens[key];
-  if (model) draw?.();
   const first = el("p.panel.empty", "It has had no lesson yet. ", el("a", { href: "#teach" }, "Teach the first one"), ".");
-  fill(main, needsModel && !model ? screen("This model is new", "", first) : node, classes);
+  if (model || !needsModel) draw();
+  fill(main, needsModel && !model ? screen("This model is new", "", first) : node, suggestions);
   main.querySelector("h1").focus();
   document.title = `${main.querySelector("h1").textContent} · everlearn`;
 }
 
-function toTeach(files) {
-  const isTaken = screens.teach.take(files);
-  if (isTaken) location.hash = "teach";
-  return isTaken;
+/** The names that the model knows are offered wherever one is typed. */
+function suggest() {
+  const { model } = known.summary;
+  const names = { classes: model?.classes, sites: model && sitesOf(model), domains: Object.keys(model?.held_out?.per_domain ?? {}) };
+  fill(suggestions, Object.entries(names).map(([id, own]) => el("datalist", { id }, own?.map((each) => new Option(each, each)))));
+}
+
+function chooseTask() {
+  known.choices.task = null;
+  show();
+}
+
+function toTeach(cards) {
+  screens.teach.pile.adopt(cards);
+  location.hash = "teach";
 }
 
 addEventListener("hashchange", show);
+addEventListener("refreshed", suggest);
+// Another tab may have taught the model meanwhile.
+addEventListener("focus", async () => {
+  const before = known.summary?.state;
+  await refresh().catch(() => null);
+  if (before && before !== known.summary.state) Object.values(screens).find(({ node }) => node.isConnected)?.draw();
+});
 // A file that is dropped beside its place would otherwise replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 show();

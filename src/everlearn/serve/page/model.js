@@ -1,11 +1,13 @@
-// Model: how good it is, what it holds, and its edits.
+// Model: how good it is, what it holds, and its edits. Each edit is worked out and shown before it is saved.
 
-import { form, grain, known, refresh, request } from "./api.js";
-import { figure, targetInput } from "./cards.js";
-import { button, confirmed, counted, el, field, fill, save, screen, table } from "./dom.js";
-import { Outcome, sentence, warningList } from "./outcome.js";
-
-const FOR_GOOD = "This cannot be undone.";
+import { discard, job, known, model, refresh, request } from "./api.js";
+import { button, confirmed, el, fill, panel, save, screen, table } from "./dom.js";
+import { editForms, sitesOf } from "./edits.js";
+import { chooser } from "./files.js";
+import { asPassed, findingList, joined, wayButtons } from "./findings.js";
+import { Outcome } from "./outcome.js";
+import { commit, inNumbers } from "./saving.js";
+import { capital, counted, figure, share } from "./words.js";
 
 export function modelScreen() {
   const controls = el("fieldset.stack");
@@ -14,42 +16,23 @@ export function modelScreen() {
   /** The state that is on the screen. Each change names it, and is refused if the model has moved on. */
   let state;
 
-  async function change(path, { json, files }) {
-    const options = files ? { body: form(files, { ...json, state }) } : { json: { ...json, state } };
-    try {
-      return await request(path, options);
-    } catch (error) {
-      if (error.status === 409) await redraw();
-      throw error;
-    }
-  }
-
-  async function redraw() {
-    await refresh();
-    if (known.summary.model) draw();
-    else dispatchEvent(new HashChangeEvent("hashchange"));
-  }
-
-  async function edit(path, content, question, consequence, verb) {
-    if (!(await confirmed(question, consequence, verb))) return;
-    await outcome.run("Changing the model", async () => {
-      const response = await change(path, content);
-      const warnings = JSON.parse(response.headers.get("Everlearn-Warnings"));
-      const isChanged = (await response.json()).state !== state;
-      await redraw();
-      if (!known.summary.model) return outcome.clear();
-      const knows = el("p", `The model now knows ${known.summary.knows}.`);
-      outcome.show(warnings.length ? ".warning" : ".good", isChanged ? "Done" : "Nothing needed changing", warningList(warnings), knows);
-    }, { canCancel: false });
-  }
-
-  async function merge(files) {
-    let plan;
-    await outcome.run("Comparing the models", async () => {
-      plan = await (await change("merge", { json: { check: true }, files })).json();
-      outcome.clear();
-    }, { canCancel: false });
-    if (plan) await edit("merge", { files }, "Merge that model into this one?", [plan.words, ...plan.warnings.map(sentence)].join(" "), "Merge it");
+  async function edit(path, fields, question, verb, files) {
+    let checked;
+    const failed = ({ waysOn }) => wayButtons(waysOn, (more) => edit(path, joined(fields, more), question, verb, files));
+    await outcome.run("Working out the change", async (signal, report) => {
+      const all = { ...fields, state, check: true };
+      checked = await job(path, files ? { files, fields: all } : { json: all }, signal, report).finally(() => refresh().then(draw));
+    }, { failed });
+    if (!checked) return;
+    const [{ id, result }, findings] = [checked, findingList(checked.findings.map(asPassed))];
+    if (!result.is_changed) return outcome.show("", "Nothing needs changing", findings, el("p", "The model is like that already."));
+    const permanence = result.is_permanent ? "This cannot be undone." : path === "undo" ? "To have it back, you would do it again." : "You can undo this until the next change.";
+    const preview = [findings, inNumbers(result), el("p", el("strong", permanence))];
+    if (!(await confirmed(question, preview, verb, result.is_permanent ? ".danger" : ".primary"))) return discard(id);
+    await commit(outcome, id, () => outcome.show(".good", "Done", el("p", `${question.slice(0, -1)}.`), findings, inNumbers(result)));
+    await refresh().catch(() => null);
+    if (model()) draw();
+    else outcome.clear(), dispatchEvent(new HashChangeEvent("hashchange"));
   }
 
   const download = (path, name) => () =>
@@ -58,80 +41,45 @@ export function modelScreen() {
       outcome.show(".good", "Downloaded", el("p", `Look for ${name} among your downloads.`));
     }, { canCancel: false });
 
-  function lessons({ model, history: [heading, ...rows], log, can_undo }) {
+  function lessons({ model, history: [, ...rows], log, can_undo }) {
     const canForget = "separate" in model.options && rows.length > 1;
-    const forget = ({ name, site }) =>
-      button("Forget", () => edit("forget", { json: { lesson: name, site } }, `Forget “${name}”?`, FOR_GOOD, "Forget it"), ".small.danger");
-    const isLesson = model.log.at(-1).action === "learn";
-    const [what, consequence] = isLesson
-      ? ["the last lesson", `To have “${model.lessons.at(-1).name}” back, you would teach it again.`]
-      : ["the last change", `That was “${log.at(-1).at(-1)}”.`];
-    const undo = () => edit("undo", {}, `Undo ${what}?`, consequence, "Undo it");
+    const named = ({ name, site }) => (sitesOf(model).length > 1 ? `${name} (${site})` : name);
+    const forget = (lesson) => button("Forget", () => edit("forget", { lesson: lesson.name, site: lesson.site }, `Forget “${named(lesson)}”?`, "Forget it"), ".small.danger");
+    const what = model.log.at(-1).action === "learn" ? "the last lesson" : "the last change";
+    const undo = () => edit("undo", {}, `Undo ${what}, which was “${log.at(-1).at(-1)}”?`, "Undo it");
     const item = (lesson, place) => {
       const facts = `${lesson.date.slice(0, 10)}, ${counted(lesson.n, "example")}; ${rows[place].at(-1)}`;
-      const site = heading.includes("site") && ` (${lesson.site})`;
-      return el("li", el("div", el("strong", lesson.name), site, el("p.hint", facts)), canForget && forget(lesson));
+      return el("li", el("div", el("strong", named(lesson)), el("p.hint", facts)), canForget && forget(lesson));
     };
     return panel("Lessons", el("ul.lessons", model.lessons.map(item)), can_undo && el("div", button(`Undo ${what}`, undo)));
   }
 
-  function edits({ model }) {
-    const text = () => el("input", { required: true, autocomplete: "off" });
-    const [subject, id, name, target] = [text(), text(), text(), targetInput(model.task, { required: true })];
-    const old = el("select", model.classes?.map((each) => new Option(each, each)));
-    const rename = () => {
-      const joins = model.classes.includes(name.value.trim());
-      const consequence = joins ? "The two classes become one. You can undo that until the next change." : "You can rename it again later.";
-      edit("rename", { json: { old: old.value, new: name.value } }, `Rename “${old.value}” to “${name.value}”?`, consequence, "Rename it");
-    };
-    const withdraw = () => edit("forget", { json: { subject: subject.value } }, `Withdraw “${subject.value}”?`, FOR_GOOD, "Withdraw them");
-    const correct = () => edit("correct", { json: { targets: { [id.value]: target.value } } }, `Change “${id.value}” to ${target.value}?`, "The model is fitted again.", "Change it");
-    return el(
-      "div.columns",
-      model.classes && editor("Rename a class", "Giving it another class’s name joins the two.", "Rename", rename, field("Class", old), field("New name", name)),
-      grain() !== "lesson" && editor("Withdraw a person", "Everything learnt from them is taken out.", "Withdraw", withdraw, field("Person or object", subject)),
-      grain() !== "lesson" &&
-        editor("Correct an example", "Its id is the one in your spreadsheet, or else its file’s name with any dropped folder.", "Correct", correct, field("Id", id), field(`The right ${model.task}`, target)),
-    );
-  }
-
   function sharing({ model }) {
-    const folder = el("input", { type: "file", hidden: true, webkitdirectory: true });
-    folder.onchange = () => {
-      const files = [...folder.files].map((file) => ({ file, path: file.webkitRelativePath }));
-      folder.value = "";
-      merge(files);
-    };
+    const merge = (files) => edit("merge", {}, `Merge the model in “${files[0].path.split("/")[0]}” into this one?`, "Merge it", files);
     return el(
       "div.row",
       button("Download the report", download("report", "report.html")),
       button("Export as ONNX", download("export", "model.onnx")),
-      "separate" in model.options && [button("Merge another site’s model", () => folder.click()), folder],
+      "separate" in model.options && chooser("Merge another site’s model", { webkitdirectory: true }, merge),
     );
   }
 
+  /** Only for a new state, so that what is typed in its forms outlasts a look at another screen. */
   function draw() {
     const { summary } = known;
+    if (!summary.model || state === summary.state) return;
     state = summary.state;
     const stored = panel("What it stores", el("p", summary.storage), sharing(summary));
-    fill(controls, verdict(summary), lessons(summary), edits(summary), stored, panel("Log", table(summary.log)));
+    fill(controls, verdict(summary), lessons(summary), editForms(edit), stored, panel("Log", table(summary.log)));
   }
 
   const lead = "How far to trust it, what it was taught, and how to put it right.";
   return { node: screen("The model", lead, outcome.node, controls), needsModel: true, draw };
 }
 
-const panel = (title, ...content) => el("div.panel.stack", el("h2", title), content);
-
-function editor(title, hint, verb, submit, ...fields) {
-  const onsubmit = (event) => (event.preventDefault(), submit());
-  return el("form.panel", { onsubmit }, el("h2", title), el("p.hint", hint), el("div.row", fields, el("button", verb)));
-}
-
-function verdict({ model: { held_out: own, options }, verdict, knows }) {
+function verdict({ model: { held_out: own, options }, verdict, knows, by_part }) {
   const word = own?.verdict ?? (options.held_out ? "too little data to tell" : "not measured");
-  const share = (value) => `${Math.round(100 * value)}%`;
-  const figures = !own?.n
+  const figures = !own?.n || own.per_target
     ? []
     : "accuracy" in own
       ? [[share(own.accuracy), `right on new ${own.by}s`], [share(own.guess_accuracy), "by guessing"]]
@@ -139,9 +87,10 @@ function verdict({ model: { held_out: own, options }, verdict, knows }) {
   const kind = { useful: "good", "no better than guessing": "error" }[word] ?? "warning";
   return el(
     "div.panel",
-    el("p", el(`span.badge.${kind}`, word[0].toUpperCase() + word.slice(1))),
+    el("p", el(`span.badge.${kind}`, capital(word))),
     el("div.row.figures", figures.map(([value, meaning]) => el("div", el("p.figure", value), el("p.hint", meaning)))),
     el("p", verdict),
     el("p.hint", `It knows ${knows}.`),
+    table(by_part),
   );
 }

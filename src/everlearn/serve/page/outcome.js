@@ -1,25 +1,11 @@
 // The place on a screen that shows work under way, and then how it ended.
 
 import { button, el, fill } from "./dom.js";
-
-/** The name of the table that the page makes of what was typed. Its rows are the cards. */
-export const OWN_TABLE = "everlearn-cards.jsonl";
-
-export function sentence(message) {
-  const text = message
-    .replaceAll(/everlearn-cards\.jsonl, row \d+ \((.*?)\):/g, "$1:")
-    .replaceAll("everlearn-cards.jsonl, row", "Card")
-    .replaceAll(OWN_TABLE, "This lesson");
-  // A file's name keeps its case.
-  const start = /^[a-z]+ /.test(text) ? text[0].toUpperCase() : text[0];
-  return start + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");
-}
-
-export const warningList = (warnings) =>
-  warnings.length > 0 && el("ul", { tabIndex: 0 }, warnings.map((each) => el("li", sentence(each))));
+import { sentence } from "./words.js";
 
 export class Outcome {
   node = el("div", { ariaLive: "polite" });
+  #latest = Promise.resolve();
 
   /** `controls` is a fieldset, which is disabled while work goes on. */
   constructor(controls) {
@@ -27,7 +13,7 @@ export class Outcome {
   }
 
   show(kind, title, ...content) {
-    const notice = el(`div.notice${kind}`, { tabIndex: -1 }, el("h2", title), content);
+    const notice = el(`div.notice.stack${kind}`, { tabIndex: -1 }, el("h2", title), content);
     fill(this.node, notice);
     notice.focus();
   }
@@ -36,15 +22,19 @@ export class Outcome {
     fill(this.node);
   }
 
-  /** `work` is given a signal that cancels it, and a function for its progress. */
-  async run(title, work, { canCancel = true, failed = () => null } = {}) {
+  /** `work` waits for any earlier work. It is given a signal that cancels it, and a function for its progress. */
+  run(title, work, options = {}) {
+    return (this.#latest = this.#latest.then(() => this.#run(title, work, options)));
+  }
+
+  async #run(title, work, { canCancel = true, failed = () => null }) {
     const stop = new AbortController();
     const [bar, words] = [el("progress", { ariaLabel: title }), el("p.hint", { ariaLive: "off" }, "Please wait…")];
     const cancel = button("Cancel", () => {
       stop.abort();
       fill(cancel, "Stopping…").disabled = true;
     });
-    this.show("", title, bar, words, canCancel && cancel);
+    this.show("", title, bar, words, canCancel && el("div", cancel));
     this.controls.disabled = true;
     try {
       await work(stop.signal, (activity, done, total) => {
@@ -52,9 +42,10 @@ export class Outcome {
         if (total) bar.value = done / total;
         else bar.removeAttribute("value");
       });
+      if (this.node.contains(bar)) this.clear();
     } catch (error) {
       if (error.name === "AbortError") this.show("", "Cancelled", el("p", "The model is as it was."));
-      else this.show(".error", "That did not work", el("p", { role: "alert" }, sentence(error.message)), failed(error));
+      else this.show(".error", error.title ?? "That did not work", el("p.message", { role: "alert" }, sentence(error.message)), failed(error));
     } finally {
       this.controls.disabled = false;
     }

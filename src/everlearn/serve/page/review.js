@@ -1,67 +1,88 @@
 // Review: of many unlabelled files, label those that teach the most.
 
-import { form, job, task } from "./api.js";
-import { answer, card, targetInput } from "./cards.js";
-import { button, counted, el, field, fill, screen, tick } from "./dom.js";
-import { dropZone, withOwnPaths } from "./files.js";
-import { Outcome, warningList } from "./outcome.js";
+import { answerOf, fetchAnswers, forget, isStale, staleNotice, tableAnswers } from "./answers.js";
+import { model } from "./api.js";
+import { Card } from "./card.js";
+import { Deck } from "./deck.js";
+import { button, el, fill, screen, tick } from "./dom.js";
+import { difficultyFields, SUBJECT, targetFields } from "./fields.js";
+import { dropZone } from "./files.js";
+import { findingList } from "./findings.js";
+import { Outcome } from "./outcome.js";
+import { Pile } from "./pile.js";
+import { Tables } from "./tables.js";
+import { counted } from "./words.js";
 
-const PAGE = 20;
-
-/** `teach` takes the confirmed files, and says whether it could. */
+/** `teach` takes the confirmed cards. */
 export function reviewScreen(teach) {
-  const [list, next, more] = [el("ul.cards"), button("", handOver, ".primary"), button("", showMore)];
-  const zone = dropZone("Drop many files that have no labels or scores yet.", sort);
-  const controls = el("fieldset.stack", zone, list, el("div.row", more), el("div.row.actions", next));
+  const pile = new Pile(false, draw);
+  const tables = new Tables(pile, sort, (own) => own.answers && [el("p", "Fill in these rows first, in your own table, and then teach that."), tableAnswers(own)]);
+  const fields = () => [...targetFields().map((each) => ({ ...each, title: `The right ${each.column}` })), ...difficultyFields(), SUBJECT];
+  const deck = new Deck(pile, { fields, above: answerOf, below: confirmation, typed });
+  const [notice, actions] = [el("div"), el("div.row.actions")];
+  const controls = el("fieldset.stack", notice, tables.node, deck.node, actions);
   const outcome = new Outcome(controls);
-  let [waiting, shown] = [[], []];
-  const chosen = () => shown.filter(({ right, target }) => right.checked && target.value.trim());
-  recount();
+  const confirmed = () => pile.cards.filter((card) => card.typed.isConfirmed);
 
-  function sort(dropped) {
+  /** Does `first`, and then puts the cards that have no answer yet in their order, before the others. */
+  function sort(first = () => null) {
     return outcome.run("Finding those most worth labelling", async (signal, report) => {
-      const files = withOwnPaths(dropped, []);
-      const { result, warnings } = await job("reviews", form(files, { skip_bad: true }), signal, report);
-      const find = ({ input }) => files.find(({ path }) => `/${path}`.endsWith(`/${input.replaceAll("\\", "/")}`));
-      waiting = result.map((row) => ({ row, ...find(row), start: row.start ?? 0, end: row.end }));
-      waiting = waiting.filter(({ row, file }) => file && row.unfamiliar !== null);
-      if (!waiting.length) throw new Error("only pictures, clips and recordings that are one file each can be reviewed here.");
-      shown = [];
-      fill(list);
-      showMore();
-      if (warnings.length) outcome.show(".warning", counted(warnings.length, "warning"), warningList(warnings));
-      else outcome.clear();
+      await first(signal);
+      const { findings, order } = await fetchAnswers(pile, { path: "reviews" }, signal, report);
+      pile.cards = [...new Set([...order, ...pile.cards])];
+      for (const card of order) card.given = { ...card.given, ...suggested(card.answers[0]) };
+      draw();
+      if (findings.length) outcome.show(".warning", counted(findings.length, "warning"), findingList(findings));
     });
   }
 
-  function showMore() {
-    for (const input of waiting.splice(0, PAGE)) {
-      const right = el("input", { type: "checkbox", onchange: recount });
-      const value = input.row.label ?? Number(input.row.score?.toPrecision(3));
-      const target = targetInput(task(), { value, oninput: () => ((right.checked = true), recount()) });
-      const node = card(input, answer(input.row), field(`The right ${task()}`, target), tick("Confirmed", right));
-      shown.push({ input, right, target, node });
-      list.append(node);
-    }
-    recount();
+  /** What is confirmed counts as typed, so that a later answer cannot take its place. */
+  function confirm(card, isConfirmed) {
+    for (const { name } of isConfirmed ? targetFields() : []) card.typed[name] = card.values[name];
+    card.typed.isConfirmed = isConfirmed;
+    drawActions();
   }
 
-  function recount() {
-    const count = chosen().length;
-    fill(next, count ? `Make ${counted(count, "example")} the next lesson` : "Confirm or fix some answers");
-    fill(more, `Show more of the other ${waiting.length}`);
-    [next.disabled, next.parentNode.hidden, more.hidden] = [!count, !shown.length, !waiting.length];
+  function typed(card, { name, column }) {
+    if (name === "difficulty") forget([card]), drawActions();
+    if (!column) return;
+    confirm(card, true);
+    for (const box of card.node?.querySelectorAll("[type=checkbox]") ?? []) box.checked = true;
+  }
+
+  function confirmation(card) {
+    return tick("Confirmed", Boolean(card.typed.isConfirmed), (isOn) => confirm(card, isOn));
+  }
+
+  function drawActions() {
+    const count = confirmed().length;
+    const next = button(count ? `Make ${counted(count, "example")} the next lesson` : "Confirm or fix some answers", handOver, ".primary");
+    next.disabled = !count;
+    const isUnanswered = pile.cards.some((card) => card.input && !card.state);
+    fill(actions, pile.cards.length > 0 && next, isUnanswered && button("Get the answers", () => sort()), !pile.isEmpty && button("Clear", () => pile.clear()));
+  }
+
+  function draw() {
+    if (!model()) return;
+    fill(notice, staleNotice(pile, () => sort(() => forget([...pile.cards, ...pile.tables].filter(isStale)))));
+    tables.draw();
+    deck.draw();
+    drawActions();
   }
 
   function handOver() {
-    const taken = chosen();
-    const files = taken.map(({ input: { file, path, start, end }, target }) => ({ file, path, value: target.value, ...(end && { start, end }) }));
-    if (!teach(files)) return outcome.show(".warning", "Another lesson is at hand", el("p", "Finish it or start over under Teach, and then come back."));
-    for (const { node } of taken) node.remove();
-    shown = shown.filter((each) => !taken.includes(each));
-    recount();
+    const taken = confirmed();
+    pile.replace(taken);
+    teach(taken.map(({ input, cell, given, typed }) => new Card({ input, cell, given, typed })));
   }
 
   const lead = "The files that the model would learn most from come first. Confirm or fix its answers, and they become the next lesson.";
-  return { node: screen("Review", lead, outcome.node, controls), needsModel: true };
+  const zone = dropZone("Drop many files that have no labels or scores yet.", (files) => sort((signal) => pile.add(files, signal)));
+  return { node: screen("Review", lead, outcome.node, zone, controls), needsModel: true, draw };
+}
+
+/** A score keeps all its whole digits. */
+function suggested(row) {
+  const rounded = (value) => (typeof value === "number" ? (Math.abs(value) < 100 ? Number(value.toPrecision(3)) : Math.round(value)) : value);
+  return Object.fromEntries(targetFields().map(({ name, column }) => [name, rounded(row[column])]));
 }

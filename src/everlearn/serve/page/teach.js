@@ -1,109 +1,176 @@
 // Teach: gather a lesson, see its check, and commit it.
 
-import { ask, form, job, known, refresh, task } from "./api.js";
-import { button, counted, el, field, fill, screen } from "./dom.js";
-import { belongTogether, dropZone } from "./files.js";
-import { Cards, Sheet } from "./lesson.js";
-import { Outcome, warningList } from "./outcome.js";
+import { discard, job, known, model, newModelFields, refresh, scoreNames, task } from "./api.js";
+import { Deck, isBlank } from "./deck.js";
+import { button, el, field, fill, list, screen, textBox, tick } from "./dom.js";
+import { difficultyFields, domainField, SUBJECT, targetFields } from "./fields.js";
+import { dropZone } from "./files.js";
+import { asPassed, byRow, findingList, joined, wayButtons } from "./findings.js";
+import { isPicture } from "./media.js";
+import { Outcome } from "./outcome.js";
+import { Pile } from "./pile.js";
+import { commit, inNumbers } from "./saving.js";
+import { asRequest, tableRequest } from "./sending.js";
+import { Tables } from "./tables.js";
+import { openTimeline } from "./timeline.js";
+import { counted } from "./words.js";
 
-/** Lists, such as of columns to leave out, grow. Other fields are replaced. */
-function joined(fields, more) {
-  const grown = ([name, value]) => [name, Array.isArray(value) ? [...(fields[name] ?? []), ...value] : value];
-  return { ...fields, ...Object.fromEntries(Object.entries(more).map(grown)) };
-}
+const NOT_TAUGHT = ["bad-inputs", "withdrawn", "rows-left-out"];
 
-export function teachScreen() {
-  const [holder, name] = [el("div"), el("input", { placeholder: "Optional", oninput: changed })];
-  const actions = el("div.row.actions", field("Name of the lesson", name), el("button.primary", "Check this lesson"), button("Start over", () => use(null)));
-  const zone = dropZone("Drop pictures, clips, folders, or a spreadsheet with its files.", add);
-  const controls = el("fieldset.stack", zone, holder, actions);
+export function teachScreen(chooseTask) {
+  const pile = new Pile(true, () => (uncheck(), draw()));
+  const read = (work) => outcome.run("Reading the files", work);
+  const tables = new Tables(pile, read, storageQuestion);
+  const deck = new Deck(pile, { fields: () => [...targetFields(), ...difficultyFields(), SUBJECT, domainField()], actions: cardActions, typed: uncheck });
+  const [name, site] = [textBox({ placeholder: "Optional", oninput: uncheck }), textBox({ oninput: uncheck, attributes: { list: "sites" } })];
+  const [choices, actions] = [el("div"), el("div.row.actions")];
+  const controls = el("fieldset.stack", choices, tables.node, deck.node, actions);
   const outcome = new Outcome(controls);
-  let [lesson, checked] = [null, null];
-  use(null);
+  /** The id of the job that checked the lesson as it now is, and which of several lessons is next. */
+  let [checked, next] = [null, 0];
 
-  function use(next) {
-    lesson = next;
-    fill(holder, lesson?.node);
-    changed();
-  }
+  /** The cards are one lesson, and each table of measurements is another. */
+  const lessons = () => [...(pile.cards.length ? [pile] : []), ...pile.dataTables];
 
-  /** A check holds only for the lesson as it was. */
-  function changed() {
-    if (checked) ask(`jobs/${checked}`, { method: "DELETE" }).catch(() => null);
-    checked = null;
-    outcome.clear();
-    holder.hidden = actions.hidden = lesson?.isEmpty ?? true;
-  }
-
-  async function add(files) {
-    const earlier = lesson?.entries ?? [];
-    if (!(lesson instanceof Sheet) && (await belongTogether([...earlier, ...files]))) {
-      use(new Sheet(changed));
-      lesson.add(earlier);
-    }
-    if (!lesson) use(new Cards(changed));
-    lesson.add(files);
-  }
-
-  /** `wishes` are the ways on that were chosen after earlier refusals. */
-  function check(wishes = {}) {
-    changed();
-    const failed = ({ message, waysOn = [] }) => {
-      lesson.flag([message]);
-      const offer = ({ purpose, fields }) => button(purpose[0].toUpperCase() + purpose.slice(1), () => check(joined(wishes, fields)));
-      return el("div.row", waysOn.map(offer));
-    };
-    return outcome.run("Checking the lesson", async (signal, report) => {
-      const [files, fields] = lesson.upload;
-      await refresh();
-      const choices = known.summary.model ? {} : known.choices;
-      const { state } = known.summary;
-      const body = form(files, { ...choices, state, name: name.value.trim(), check: true, ...joined(fields, wishes) });
-      showCheck(await job("lessons", body, signal, report));
-    }, { failed });
-  }
-
-  function showCheck({ id, warnings, result }) {
-    checked = id;
-    lesson.flag(warnings);
-    const amount = counted(result.model.lessons.at(-1).n, "example");
-    outcome.show(
-      warnings.length ? ".warning" : "",
-      warnings.length ? `${counted(warnings.length, "thing")} to look at first` : "The check found nothing wrong",
-      warningList(warnings),
-      el("p", `Nothing is saved yet. With these ${amount} the model would know ${result.knows}. ${result.verdict}`),
-      el("div.row", button("Teach it", commit, ".primary"), button("Not now", changed)),
+  function draw() {
+    const all = lessons().map((each, place) => [String(place), each.path ?? counted(each.cards.length, "card")]);
+    next = Math.min(next, Math.max(all.length - 1, 0));
+    site.placeholder = model()?.site ?? "Optional";
+    fill(choices, !model() && newModel());
+    tables.draw();
+    deck.draw();
+    fill(
+      actions,
+      all.length > 1 && field("What to teach now", list(all, String(next), (place) => ((next = Number(place)), uncheck()))),
+      all.length > 0 && [field("Name of the lesson", name), field("Site", site), button("Check this lesson", () => check(), ".primary")],
+      !pile.isEmpty && button("Start over", () => pile.clear()),
     );
   }
 
-  function commit() {
+  function newModel() {
+    const choose = (choice) => {
+      Object.assign(known.choices, choice);
+      read(async (signal) => {
+        for (const each of pile.tables) await pile.reread(each, signal);
+        pile.changed();
+      });
+    };
+    const names = (text) => text.split(",").map((each) => each.trim()).filter(Boolean);
+    const scores = textBox({ value: scoreNames().join(", "), placeholder: "form, balance", onchange: ({ target }) => choose({ scores: names(target.value) }) });
+    return el(
+      "div.panel.row",
+      el("p.whole", `This new model will give ${task()}s. The first lesson fixes that${task() === "score" ? ", and these choices" : ""}. `, button("Choose again", chooseTask, ".small")),
+      task() === "score" && [field("Names of several scores", scores), tick("Each score is a mark times a difficulty", known.choices.difficulty, (difficulty) => choose({ difficulty }))],
+    );
+  }
+
+  function storageQuestion(table) {
+    if (model() || !pile.dataTables.includes(table)) return null;
+    const words = "If it does, you can later correct a row or withdraw a person, and must guard the model as you would the table. Otherwise it keeps only totals.";
+    return el("div", tick("The model may keep the rows of its tables", table.mayBeKept, (isOn) => ((table.mayBeKept = isOn), uncheck())), el("p.hint", words));
+  }
+
+  function cardActions(card) {
+    const { files, isFolder } = card.input;
+    const moves = model() ? ["video", "sequence"].includes(model().kind) : !isPicture(card.input);
+    const asTable = () => (pile.replace([card]), read((signal) => pile.add(files, signal, "table")));
+    const cut = (clips) => pile.replace([card], clips.map((clip) => withTargetsOf(card, card.clip(clip))));
+    return [
+      moves && button("Cut clips", () => openTimeline(card, cut), ".small"),
+      !model() && !isFolder && !card.sheet && !card.holdsWork && /\.[ct]sv$/i.test(card.path) && button("It is a table", asTable, ".small"),
+    ];
+  }
+
+  /** A check holds only for the lesson as it was. */
+  function uncheck() {
+    if (checked) discard(checked);
+    checked = null;
+    if (!controls.disabled) outcome.clear();
+  }
+
+  /** `wishes` are the ways on that were chosen after earlier checks. */
+  function check(wishes = {}) {
+    uncheck();
+    const lesson = lessons()[next];
+    const cards = lesson === pile ? [...pile.cards] : [];
+    const goOn = (deck.goOn = tables.goOn = (fields) => check(joined(wishes, fields)));
+    const mark = (findings) => {
+      const found = byRow(findings);
+      cards.forEach((card, place) => (card.findings = found.get(place + 1) ?? []));
+      if (lesson !== pile) lesson.checked = findings;
+      draw();
+    };
+    const failed = ({ waysOn, findings = [] }) => (mark(findings), wayButtons(waysOn, goOn));
+    return outcome.run("Checking the lesson", async (signal, report) => {
+      await refresh();
+      const { files, fields } = lesson === pile ? cardsRequest(cards) : tableRequest(lesson);
+      const scores = scoreNames().length ? { target_column: scoreNames() } : {};
+      const own = { state: known.summary.state, name: name.value.trim(), site: site.value.trim(), separate: !model() && lesson.mayBeKept && "sample" };
+      const status = await job("lessons", { files, fields: joined({ ...newModelFields(), ...own, check: true, ...fields, ...scores }, wishes) }, signal, report);
+      const findings = status.findings.map(asPassed);
+      checked = status.id;
+      mark(findings);
+      outcome.show(
+        findings.length ? ".warning" : "",
+        findings.length ? `${counted(findings.length, "thing")} to look at first` : "The check found nothing wrong",
+        findingList(findings, goOn),
+        el("p", "Nothing is saved yet. This is what the lesson would do."),
+        inNumbers(status.result),
+        el("div.row", button("Teach it", () => teach(lesson, cards, findings), ".primary"), button("Not now", uncheck)),
+      );
+    }, { failed });
+  }
+
+  function teach(lesson, cards, findings) {
     const id = checked;
     checked = null;
-    return outcome.run("Saving the model", async () => {
-      await ask(`jobs/${id}/commit`, { method: "POST" });
-      await refresh();
-      name.value = "";
-      use(null);
-      const { knows, verdict } = known.summary;
-      const next = ["You can delete your own copies now. Teach more, or ", el("a", { href: "#try" }, "try the model"), "."];
-      outcome.show(".good", "Taught", el("p", `The model now knows ${knows}. ${verdict}`), el("p", next));
-    }, { canCancel: false });
+    const untaught = byRow(findings.filter(({ code }) => NOT_TAUGHT.includes(code)));
+    return commit(outcome, id, (result) => {
+      const taught = cards.filter((_, place) => !untaught.has(place + 1));
+      name.value = site.value = "";
+      pile.leftOut = pile.leftOut.filter(({ isHarmless }) => !isHarmless);
+      if (lesson === pile) pile.replace(taught);
+      else if (!untaught.size) pile.removeTable(lesson);
+      const advice = whatToKeep(lesson === pile ? "card" : "row", untaught.size, pile, taught.some((card) => card.values.end != null));
+      outcome.show(".good", "Taught", inNumbers(result), el("p", advice, " Teach more, or ", el("a", { href: "#try" }, "try the model"), "."));
+    });
   }
 
-  function onsubmit(event) {
-    event.preventDefault();
-    check();
-  }
+  const lead = "Give it examples with the right answers. Your files are deleted from the server as soon as they have been read.";
+  const zone = dropZone("Drop pictures, clips, recordings, folders or spreadsheets. Each drop adds to the lesson.", (files) => read((signal) => pile.add(files, signal)));
+  return { node: screen("Teach a lesson", lead, outcome.node, zone, controls), draw, pile };
+}
 
-  const lead = `Give examples, each with its ${task()}. They are deleted from the server as soon as they have been read.`;
-  return {
-    node: screen("Teach a lesson", lead, outcome.node, el("form", { onsubmit }, controls)),
-    /** From the review. False while another lesson is at hand that they cannot join. */
-    take(files) {
-      if (controls.disabled || lesson instanceof Sheet) return false;
-      if (!lesson) use(new Cards(changed));
-      lesson.add(files);
-      return true;
-    },
+/** A label holds for each part of a recording. A score is kept too, to be typed over. */
+function withTargetsOf(whole, clip) {
+  for (const { name } of targetFields()) clip.given[name] = whole.values[name];
+  return clip;
+}
+
+/** Its columns are named as the first sheet's were chosen, since the model remembers those names. */
+function cardsRequest(cards) {
+  const chosen = cards.find(({ sheet }) => sheet)?.sheet.columns ?? {};
+  const targets = targetFields();
+  const taken = new Set(["path", "subject", "id", "domain", "difficulty", "start", "end", "score", "label"]);
+  const own = (key) => {
+    const [name] = [chosen[key]].flat();
+    return name && !taken.has(name.toLowerCase()) && taken.add(name.toLowerCase()) ? name : undefined;
   };
+  const [target_column, path_column, subject_column, id_column] = ["target_column", "path_column", "subject_column", "id_column"].map(own);
+  const cell = (value) => (isBlank(value) ? null : value);
+  const cellsOf = ({ values }) => ({
+    ...Object.fromEntries(targets.map(({ name, column }) => [(targets.length === 1 && target_column) || column, cell(values[name])])),
+    [subject_column ?? "subject"]: cell(values.subject),
+    [id_column ?? "id"]: cell(values.id),
+    domain: cell(values.domain),
+  });
+  const { files, fields } = asRequest(cards, cellsOf, path_column);
+  return { files, fields: { ...fields, target_column, path_column, subject_column, id_column } };
+}
+
+function whatToKeep(noun, untaught, pile, hasClips) {
+  const kept = untaught ? `${counted(untaught, noun)} ${untaught > 1 ? "were" : "was"} not taught. ` : "";
+  if (!pile.isEmpty) return `${kept}Keep your files for all that is still on this screen, since the model has not learnt it.`;
+  if (hasClips) return "Only the clips were taught, and not the rest of their recordings. The model no longer needs those clips.";
+  return "All of it was taught, so you can delete your own copies.";
 }

@@ -1,56 +1,98 @@
-// Cutting clips from a long recording.
+// Cutting a long recording into clips. Its repetitions are proposed, to be adjusted.
 
-import { button, dialog, el, fill, percent } from "./dom.js";
+import { job } from "./api.js";
+import { button, dialog, el, fill, table } from "./dom.js";
+import { Player, showIn, spanOf } from "./player.js";
+import { asRequest } from "./sending.js";
+import { counted, sentence } from "./words.js";
 
-/** Gives `done` the clips, each with its `start` and `end` in seconds. */
-export function openTimeline(file, done) {
-  const video = el("video", { controls: true, muted: true, playsInline: true, src: URL.createObjectURL(file) });
-  const slider = el("input", { type: "range", step: 0.1, value: 0, ariaLabel: "Moment in seconds" });
-  const [track, list, words] = [el("div.track"), el("div.row"), el("p.hint", { ariaLive: "polite" })];
+/** Gives `done` the clips, each with its `start` and `end`. */
+export function openTimeline(card, done) {
+  const [place, rows, words] = [el("div.stack"), el("div.clips"), el("p.hint", { ariaLive: "polite" })];
   const mark = button("Start a clip here", marked);
-  const use = button("Use these clips", () => (box.close(), done(clips)), ".primary");
-  const actions = el("div.row", mark, use, button("Cancel", () => box.close()));
-  const box = dialog("Cut clips", video, el("div", track, slider), words, list, actions);
-  const clips = [];
-  let start = null;
+  const use = button("Use these clips", () => (box.close("used"), done(clips.toSorted((a, b) => a.start - b.start))), ".primary");
+  const loss = () => isEdited && clips.length > 0 && `The ${counted(clips.length, "clip")} that you cut would be lost.`;
+  const box = dialog(`Cut ${card.path}`, [place, words, rows, el("div.row", mark, use, button("Cancel", () => box.close()))], loss);
+  const stop = new AbortController();
+  let [player, clips, begun, isEdited] = [null, [], null, false];
+  mark.disabled = use.disabled = true;
+  box.closed.then(() => stop.abort());
 
-  box.addEventListener("close", () => URL.revokeObjectURL(video.src));
-  slider.oninput = () => (video.currentTime = slider.valueAsNumber);
-  video.ontimeupdate = () => ((slider.value = video.currentTime), drawTrack());
-  video.ondurationchange = () => {
-    // A browser's own recording tells its length only once it is wound to its end.
-    if (isFinite(video.duration)) slider.max = video.duration;
-    else video.currentTime = 1e9;
-  };
-  video.onerror = () => {
-    mark.disabled = true;
-    fill(words, "This browser cannot play the file. Give start and end columns in a spreadsheet instead.");
-  };
-  draw();
+  showIn(box, place, card.input, (media) => {
+    if (!media.duration) throw new Error("it does not move, so it cannot be cut.");
+    player = new Player(media, spanOf(card.values, media), false);
+    mark.disabled = false;
+    propose();
+    return player.node;
+  });
 
-  function marked() {
-    const now = slider.valueAsNumber;
-    if (start !== null && now !== start) clips.push({ start: Math.min(start, now), end: Math.max(start, now) });
-    start = start === null ? now : null;
+  async function propose() {
+    fill(words, "Looking for repetitions. You can also cut clips by hand.");
+    const said = await job("repetitions", asRequest([{ input: card.input, values: { start: card.values.start, end: card.values.end } }]), stop.signal).then(
+      ({ result }) => {
+        if (!isEdited) clips = result.map(({ start, end }) => ({ start, end }));
+        if (!result.length) return "No repetition was found. Play or slide to where a clip starts, and mark it.";
+        return `Found ${counted(result.length, "repetition")}. Drag their ends, or type over the times.`;
+      },
+      (error) => `No repetitions can be proposed. ${sentence(error.message || "it was stopped")}`,
+    );
+    if (isEdited) return;
+    fill(words, said);
     draw();
   }
 
-  function draw() {
-    fill(mark, start === null ? "Start a clip here" : "End the clip here");
-    fill(words, start === null ? "Play or slide to where an attempt starts." : "Now move to where it ends.");
-    const remover = (clip, place) =>
-      button(`Remove ${place + 1}: ${clip.start} to ${clip.end} s`, () => (clips.splice(place, 1), draw(), mark.focus()), ".small");
-    fill(list, clips.map(remover));
-    use.disabled = !clips.length;
-    drawTrack();
+  const rounded = (time) => Number(time.toFixed(player.media.inSeconds ? 2 : 0));
+
+  function marked() {
+    const now = rounded(player.media.time);
+    if (begun !== null && now !== begun) clips.push({ start: Math.min(begun, now), end: Math.max(begun, now) });
+    [begun, isEdited] = [begun === null ? now : null, true];
+    fill(words, begun === null ? "Play or slide to where the next clip starts." : "Now move to where it ends.");
+    draw();
+  }
+
+  /** An end never passes the other, nor the ends of the recording. */
+  function move(clip, end, time) {
+    const moved = { ...clip, [end]: Math.min(Math.max(rounded(time), player.whole[0]), player.whole[1]) };
+    if (!(moved.start < moved.end)) return;
+    isEdited = true;
+    player.go(Object.assign(clip, moved)[end]);
+  }
+
+  function band(clip, number) {
+    const handle = (end) => {
+      const node = el(`b.${end}`, { onpointerdown: ({ pointerId }) => node.setPointerCapture(pointerId), onlostpointercapture: draw });
+      node.onpointermove = ({ pointerId, clientX }) => {
+        if (!node.hasPointerCapture(pointerId)) return;
+        move(clip, end, player.timeAt(clientX));
+        player.place(whole, clip.start, clip.end);
+      };
+      return node;
+    };
+    const whole = el("i", handle("start"), number, handle("end"));
+    return player.place(whole, clip.start, clip.end);
+  }
+
+  function row(clip, number) {
+    const time = (end) => {
+      const box = el("input", { type: "number", step: "any", value: clip[end], ariaLabel: `Clip ${number} ${end}s at` });
+      box.onchange = () => (move(clip, end, box.valueAsNumber), (box.value = clip[end]), drawTrack());
+      return box;
+    };
+    const remove = () => ((clips = clips.filter((each) => each !== clip)), (isEdited = true), draw(), mark.focus());
+    const actions = [button("Play", () => player.play([clip.start, clip.end]), ".small"), button("Remove", remove, ".small")];
+    return [number, time("start"), time("end"), el("div.row.tight", actions)];
   }
 
   function drawTrack() {
-    const span = (selector, from, to, text) => {
-      const [left, width] = [Math.min(from, to), Math.abs(to - from)].map((each) => percent(each / slider.max));
-      return el(selector, { style: { left, width } }, text);
-    };
-    const open = start !== null && span("i.open", start, slider.valueAsNumber);
-    fill(track, clips.map((clip, place) => span("i", clip.start, clip.end, place + 1)), open);
+    fill(player.track, clips.map((clip, place) => band(clip, place + 1)), begun !== null && player.place(el("i.open"), begun, begun));
+  }
+
+  function draw() {
+    const unit = player.media.inSeconds ? "second" : "frame";
+    fill(mark, begun === null ? "Start a clip here" : "End the clip here");
+    fill(rows, clips.length > 0 && table([["clip", `from ${unit}`, `to ${unit}`, ""], ...clips.map((clip, place) => row(clip, place + 1))]));
+    use.disabled = !clips.length;
+    drawTrack();
   }
 }

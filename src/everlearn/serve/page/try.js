@@ -1,72 +1,129 @@
-// Try: the model's answers for dropped files.
+// Try: the model's answers for dropped files, for each repetition of a set, and over a person's visits.
 
-import { form, known, request } from "./api.js";
-import { answer, card } from "./cards.js";
-import { button, counted, el, fill, save, screen } from "./dom.js";
-import { belongTogether, dropZone, withOwnPaths } from "./files.js";
-import { Outcome, warningList } from "./outcome.js";
+import { answerOf, badges, fetchAnswers, forget, inShort, isStale, staleNotice, tableAnswers } from "./answers.js";
+import { model, refresh, scoreNames } from "./api.js";
+import { saveAsCsv } from "./csv.js";
+import { Deck } from "./deck.js";
+import { button, el, fill, screen, tick } from "./dom.js";
+import { DATE, difficultyFields, domainField, SUBJECT } from "./fields.js";
+import { dropZone } from "./files.js";
+import { findingList } from "./findings.js";
+import { Outcome } from "./outcome.js";
+import { Pile } from "./pile.js";
+import { progressOf } from "./progress.js";
+import { Tables } from "./tables.js";
 import { showWhy } from "./why.js";
+import { counted, figure } from "./words.js";
 
-const AT_ONCE = 4;
-const CARDS_SHOWN = 500;
+const AT_ONCE = { video: 1, other: 16 };
 
 export function tryScreen() {
-  const [list, rows] = [el("ul.cards"), []];
-  const actions = el("div.row", { hidden: true }, button("Download as CSV", download), button("Clear", clear));
-  const controls = el("fieldset.stack", dropZone("Drop the files that you want answers for.", predict), actions);
+  const pile = new Pile(false, () => (fill(progress), draw()));
+  const tables = new Tables(pile, answer, tableAnswers);
+  const fields = () => [...difficultyFields(), ...(followsPeople ? [SUBJECT, DATE, domainField()] : [])];
+  const deck = new Deck(pile, { fields, above: (card) => answerOf(card, repetitions), actions: cardActions, typed });
+  const [top, progress] = [el("div.stack"), el("div.stack")];
+  const controls = el("fieldset.stack", top, progress, tables.node, deck.node);
   const outcome = new Outcome(controls);
+  let [areSets, followsPeople] = [false, false];
+  const holders = () => [...pile.cards, ...pile.tables];
+  deck.goOn = () => takeAsSets(true);
 
-  function predict(dropped) {
+  /** Does `first`, answers whatever has no answer, and does `then`. */
+  function answer(first = () => null, then = () => null) {
     return outcome.run("Finding answers", async (signal, report) => {
-      const [files, warnings] = [withOwnPaths(dropped, []), []];
-      const size = (await belongTogether(files)) ? files.length : known.summary.model.kind === "video" ? 1 : AT_ONCE;
-      for (let done = 0; done < files.length; done += size) {
-        report("Files", done, files.length);
-        const batch = files.slice(done, done + size);
-        try {
-          const response = await request("predict", { body: form(batch, { skip_bad: true }), signal });
-          warnings.push(...JSON.parse(response.headers.get("Everlearn-Warnings")));
-          for (const row of await response.json()) show(row, batch);
-        } catch (error) {
-          // A batch of nothing but bad files need not stop the others.
-          if (error.status !== 400 || batch.length === files.length) throw error;
-          warnings.push(error.message);
-        }
-      }
-      if (rows.length > CARDS_SHOWN) warnings.push(`Only ${CARDS_SHOWN} answers are shown. The CSV file has all ${rows.length}`);
-      if (warnings.length) outcome.show(".warning", counted(warnings.length, "warning"), warningList(warnings));
+      await first(signal);
+      const how = { path: "predictions", fields: { repetitions: areSets && moves() }, atOnce: AT_ONCE[model().kind] ?? AT_ONCE.other, drawn: draw };
+      const { findings, order } = await fetchAnswers(pile, how, signal, report).finally(draw);
+      if (findings.length) outcome.show(".warning", counted(findings.length, "warning"), findingList(findings));
       else outcome.clear();
+      order[0]?.node?.scrollIntoView({ block: "nearest" });
+      await then();
     });
   }
 
-  function show(row, batch) {
-    actions.hidden = false;
-    if (rows.push(row) > CARDS_SHOWN) return;
-    const input = batch.find(({ path }) => `/${path}`.endsWith(`/${row.input.replaceAll("\\", "/")}`));
-    const why = input && row.unfamiliar !== null && !row.end && button("Why?", () => showWhy(input), ".small");
-    list.append(card({ path: row.input, ...input, start: row.start ?? 0, end: row.end }, answer(row), el("div.row", why)));
+  /** What is downloaded, explained or compared never mixes the answers of two models. */
+  function renewed(chosen, then) {
+    return answer(async () => (await refresh(), forget(chosen.filter(isStale))), then);
+  }
+
+  function takeAsSets(isOn) {
+    areSets = isOn;
+    answer(() => (fill(progress), forget(pile.cards)));
+  }
+
+  function typed(card, { name }) {
+    fill(progress);
+    if (name === "difficulty") forget([card]), drawTop();
+  }
+
+  function drawTop() {
+    const { cards, isEmpty } = pile;
+    const isUnanswered = cards.some((card) => card.input && !card.state);
+    const showProgress = () => renewed(cards, async () => fill(progress, await progressOf(pile.cards)));
+    const choices = [
+      moves() && tick("Each file is a whole set: answer for each repetition", areSets, takeAsSets),
+      model().task === "score" && cards.length > 0 && tick("Follow people over time", followsPeople, (isOn) => ((followsPeople = isOn), pile.changed())),
+    ];
+    const actions = [
+      isUnanswered && button("Get the answers", () => answer(), ".primary"),
+      followsPeople && cards.length > 0 && button("Show their progress", showProgress, ".primary"),
+      !isEmpty && [button("Download as CSV", () => renewed(holders(), download)), button("Clear", () => pile.clear())],
+    ];
+    fill(top, staleNotice(pile, () => renewed(holders())), el("div.row.wide", choices), el("div.row", actions));
+  }
+
+  function draw() {
+    if (!model()) return;
+    drawTop();
+    tables.draw();
+    deck.draw();
+  }
+
+  /** If the model has changed, the card is renewed first, so that it shows the answer that is explained. */
+  function why(card, place) {
+    const explain = () => {
+      const row = card.answers?.[place];
+      if (row && !row.error) showWhy(card.input, row.repetition ? { ...card.values, start: row.start, end: row.end } : card.values);
+    };
+    return button("Why?", () => renewed([card], explain), ".small");
+  }
+
+  function cardActions(card) {
+    return card.answers && !card.answers[0].error && !card.answers[0].repetition && why(card, 0);
+  }
+
+  function repetitions(card) {
+    const rows = card.answers.filter((row) => !row.error);
+    const means = model().task === "score" && rows.length > 0 ? (scoreNames().length ? scoreNames() : ["score"]) : [];
+    const mean = (name) => [el("p.answer", figure(rows.reduce((sum, row) => sum + row[name], 0) / rows.length)), el("p.hint", `is the mean ${name}`)];
+    const item = (row, place) => el("li", el("div.row.spread", el("strong", inShort(row)), !row.error && why(card, place)), badges(row));
+    return [el("p", counted(card.answers.length, "repetition")), means.map((name) => el("div", mean(name))), el("ol.repetitions", card.answers.map(item))];
   }
 
   function download() {
-    const columns = [...new Set(rows.flatMap(Object.keys))];
-    const lines = [columns, ...rows.map((row) => columns.map((name) => row[name]))];
-    // The mark at the start tells Excel that this is UTF-8.
-    save("answers.csv", new Blob(["\ufeff", ...lines.map((line) => `${line.map(cell).join(",")}\r\n`)]));
+    const written = (input, details) => ({ table_row, ...row }) => ({ ...row, input, ...details });
+    const ofCard = (card) => {
+      const { id, subject, domain, date } = card.values;
+      const details = Object.fromEntries(Object.entries({ id, subject, domain, date }).filter(([, value]) => value));
+      return (card.answers ?? [{ error: card.input ? "it has no answer yet" : "its file was not added" }]).map(written(card.path, details));
+    };
+    const ofTable = ({ path, header, rows, answers }) => {
+      const ids = new Map(header.includes("id") ? rows.map((row) => [row[0], row[header.indexOf("id") + 1]]) : []);
+      return (answers ?? []).map((row) => written(`${path}, row ${row.table_row ?? row.input}`, ids.size && { id: ids.get(row.table_row) })(row));
+    };
+    const leftOut = pile.leftOut.filter(({ isHarmless }) => !isHarmless).map(({ path, cause }) => ({ input: path, error: cause }));
+    saveAsCsv("answers.csv", [...pile.cards.flatMap(ofCard), ...pile.tables.flatMap(ofTable), ...leftOut].map((row) => ({ input: row.input, ...row })));
   }
 
-  function clear() {
-    rows.length = 0;
-    actions.hidden = true;
-    fill(list);
-    outcome.clear();
+  async function add(files, signal) {
+    await pile.add(files, signal);
+    followsPeople ||= model().task === "score" && pile.cards.some(({ given }) => given.subject && given.date);
   }
 
   const lead = "See what the model says of new files, and how sure it is. It learns nothing from them.";
-  return { node: screen("Try the model", lead, outcome.node, controls, list), needsModel: true };
+  const zone = dropZone("Drop the files that you want answers for.", (files) => answer((signal) => add(files, signal)));
+  return { node: screen("Try the model", lead, outcome.node, zone, controls), needsModel: true, draw };
 }
 
-/** A spreadsheet would run text that starts like a formula. */
-function cell(value) {
-  if (typeof value !== "string") return value ?? "";
-  return `"${value.replace(/^(?=[=@\t\r]|[+-](?![\d.]*$))/, "'").replaceAll('"', '""')}"`;
-}
+const moves = () => ["video", "sequence"].includes(model().kind);

@@ -1,5 +1,6 @@
 """The ledger: an entry for each lesson. Every operation gives a new one, and leaves the old."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -59,6 +60,14 @@ class Ledger:
     @cached_property
     def classes(self) -> set[str]:
         return {name for entry in self.entries for name in entry.classes}
+
+    def class_sizes(self) -> Counter[str]:
+        sizes = Counter(label for entry in self.samples for label in entry.details.label.tolist())
+        for entry in self.sums:
+            sizes.update(
+                dict(zip(entry.classes, map(round, entry.class_counts.tolist()), strict=True))
+            )
+        return sizes
 
     def counts(self) -> dict[str, int]:
         """Named for users."""
