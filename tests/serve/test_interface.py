@@ -1,6 +1,6 @@
 """The HTTP interface, on a real server on loopback."""
 
-import io
+import json
 import logging
 import re
 import socket
@@ -14,6 +14,8 @@ from dataclasses import asdict
 import httpx
 import numpy as np
 import pytest
+from bodies import cycles, squatting
+from browsing import npy
 from recordings import movement, write_openpose
 from synthetic import (
     files_of,
@@ -27,6 +29,7 @@ from synthetic import (
 
 from everlearn import Learner
 from everlearn.data.limits import Limit
+from everlearn.motion.joints import SKELETONS
 from everlearn.serve import jobs
 from everlearn.serve import uploads as receiving
 from everlearn.store.folder import exclusive
@@ -34,11 +37,6 @@ from everlearn.store.folder import exclusive
 
 def sent(*paths, under=None):
     return [("files", (p.relative_to(under or p.parent).as_posix(), p.read_bytes())) for p in paths]
-
-
-def npy(array):
-    np.save(content := io.BytesIO(), array)
-    return content.getvalue()
 
 
 def until(condition):
@@ -234,11 +232,104 @@ def test_an_empty_list_withdraws_nothing(client, week):
     assert lessons(client) == [12, 12]
 
 
-def test_a_merge_can_be_previewed(client, week, tmp_path):
+def test_any_change_is_checked_in_numbers_and_committed_once(client, week, tmp_path):
     Learner().learn(week(3, 20), name="May", site="south").save(tmp_path / "other")
     files = sent(*(tmp_path / "other").iterdir(), under=tmp_path)
-    plan = client.post("/api/merge", files=files, data={"check": True}).json()
-    assert (plan["adds"], lessons(client)) == ([{"name": "May", "site": "south", "n": 20}], [12])
+    merge = ended(client, client.post("/api/merge", files=files, data={"check": True}))
+    assert ['Examples in the lesson "May" from south', "none", "20"] in merge["result"][
+        "differences"
+    ]
+    assert lessons(client) == [12]
+    replies = [client.post(f"/api/jobs/{merge['id']}/commit").json() for _ in range(2)]
+    assert (replies, lessons(client)) == ([merge["result"]] * 2, [12, 20])
+    forget = ended(client, client.post("/api/forget", json={"lesson": "May", "check": True}))
+    assert ["Examples in all", "32", "12"] in forget["result"]["differences"]
+    assert (forget["result"]["is_permanent"], lessons(client)) == (True, [12, 20])
+
+
+def test_undoing_the_first_lesson_leaves_no_model(client):
+    undo = ended(client, client.post("/api/undo", json={"check": True}))
+    assert lessons(client) == [12]
+    client.post(f"/api/jobs/{undo['id']}/commit").raise_for_status()
+    assert client.get("/api/summary").json()["state"] == "none"
+
+
+def test_a_merge_takes_one_model_and_not_all_under_a_folder(client, week, tmp_path):
+    for number in (2, 3):
+        Learner().learn(week(number)).save(tmp_path / f"all/site{number}")
+    reply = client.post("/api/merge", files=sent(*tmp_path.glob("all/*/*"), under=tmp_path))
+    assert "several models" in reply.json()["detail"]
+    assert lessons(client) == [12]
+
+
+def test_one_value_does_not_correct_the_first_of_several_scores(serve, tmp_path):
+    data = visits(24)
+    table = write_visits(tmp_path / "t.csv", data | {"form": data["score"] / 10})
+    client = serve()
+    teach(client, sent(table), separate="sample", target_column=["score", "form"])
+    refusal = client.post("/api/correct", json={"targets": {data["id"][1]: 5}})
+    assert "which score" in refusal.json()["detail"]
+    client.post("/api/correct", json={"targets": {data["id"][1]: [None, 5]}}).raise_for_status()
+
+
+def test_every_file_gets_an_answer_or_an_error(client, week):
+    good, answers = npy(scored_features(1)[0][0]), "input,score,unfamiliar\nold.npy,3,false\n"
+    named = {"aux.npy": good, "notes.txt": "Tuesday", "answers.csv": answers, "bad.npy": b"?"}
+    files = [("files", each) for each in named.items()]
+    rows = client.post("/api/predict", files=files).json()
+    assert {row["input"]: "error" in row for row in rows} == {
+        "aux.npy": False,
+        "notes.txt": True,
+        "old.npy": True,
+        "bad.npy": True,
+    }
+    assert [row["score"] is None for row in rows] == ["error" in row for row in rows]
+
+
+def test_a_path_means_the_file_that_it_names_or_that_the_sender_says(client, tmp_path):
+    one, other = scored_features(2)[0]
+    wanted = [each.score for each in Learner.load(tmp_path / "model").predict([one, other])]
+    files = [("files", ("a.npy", npy(one))), ("files", ("0/a.npy", npy(other)))]
+
+    def scores(paths, **fields):
+        table = ("files", ("list.csv", "\n".join(["path", *paths])))
+        rows = client.post(
+            "/api/predict", files=[table, *files], data=fields | {"table": "list.csv"}
+        )
+        return [row["score"] for row in rows.json()]
+
+    assert scores(["a.npy", "0/a.npy"]) == pytest.approx(wanted)
+    paths = json.dumps({"anna": "0/a.npy", "ben": "a.npy", "eve": "../.lock"})
+    assert scores(["anna", "ben", "a.npy", "eve"], paths=paths) == [
+        *map(pytest.approx, wanted[::-1]),
+        *[None] * 2,
+    ]
+
+
+def test_dropped_files_are_sorted_and_their_counts_add_up(serve, tmp_path):
+    pictures = sorted(write_image_folder(tmp_path / "week", ["red", "green"], 2).rglob("*.png"))
+    others = {"week/notes.txt": "Tuesday", "week/marks.csv": "Photo;label\nx/1.png;red\n2.png;\n"}
+    files = sent(*pictures, under=tmp_path) + [("files", each) for each in others.items()]
+    fields = {"with_targets": True, "task": "label"}
+    found = serve().post("/api/contents", files=files, data=fields).json()
+    labels = {each["files"][0]: each["values"]["targets"] for each in found["inputs"]}
+    assert labels == {number: [path.parent.name] for number, path in enumerate(pictures)}
+    assert [each["file"] for each in (*found["left_out"], *found["tables"])] == [4, 5]
+    rows = [
+        (each["row"], each["path"], bool(each["fault"])) for each in found["tables"][0]["entries"]
+    ]
+    assert rows == [(2, "x/1.png", False), (3, "2.png", True)]
+
+
+@pytest.mark.parametrize("axes", [[0, 1, 2], [0, 2, 1]])
+def test_a_skeleton_is_previewed_upright_with_its_limbs(axes, serve):
+    files = [("files", ("squat.npy", npy(squatting(cycles(1))[..., axes])))]
+    (preview,) = serve().post("/api/previews", files=files).json()
+    joint, standing = SKELETONS["coco"].index, np.array(preview["joints"][0])
+    assert np.diff(standing[[*map(joint, ["nose", "left hip", "left ankle"])], 1]).min() > 200
+    assert [joint("left hip"), joint("left knee")] in preview["bones"]
+    assert {*np.ravel(preview["bones"])} == {*range(17)}
+    assert (preview["end"], preview["in_seconds"]) == (40, False)
 
 
 def test_the_browsers_ticket_gives_the_token_once(serve):
@@ -276,7 +367,7 @@ def test_every_edit(serve, tmp_path):
 def test_errors_are_the_librarys_own_and_no_log_names_a_file(client, capfd, monkeypatch):
     monkeypatch.setattr(logging.getLogger(), "handlers", [logging.StreamHandler()])
     bad = [("files", ("patient-7.npy", b"not an array"))]
-    refusal = client.post("/api/predict", files=bad)
+    refusal = client.post("/api/explain", files=bad)
     assert refusal.status_code == 400
     assert refusal.json()["detail"].startswith("patient-7.npy: it cannot be read")
     good = [("files", ("patient-8.npy", npy(scored_features(1)[0][0])))]
@@ -306,20 +397,20 @@ def test_no_request_can_name_a_path_on_the_server(client, tmp_path, week):
 
     def refusal(path):
         table = [("files", ("list.csv", f"path\n{path}\n"))]
-        return client.post("/api/predict", files=table).json()["detail"]
+        return client.post("/api/predict", files=table).json()[0]["error"]
 
     for path in (private, "../../../private.npy", f"/data/local-files/?d=../../../{private.name}"):
         assert "there is no such file" in refusal(path)
     np.savez(arrays := tmp_path / "list.npz", x=[str(private)])
-    assert client.post("/api/predict", files=sent(arrays)).status_code == 400
+    assert "no such file" in client.post("/api/predict", files=sent(arrays)).json()[0]["error"]
     refused = client.post("/api/lessons", files=sent(week(2)), data={"encoder": str(tmp_path)})
     assert 'the field "encoder" is refused' in refused.json()["detail"]
     both = [
         ("files", ("list.csv", "path\nD:\\old\\a.npy\nother/a.npy\n")),
         ("files", ("a.npy", npy(row))),
     ]
-    rows = client.post("/api/predict", files=both, data={"skip_bad": True}).json()
-    assert [each["score"] is None for each in rows] == [False, True]
+    rows = client.post("/api/predict", files=both).json()
+    assert "a.npy may be D:/old/a.npy or other/a.npy" in rows[0]["error"]
 
 
 def test_openposes_files_are_one_input(serve, tmp_path):

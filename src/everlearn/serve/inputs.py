@@ -54,7 +54,7 @@ def inputs_in(upload: Upload, form: Inputs, request: Request) -> Source:
         except EverlearnError as error:
             if form.table:
                 raise
-            cause = error.message.removeprefix(f"{path}: ").replace(str(path), "it", 1)
+            cause = error.message.removeprefix(f"{path}: ").replace(f"{path} ", "it ", 1)
             return [Problem(str(path), str(path), cause, remedies=error.remedies)]
 
     entries = [entry for table in tables for entry in entries_of(table)]
