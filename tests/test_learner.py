@@ -88,7 +88,7 @@ def test_progress_counts_up_to_its_total():
         ({"task": "label", "method": "magr"}, "does not do the label task"),
         ({"method": "magr", "options": {"epocs": 3}}, 'nearest is "epochs"'),
         ({"method": "magr", "options": {"epochs": 0}}, "epochs=0"),
-        ({"task": "label", "options": {"epochs": 3}}, "keep has no option .* such as icon"),
+        ({"task": "label", "options": {"epochs": 3}}, "keep has no option .* method='icon'"),
         ({"task": "rank"}, 'unknown task "rank"'),
         ({"device": "abacus"}, 'device "abacus" cannot be used'),
         ({"seed": -1}, "seed -1"),

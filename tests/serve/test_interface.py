@@ -280,7 +280,7 @@ def test_every_file_gets_an_answer_or_an_error(client, week):
     assert {row["input"]: "error" in row for row in rows} == {
         "aux.npy": False,
         "notes.txt": True,
-        "old.npy": True,
+        "answers.csv": True,
         "bad.npy": True,
     }
     assert [row["score"] is None for row in rows] == ["error" in row for row in rows]
@@ -291,8 +291,8 @@ def test_a_path_means_the_file_that_it_names_or_that_the_sender_says(client, tmp
     wanted = [each.score for each in Learner.load(tmp_path / "model").predict([one, other])]
     files = [("files", ("a.npy", npy(one))), ("files", ("0/a.npy", npy(other)))]
 
-    def scores(paths, **fields):
-        table = ("files", ("list.csv", "\n".join(["path", *paths])))
+    def scores(cells, **fields):
+        table = ("files", ("list.csv", "\n".join(["path", *cells])))
         rows = client.post(
             "/api/predict", files=[table, *files], data=fields | {"table": "list.csv"}
         )
@@ -376,7 +376,7 @@ def test_errors_are_the_librarys_own_and_no_log_names_a_file(client, capfd, monk
     assert (
         'no lesson named "x"' in client.post("/api/forget", json={"lesson": "x"}).json()["detail"]
     )
-    monkeypatch.setattr(Learner, "predict_rows", lambda _, inputs, **__: {}[str(inputs)])
+    monkeypatch.setattr(Learner, "predict_rows", lambda _, inputs, *more, **__: {}[str(inputs)])
     assert client.post("/api/predict", files=good).status_code == 500
     logged = "".join(capfd.readouterr())
     assert "KeyError" in logged
@@ -402,7 +402,7 @@ def test_no_request_can_name_a_path_on_the_server(client, tmp_path, week):
     for path in (private, "../../../private.npy", f"/data/local-files/?d=../../../{private.name}"):
         assert "there is no such file" in refusal(path)
     np.savez(arrays := tmp_path / "list.npz", x=[str(private)])
-    assert "no such file" in client.post("/api/predict", files=sent(arrays)).json()[0]["error"]
+    assert "must be numbers" in client.post("/api/predict", files=sent(arrays)).json()[0]["error"]
     refused = client.post("/api/lessons", files=sent(week(2)), data={"encoder": str(tmp_path)})
     assert 'the field "encoder" is refused' in refused.json()["detail"]
     both = [

@@ -171,6 +171,7 @@ def test_recordings_and_folders_of_poses_are_drawn_and_taught(opened, tmp_path):
     expect(card(page, "walk.csv").locator("canvas")).to_be_visible()
     press(page, "Remove")
     for size in (1, 2):
+        (tmp_path / str(size)).mkdir()
         drop(page, files_in(write_openpose(tmp_path / f"{size}/take", movement(size, 12))))
     for path, score in (("take", "1"), ("take (2)", "2")):
         card(page, path).get_by_label("Score").fill(score)

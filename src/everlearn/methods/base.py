@@ -76,7 +76,7 @@ class BaseMethod(Stored, ABC):
         if units is None or len(self.encoder.backbone):
             return None
         deviations = units.scale.masked_fill(units.constant, 0)
-        return Spread(units.centre.double().cpu().numpy(), deviations.double().cpu().numpy(), count)
+        return Spread(units.centre.cpu().double().numpy(), deviations.cpu().double().numpy(), count)
 
     def remembered(self) -> dict[str, int]:
         """Counts of what is stored beside the weights, named for users."""
