@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import mimetypes
+import time
 
 import numpy as np
 from PIL import Image
@@ -106,10 +107,26 @@ def difference(place, what):
     return row.get_by_role("cell").all_inner_texts()[1:]
 
 
+def downloaded(page, name):
+    """From the folder, as Firefox tells its driver of no download."""
+    before, deadline = {*page.downloads.iterdir()}, time.monotonic() + 180
+    press(page, name)
+    while time.monotonic() < deadline:
+        page.wait_for_timeout(100)
+        new = [*{*page.downloads.iterdir()} - before]
+        if (
+            len(new) == 1
+            and new[0].suffix not in (".part", ".crdownload")
+            and new[0].stat().st_size
+        ):
+            return new[0].read_bytes()
+    raise TimeoutError
+
+
 def downloaded_answers(page):
-    with page.expect_download() as download:
-        press(page, "Download as CSV")
-    return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    return list(
+        csv.DictReader(downloaded(page, "Download as CSV").decode("utf-8-sig").splitlines())
+    )
 
 
 def info(tmp_path):

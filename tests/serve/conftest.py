@@ -58,29 +58,36 @@ def playwright():
         yield running
 
 
+@pytest.fixture(scope="session")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
 @pytest.fixture(scope="session", params=["chromium", "firefox-esr"])
-def browser(request, playwright):
+def browser(request, playwright, downloads):
     """Without it on PATH its tests skip, unless NEED_BROWSERS is set."""
     if not (path := shutil.which(request.param)):
         skip = pytest.fail if os.environ.get("NEED_BROWSERS") else pytest.skip
         skip(f"{request.param} is not on PATH")
+    places = {"executable_path": path, "downloads_path": downloads}
     if request.param == "chromium":
-        launched = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+        launched = playwright.chromium.launch(args=CHROMIUM_FLAGS, **places)
     else:
         launched = playwright.firefox.launch(
-            channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_SETTINGS
+            channel="moz-firefox", firefox_user_prefs=FIREFOX_SETTINGS, **places
         )
     yield launched
     launched.close()
 
 
 @pytest.fixture
-def opened(browser, serve, shallow_vit, uploads):
+def opened(browser, serve, shallow_vit, downloads):
     """Opens tabs on one server. No test may see a script fail, a flag or a request go elsewhere."""
     pages, faults, addresses, servers = [], [], [], []
 
-    def open_page(place="", width=1200, token="#token=secret", encoder=shallow_vit, **device):
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}, **device))
+    def open_page(place="", width=1200, token="#token=secret", encoder=shallow_vit):
+        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}))
+        page.downloads = downloads
         page.set_default_timeout(12_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: addresses.append(request.url.removeprefix("blob:")))

@@ -1,7 +1,7 @@
 """Looking at a model and changing it, in a browser."""
 
 import pytest
-from browsing import difference, drop, files_in, info, press
+from browsing import difference, downloaded, drop, files_in, info, press
 from playwright.sync_api import expect
 from synthetic import coloured_images, visits, write_visits
 
@@ -72,9 +72,7 @@ def test_the_report_and_the_onnx_file_are_downloaded(opened, tmp_path):
     Learner().learn(visits(24)).save(tmp_path / "model")
     page = opened("Model", encoder=None)
     for name, content in (("Download the report", b"<!doctype html>"), ("Export as", b"score")):
-        with page.expect_download(timeout=180_000) as download:
-            press(page, name)
-        assert content in download.value.path().read_bytes()
+        assert content in downloaded(page, name)
 
 
 def test_a_page_left_open_does_not_undo_a_colleagues_lesson(colours, opened, tmp_path):

@@ -37,30 +37,29 @@ export async function request(path, { json, files, fields = {}, ...options } = {
   const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
   if (json) headers["Content-Type"] = "application/json";
   const body = json ? JSON.stringify(json) : files && form(files, fields);
-  const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", headers, body, ...options }).catch(async (error) => {
-    throw error.name === "AbortError" ? error : await silence(files ?? []);
-  });
+  await refuseLost(files ?? []);
+  const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", headers, body, ...options }).catch(unanswered);
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   throw Object.assign(new Error(detail ?? `the server answered with error ${response.status}.`), { status: response.status });
 }
 
-export async function ask(path, options) {
-  const response = await request(path, options);
-  return response.json().catch(async () => Promise.reject(await silence([])));
+export const ask = async (path, options) => (await request(path, options)).json().catch(unanswered);
+
+function unanswered(error) {
+  if (error.name === "AbortError") throw error;
+  throw Object.assign(new Error("The server does not answer. Check that everlearn is still running, and try again."), { isUnanswered: true });
 }
 
-/** A browser refuses a file that has changed since it was chosen, as if the server were gone. */
+/** Given a file that has changed since it was chosen, Chromium fails as if the server were gone, and Firefox waits for ever. */
 export const isLost = (file) => file.slice(0, 1).arrayBuffer().then(() => false, () => true);
 
-async function silence(files) {
+async function refuseLost(files) {
   const areLost = await Promise.all(files.map(({ file }) => isLost(file)));
   const lost = files.filter((_, place) => areLost[place]);
-  if (!lost.length) {
-    return Object.assign(new Error("The server does not answer. Check that everlearn is still running, and try again."), { isUnanswered: true });
-  }
+  if (!lost.length) return;
   const others = lost.length > 1 ? ` So have ${lost.length - 1} more.` : "";
-  return Object.assign(new Error(`${lost[0].path} has been changed, moved or deleted since you chose it.${others} Add it again.`), { lost });
+  throw Object.assign(new Error(`${lost[0].path} has been changed, moved or deleted since you chose it.${others} Add it again.`), { lost });
 }
 
 function form(files, fields) {

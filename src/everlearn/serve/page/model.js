@@ -21,7 +21,7 @@ export function modelScreen() {
     const failed = ({ waysOn }) => wayButtons(waysOn, (more) => edit(path, joined(fields, more), question, verb, files));
     await outcome.run("Working out the change", async (signal, report) => {
       const all = { ...fields, state, check: true };
-      checked = await job(path, files ? { files, fields: all } : { json: all }, signal, report).finally(() => refresh().then(draw));
+      checked = await job(path, files ? { files, fields: all } : { json: all }, signal, report).finally(refresh);
     }, { failed });
     if (!checked) return;
     const [{ id, result }, findings] = [checked, findingList(checked.findings.map(asPassed))];
@@ -29,10 +29,10 @@ export function modelScreen() {
     const permanence = result.is_permanent ? "This cannot be undone." : path === "undo" ? "To have it back, you would do it again." : "You can undo this until the next change.";
     const preview = [findings, inNumbers(result), el("p", el("strong", permanence))];
     if (!(await confirmed(question, preview, verb, result.is_permanent ? ".danger" : ".primary"))) return discard(id);
-    await commit(outcome, id, () => outcome.show(".good", "Done", el("p", `${question.slice(0, -1)}.`), findings, inNumbers(result)));
-    await refresh().catch(() => null);
-    if (model()) draw();
-    else outcome.clear(), dispatchEvent(new HashChangeEvent("hashchange"));
+    commit(outcome, id, () => {
+      if (model()) outcome.show(".good", "Done", el("p", `You chose to ${question[0].toLowerCase()}${question.slice(1, -1)}.`), findings, inNumbers(result));
+      else dispatchEvent(new HashChangeEvent("hashchange"));
+    });
   }
 
   const download = (path, name) => () =>
@@ -73,6 +73,7 @@ export function modelScreen() {
     fill(controls, verdict(summary), lessons(summary), editForms(edit), stored, panel("Log", table(summary.log)));
   }
 
+  addEventListener("refreshed", draw);
   const lead = "How far to trust it, what it was taught, and how to put it right.";
   return { node: screen("The model", lead, outcome.node, controls), needsModel: true, draw };
 }

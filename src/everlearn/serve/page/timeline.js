@@ -76,7 +76,8 @@ export function openTimeline(card, done) {
   function row(clip, number) {
     const time = (end) => {
       const box = el("input", { type: "number", step: "any", value: clip[end], ariaLabel: `Clip ${number} ${end}s at` });
-      box.onchange = () => (move(clip, end, box.valueAsNumber), (box.value = clip[end]), drawTrack());
+      box.oninput = () => (move(clip, end, box.valueAsNumber), drawTrack());
+      box.onblur = () => (box.value = clip[end]);
       return box;
     };
     const remove = () => ((clips = clips.filter((each) => each !== clip)), (isEdited = true), draw(), mark.focus());
