@@ -4,6 +4,7 @@ import csv
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from bodies import course, cycles, filmed, sensed, squatting
 from scipy import stats
@@ -85,6 +86,19 @@ def test_the_taught_clips_settle_where_a_repetition_begins(model):
     assert starts[1] == pytest.approx([70, 110, 150], abs=5)
     with pytest.raises(EverlearnError, match="has no repetitions"):
         repetitions(joints, model=Learner().learn(scored_features(10)))
+
+
+def test_a_model_never_joins_repetitions_into_clips_far_longer_than_it_was_taught(real_data):
+    folder = real_data / "repetitions/prmd"
+    marks = pd.read_csv(folder / "truth.csv").query(
+        "exercise in ('shoulder_abduction', 'deep_squat')"
+    )
+    marks = marks.assign(path=[str(folder / each) for each in marks.path])
+    asked, _, *others = marks.path.unique()
+    taught = marks[marks.path.isin(others)]
+    scores = np.where(taught.label == "correct", 9.0, 4.0)
+    learner = Learner().learn(taught[["path", "start", "end", "subject"]], scores)
+    assert len(learner.predict_rows(asked, repetitions=True)) == 3
 
 
 def test_a_motionless_input_is_flagged_and_gets_the_lowest_score(model, caplog, tmp_path):

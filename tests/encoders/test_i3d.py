@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -137,6 +138,17 @@ def test_keep_describes_several_depths_in_two_spans_of_time(recipe, checkpoint):
 
 def test_a_model_of_the_second_edition_keeps_its_one_mean(checkpoint):
     assert frozen(checkpoint, descriptors=True, descriptor_version=2).parts == [1024]
+
+
+def test_a_model_from_before_the_recipes_merges_with_a_new_one(checkpoint):
+    options = {"descriptor_version": 2, "frames": 16, "size": 32}
+    videos = np.random.default_rng(0).integers(0, 256, (2, 2, 16, 8, 8, 3), np.uint8)
+    new, earlier = (
+        Learner(encoder=f"i3d:{checkpoint}", options=options).learn(each, [1.0, 2.0])
+        for each in videos
+    )
+    del earlier._model.record.options["i3d_recipe"]
+    assert [lesson["n"] for lesson in new.merge(earlier).info()["lessons"]] == [2, 2]
 
 
 def test_the_real_weights_name_three_actions(real_data):

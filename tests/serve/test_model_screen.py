@@ -30,7 +30,7 @@ def test_each_edit_is_previewed_and_reported_in_numbers(colours, opened, tmp_pat
     page.get_by_label("Class that passes").select_option("green")
     press(page, "Set when to ask")
     assert confirm(page, "may pass", "Set it") == ["none", "5%"]
-    page.get_by_label("Id", exact=True).fill("3")
+    page.get_by_label("Id", exact=True).fill("12")
     page.get_by_label("The right label").select_option("red")
     page.get_by_role("button", name="Correct", exact=True).click()
     assert confirm(page, 'class "red"', "Correct it") == ["8", "9"]

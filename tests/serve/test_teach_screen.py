@@ -156,13 +156,21 @@ def test_a_table_shows_findings_on_its_rows_and_asks_about_storage(opened, tmp_p
     page.get_by_label("may keep the rows").check()
     press(page, "Check this lesson")
     expect(page.locator("tr.flagged td").first).to_have_text("15")
-    table.unlink()
+    table.write_text("The page goes on with the table that it shows.")
     press(page.locator("tr.flagged"), "Go on with it as it is")
-    expect(page.get_by_role("alert")).to_contain_text("week.csv has been changed, moved or deleted")
-    drop(page, {"week.csv": write_feature_table(table, *scored_features(30)).read_bytes()})
-    page.get_by_label("may keep the rows").check()
-    check_and_teach(page)
-    assert info(tmp_path)["options"]["separate"] == "sample"
+    teach(page)
+    found = info(tmp_path)
+    assert (found["options"]["separate"], found["lessons"][0]["n"]) == ("sample", 30)
+
+
+def test_a_file_that_is_deleted_after_it_was_chosen_is_named(opened, tmp_path):
+    page = start(opened(), "label")
+    (picture := tmp_path / "gone.png").write_bytes(RED[0])
+    page.locator("input[multiple]").set_input_files(picture)
+    page.locator(".card").get_by_label("Label").fill("red")
+    picture.unlink()
+    press(page, "Check this lesson")
+    expect(page.get_by_role("alert")).to_contain_text("gone.png has been changed, moved or deleted")
 
 
 def test_recordings_and_folders_of_poses_are_drawn_and_taught(opened, tmp_path):
@@ -190,12 +198,15 @@ def test_a_sets_repetitions_are_proposed_adjusted_and_taught(opened, tmp_path):
     press(page, "Cut clips")
     starts = [page.get_by_label(f"Clip {n} starts at").input_value() for n in (1, 2, 3)]
     assert np.array(starts, float) == pytest.approx([first for first, _ in spans], abs=10)
-    page.get_by_label("Clip 1 starts at").fill("25")
-    page.locator(".track b.end").last.drag_to(page.get_by_role("button", name="Use these clips"))
-    page.get_by_label("Clip 3 ends at").fill("180")
+    for key in ("End", "Backspace", "Backspace", "2", "0"):
+        page.get_by_label("Clip 1 starts at").press(key)
+    page.locator(".track b.end").last.hover()
+    page.mouse.down()
+    page.mouse.move(1190, 400)
+    page.mouse.up()
     press(page, "Use these clips")
-    expect(page.locator(".card").first).to_contain_text("frames 25 to")
-    expect(page.locator(".card").last).to_contain_text("to 180")
+    expect(page.locator(".card").first).to_contain_text("frames 20 to")
+    expect(page.locator(".card").last).to_contain_text("to 200")
     for each, score in zip(page.locator(".card").all(), "969", strict=True):
         each.get_by_label("Score").fill(score)
     check_and_teach(page)

@@ -47,10 +47,12 @@ def aligned(model: Model, other: Model, number: int) -> Ledger:
         layout.expansion.products or other.additive.layout.expansion.products
     ):
         free.add("products")
+    # As they are in force, since an earlier model's record lacks the later options.
+    own, others = (m.record.options | m.encoder.options.model_dump() for m in (model, other))
     options = [
-        f"option {key} ({value} and {theirs.options.get(key)})"
-        for key, value in ours.options.items()
-        if key not in free and value != theirs.options.get(key)
+        f"option {key} ({value} and {others.get(key)})"
+        for key, value in own.items()
+        if key not in free and value != others.get(key)
     ]
     differences += [", ".join(options)] if options else []
     is_in_order = all(each == sorted(each) for each in places)

@@ -112,9 +112,14 @@ def are_parts_of_what_was_taught(extents: Sequence[Extent | None], lessons: Less
     return bool(lengths and taught) and median(lengths) < _SHORT * min(taught)
 
 
-def _holds_several(read: Sample, given: Sample, lessons: Lessons, reading: ReadingOptions) -> bool:
+def are_longer_than_taught(extents: Sequence[Extent | None], lessons: Lessons) -> bool:
+    lengths = [extent.length for extent in extents if extent]
     taught = _taught_lengths(lessons)
-    if not (read.extent and taught and read.extent.length > _LONG * max(taught)):
+    return bool(lengths and taught) and median(lengths) > _LONG * max(taught)
+
+
+def _holds_several(read: Sample, given: Sample, lessons: Lessons, reading: ReadingOptions) -> bool:
+    if not (read.extent and are_longer_than_taught([read.extent], lessons)):
         return False
     from everlearn.data.cutting import Cutter  # only now, as SciPy's signal tools load slowly
 
@@ -125,7 +130,7 @@ def _holds_several(read: Sample, given: Sample, lessons: Lessons, reading: Readi
     if len(cut.repetitions) < 2:
         return False
     share = median(each.duration for each in cut.repetitions) / (cut.clock[-1] - cut.clock[0])
-    return bool(share * read.extent.length > _SHORT * min(taught))
+    return bool(share * read.extent.length > _SHORT * min(_taught_lengths(lessons)))
 
 
 def _least_movement(lessons: Lessons) -> float:

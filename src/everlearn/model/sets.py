@@ -1,5 +1,6 @@
 """A model and whole sets: cutting them as its clips were cut, and noticing one that is not cut."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -67,8 +68,9 @@ def _most_familiar(model: Model, ways: Sequence[Sequence[Sample]]) -> int:
         read, measures = zip(*map(reader.measured, tried), strict=True)
         if not strangeness and extents.are_parts_of_what_was_taught(measures, model.record.lessons):
             return 0  # a model of whole sets knows nothing of repetitions
+        is_too_long = strangeness and extents.are_longer_than_taught(measures, model.record.lessons)
         answers = model.answers(model.encoder.stem(torch.stack(read)))
-        strangeness.append(median(novelty for _, novelty in answers))
+        strangeness.append(math.inf if is_too_long else median(novelty for _, novelty in answers))
     first, *others = strangeness
     costs = [_CLEARLY_LESS * first, *others]
     return costs.index(min(costs))

@@ -35,7 +35,8 @@ def in_words(learner: Learner | None) -> dict[str, Any]:
 
 def change_in_words(before: Learner | None, after: Learner | None) -> dict[str, Any]:
     """The model as it is after a change, and each of its figures that the change moves."""
-    old, new = dict(_figures(before)), dict(_figures(after))
+    sites = {row["site"] for each in (before, after) if each for row in each.info()["lessons"]}
+    old, new = (dict(_figures(each, len(sites) > 1)) for each in (before, after))
     earlier = before.info()["log"] if before else []
     log = after.info()["log"] if after else []
     entries = [entry for entry in log[-1:] if entry not in earlier]
@@ -80,13 +81,14 @@ def _as_a_result(answer: Answer) -> tuple[Sample, ScoresPrediction]:
     return sample, ScoresPrediction(who, scores)
 
 
-def _figures(learner: Learner | None) -> Iterator[tuple[str, str]]:
+def _figures(learner: Learner | None, with_sites: bool) -> Iterator[tuple[str, str]]:
     if learner is None:
         return
     info, model = learner.info(), learner._taught()[0]
     yield "Examples in all", f"{sum(lesson['n'] for lesson in info['lessons']):,}"
     for lesson in info["lessons"]:
-        yield f'Examples in the lesson "{lesson["name"]}" from {lesson["site"]}', f"{lesson['n']:,}"
+        site = f" from {lesson['site']}" * with_sites
+        yield f'Examples in the lesson "{lesson["name"]}"{site}', f"{lesson['n']:,}"
     sizes = model.ledger.class_sizes() if model.has_ledger else Counter()
     for name in info.get("classes", ()):
         yield f'Examples of the class "{name}"', f"{sizes[name]:,}" if sizes else "some"

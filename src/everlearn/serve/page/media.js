@@ -127,9 +127,10 @@ export class Drawing {
     const { joints, bones, coordinates } = this.preview;
     const scale = (0.9 * HEIGHT) / LEVELS;
     const points = joints[this.#step()].map(([x, y]) => [WIDTH / 2 + scale * (x - LEVELS / 2), HEIGHT / 2 + scale * (y - LEVELS / 2)]);
+    const ink = this.colours.size ? "#8a949e" : INK;
     const colourOf = (joint) => this.colours.get(joint * coordinates);
-    for (const [one, other] of bones) line(pen, [points[one], points[other]], INK, 6);
-    points.forEach((point, joint) => line(pen, [point, [point[0] + 0.1, point[1]]], colourOf(joint) ?? INK, colourOf(joint) ? 30 : 11));
+    for (const [one, other] of bones) line(pen, [points[one], points[other]], ink, 6);
+    points.forEach((point, joint) => line(pen, [point, [point[0] + 0.1, point[1]]], colourOf(joint) ?? ink, colourOf(joint) ? 30 : 11));
   }
 
   #traces(pen) {

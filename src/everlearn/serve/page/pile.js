@@ -10,7 +10,7 @@ import { counted } from "./words.js";
 const SYSTEM_FILE = /(^|\/)(\.|__MACOSX\/|Thumbs\.db$|desktop\.ini$)/;
 const TABLE = /\.([ct]sv|txt|xlsx|jsonl|npz)$/i;
 const SORTED_UNSEEN = 1e6; // bytes, beyond which a picture or a video is sorted by its name
-const COMPARED_AT_ONCE = 2 ** 22;
+const [COMPARED_AT_ONCE, LARGEST_COPIED] = [2 ** 22, 2e8];
 
 const piles = [];
 let lastKey = 0;
@@ -46,7 +46,7 @@ export class Pile {
   /** `csvAs` settles what a CSV file is. Files that cannot be sorted now wait among those left out. */
   async add(dropped, signal, csvAs) {
     const files = [];
-    const isNew = await this.#noveltyTest();
+    const isNew = this.#noveltyTest();
     for (const each of dropped) {
       if (SYSTEM_FILE.test(each.path)) this.leftOut.push({ ...each, cause: "it is a hidden or system file", isHarmless: true });
       else if (await isLost(each.file)) this.leftOut.push({ ...each, cause: "the browser cannot read it" });
@@ -54,7 +54,11 @@ export class Pile {
       else this.leftOut.push({ ...each, cause: "it is here already", isHarmless: true, isRecorded: false });
     }
     try {
-      if (files.length) this.#sort(files, await ask("contents", { files: files.map(asSorted), fields: this.#fields({ csv_as: csvAs }), signal }));
+      if (!files.length) return;
+      const contents = await ask("contents", { files: files.map(asSorted), fields: this.#fields({ csv_as: csvAs }), signal });
+      // A table is copied as it is shown, since Firefox would send a part of one that is edited later.
+      for (const { file: number } of contents.tables) files[number] = { ...files[number], file: await copyOf(files[number].file) };
+      this.#sort(files, contents);
     } catch (error) {
       this.leftOut.push(...files.map((each) => ({ ...each, cause: "it has not been read yet", isWaiting: true })));
       throw error;
@@ -155,26 +159,28 @@ export class Pile {
     }
     // Of several sheets, one may be for testing, so the user says which to use.
     const isUsed = sheets.length < 2;
-    this.tables.push(...tables.map((each) => ({ ...files[each.file], ...asRead(each), drop, isUsed, columns: {}, removedRows: new Set() })));
+    for (const each of tables) {
+      const path = ownPath(files[each.file].path, (name) => this.tables.some((other) => other.path === name));
+      this.tables.unshift({ ...files[each.file], ...asRead(each), path, drop, isUsed, columns: {}, removedRows: new Set() });
+    }
     this.leftOut.push(...left_out.map(({ file, cause }) => ({ ...files[file], cause })));
   }
 
-  /** A table that was edited since it was added makes room for its new edition. */
-  async #noveltyTest() {
-    const areLost = await Promise.all(this.tables.map(({ file }) => isLost(file)));
-    const outdated = this.tables.filter((_, place) => areLost[place]);
-    const here = Map.groupBy([...this.inputs.flatMap(({ files, isFolder }) => files.map((each) => ({ ...each, isFolder }))), ...this.tables], identity);
+  /** Gives a function that tells whether a dropped file is not here yet. */
+  #noveltyTest() {
+    // The files of a folder that is one input are alike in many such folders.
+    const single = this.inputs.filter(({ isFolder }) => !isFolder).map(({ files }) => files[0]);
+    const here = Map.groupBy([...single, ...this.tables], identity);
     return async (dropped) => {
-      this.tables = this.tables.filter((each) => !(outdated.includes(each) && each.path === dropped.path));
       for (const each of here.get(identity(dropped)) ?? []) {
-        // The files of a folder that is one input are alike in many such folders.
-        if (!each.isFolder && sharedEnding(each.path, dropped.path) && (await areEqual(each.file, dropped.file))) return false;
+        if (sharedEnding(each.path, dropped.path) && (await areEqual(each.file, dropped.file))) return false;
       }
       return true;
     };
   }
 }
 
+const copyOf = async (file) => (file.size > LARGEST_COPIED ? file : new Blob([await file.arrayBuffer()]));
 const identity = ({ file, path }) => `${file.size} ${lastName(path)}`;
 const asRead = ({ file, columns, ...read }) => ({ header: columns, ...read });
 

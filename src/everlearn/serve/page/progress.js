@@ -20,7 +20,7 @@ export async function progressOf(cards) {
   );
   if (!answers.length) throw new Error("no card with an answer has both a person and a date. Type those first.");
   const unplaced = answered.filter((card) => !isPlaced(card)).length;
-  const plot = ({ title, caption, address }) => el("figure", el("img", { src: address, alt: `The scores of ${title}` }), el("figcaption", el("strong", title), ` ${caption}`));
+  const plot = ({ title, caption, address }) => el("figure", el("img", { src: address, alt: `The scores of ${title}` }), el("figcaption", el("strong", `${title}:`), ` ${caption}`));
   return [
     unplaced > 0 && el("p.notice.warning", `This leaves out ${counted(unplaced, "card")} without a person or a date.`),
     (await ask("progress", { json: { answers } })).map((each) => panel(each.title, el("p.hint", each.text), table(each.table), el("div.columns", each.plots.map(plot)))),

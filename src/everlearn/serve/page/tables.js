@@ -51,7 +51,7 @@ export class Tables {
       this.run((signal) => pile.add([{ file: own.file, path: own.path }], signal, "recording"));
     };
     const mayBeRecording = !own.lists_files && /\.([ct]sv|txt)$/i.test(own.path) && [undefined, "sequence"].includes(model()?.kind);
-    const what = own.entries ? "Each names a file, and gets a card." : "Each is one example.";
+    const what = own.entries ? "Each names a file, and gets a card." : "Each is one example. If you edit the file, add it again.";
     const unused = own.entries && !own.isUsed;
     return panel(
       own.path,
