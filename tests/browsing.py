@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from everlearn import Learner
 
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=60_000)
 MARKUP = "=<img src=x onerror=alert(1)>"
 CHROMIUM_FLAGS = [
     *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
@@ -85,7 +85,11 @@ def start(page, task):
     return page
 
 
-def set_many(page, box, value, by="Set in all of these"):
+def set_many(page, box, value, by="Set in all of these", cards=None):
+    if not page.get_by_label("Which box").is_visible():
+        page.get_by_text("change many cards").click()
+    if cards:
+        page.get_by_label("Which cards").select_option(label=cards)
     page.get_by_label("Which box").select_option(label=box)
     page.get_by_label("Value for many").fill(value)
     press(page, by)

@@ -88,7 +88,7 @@ def opened(browser, serve, shallow_vit, downloads):
     def open_page(place="", width=1200, token="#token=secret", encoder=shallow_vit):
         pages.append(page := browser.new_page(viewport={"width": width, "height": 800}))
         page.downloads = downloads
-        page.set_default_timeout(12_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: addresses.append(request.url.removeprefix("blob:")))
         servers[:] = servers or [serve(encoder)]

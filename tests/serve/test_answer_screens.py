@@ -17,7 +17,7 @@ from browsing import (
     settled,
 )
 from playwright.sync_api import expect
-from synthetic import coloured_images, visits, write_video, write_visits
+from synthetic import coloured_images, scored_features, visits, write_video, write_visits
 
 from everlearn import Learner
 
@@ -39,6 +39,22 @@ def test_each_file_has_its_own_answer_or_reason_as_text(colours, opened):
     rows = {row["input"]: row for row in downloaded_answers(page)}
     assert (rows["IMG_1.png"]["label"], len(rows)) == (f"'{MARKUP}", 6)
     assert {name for name, row in rows.items() if row["error"]} == {*strays, *earlier}
+
+
+def test_whatever_files_are_called_each_gets_the_answer_to_its_own_content(opened, tmp_path):
+    (learner := Learner().learn(*scored_features(20))).save(tmp_path / "model")
+    page, random = opened(encoder=None), np.random.default_rng(0)
+    folders = ["", "0/", "a/", "A/", "a/0/", "con/", 'x"y/']
+    names = ["x", "X", "x (2)", "x_y", 'x"y', "x:y", "nul", "é", "e\u0301", " x", "%22", "長" * 90]
+    paths = [f"{folder}{name}.npy" for folder in folders for name in names]
+    rows = scored_features(60, seed=1)[0]
+    for some in np.split(rows, 3):
+        drop(page, dict(zip(random.choice(paths, 20, replace=False), map(npy, some), strict=True)))
+    expect(page.locator(".account")).to_have_text("60 files: 60 on 60 cards")
+    answers = downloaded_answers(page)
+    wanted = [each.score for some in np.split(rows, 3)[::-1] for each in learner.predict(some)]
+    assert [float(row["score"]) for row in answers] == pytest.approx(wanted)
+    assert len({row["input"] for row in answers}) == 60
 
 
 def test_a_picture_that_the_browser_cannot_show_is_shown_and_explained(colours, opened):

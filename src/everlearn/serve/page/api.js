@@ -21,7 +21,8 @@ export async function refresh() {
 
 export const model = () => known.summary.model;
 export const task = () => model()?.task ?? known.choices.task;
-export const hasDifficulty = () => task() === "score" && (model() ? model().options.difficulty : known.choices.difficulty);
+export const hasDifficulty = () =>
+  task() === "score" && (model() ? model().options.difficulty : known.choices.difficulty);
 
 /** The names of several scores, or none. */
 export function scoreNames() {
@@ -38,28 +39,50 @@ export async function request(path, { json, files, fields = {}, ...options } = {
   if (json) headers["Content-Type"] = "application/json";
   const body = json ? JSON.stringify(json) : files && form(files, fields);
   await refuseLost(files ?? []);
-  const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", headers, body, ...options }).catch(unanswered);
+  const response = await fetch(`api/${path}`, {
+    method: body ? "POST" : "GET",
+    headers,
+    body,
+    ...options,
+  }).catch(unanswered);
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(detail ?? `the server answered with error ${response.status}.`), { status: response.status });
+  throw Object.assign(new Error(detail ?? `the server answered with error ${response.status}.`), {
+    status: response.status,
+  });
 }
 
 export const ask = async (path, options) => (await request(path, options)).json().catch(unanswered);
 
 function unanswered(error) {
   if (error.name === "AbortError") throw error;
-  throw Object.assign(new Error("The server does not answer. Check that everlearn is still running, and try again."), { isUnanswered: true });
+  throw Object.assign(
+    new Error("The server does not answer. Check that everlearn is still running, and try again."),
+    { isUnanswered: true },
+  );
 }
 
 /** Given a file that has changed since it was chosen, Chromium fails as if the server were gone, and Firefox waits for ever. */
-export const isLost = (file) => file.slice(0, 1).arrayBuffer().then(() => false, () => true);
+export const isLost = (file) =>
+  file
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(
+      () => false,
+      () => true,
+    );
 
 async function refuseLost(files) {
   const areLost = await Promise.all(files.map(({ file }) => isLost(file)));
   const lost = files.filter((_, place) => areLost[place]);
   if (!lost.length) return;
   const others = lost.length > 1 ? ` So have ${lost.length - 1} more.` : "";
-  throw Object.assign(new Error(`${lost[0].path} has been changed, moved or deleted since you chose it.${others} Add it again.`), { lost });
+  throw Object.assign(
+    new Error(
+      `${lost[0].path} has been changed, moved or deleted since you chose it.${others} Add it again.`,
+    ),
+    { lost },
+  );
 }
 
 function form(files, fields) {
@@ -99,7 +122,8 @@ export async function job(path, content, signal, report = () => null) {
     status = await insist(`jobs/${status.id}`, { method: signal.aborted ? "DELETE" : "GET" });
   }
   if (status.state === "cancelled") throw new DOMException("", "AbortError");
-  if (status.error) throw Object.assign(new Error(status.error), { waysOn: status.ways_on, findings: status.findings });
+  if (status.error)
+    throw Object.assign(new Error(status.error), { waysOn: status.ways_on, findings: status.findings });
   return status;
 }
 

@@ -15,8 +15,20 @@ export function cameraControls(chooser, receive) {
 async function openCamera(receive) {
   const view = el("video", { autoplay: true, muted: true, playsInline: true });
   const words = el("p.hint", { ariaLive: "polite" }, "Waiting for the camera…");
-  const [picture, clip] = [button("Take a picture", takePicture, ".primary"), button("Record a clip", record)];
-  const box = dialog("Camera", [view, words, el("div.row", picture, clip, button("Done", () => box.close()))]);
+  const [picture, clip] = [
+    button("Take a picture", takePicture, ".primary"),
+    button("Record a clip", record),
+  ];
+  const box = dialog("Camera", [
+    view,
+    words,
+    el(
+      "div.row",
+      picture,
+      clip,
+      button("Done", () => box.close()),
+    ),
+  ]);
   let [stream, recorder, count] = [null, null, 0];
   const stop = () => {
     if (recorder?.state === "recording") recorder.stop(); // which keeps the clip
@@ -29,7 +41,9 @@ async function openCamera(receive) {
   };
   box.closed.then(stop);
   try {
-    view.srcObject = stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } });
+    view.srcObject = stream = await navigator.mediaDevices.getUserMedia({
+      video: { facingMode: "environment" },
+    });
     if (!box.open) stop();
   } catch {
     fill(words, "No camera can be used. Allow it in the browser's settings, or choose files instead.");

@@ -30,7 +30,12 @@ export class Card {
   /** A card for a part of this one. Its person and exercise carry over, but not its score or its id. */
   clip({ start, end }) {
     const { subject, domain, date, difficulty } = this.values;
-    return new Card({ input: this.input, cell: this.cell, given: { subject, domain, date, difficulty }, typed: { start, end } });
+    return new Card({
+      input: this.input,
+      cell: this.cell,
+      given: { subject, domain, date, difficulty },
+      typed: { start, end },
+    });
   }
 }
 

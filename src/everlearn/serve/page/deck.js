@@ -17,9 +17,13 @@ export class Deck {
   #shown = PAGE;
   #group = "all";
   #field = null;
+  #isOpen = !matchMedia("(max-width: 40rem)").matches;
 
   /** `fields` gives a card's boxes. `above` and `below` give what else it shows. `typed` hears of typing. */
-  constructor(pile, { fields, above = () => null, below = () => null, actions = () => null, typed = () => null }) {
+  constructor(
+    pile,
+    { fields, above = () => null, below = () => null, actions = () => null, typed = () => null },
+  ) {
     Object.assign(this, { pile, fields, above, below, actions, typed });
   }
 
@@ -28,33 +32,63 @@ export class Deck {
     const groups = groupsOf(cards, all);
     if (!groups.has(this.#group)) this.#group = "all";
     const chosen = groups.get(this.#group).cards.toSorted((a, b) => needsALook(b) - needsALook(a));
-    const fields = all.filter(({ name, isOptional }) => !isOptional || cards.some((card) => !isBlank(card.values[name])));
+    const fields = all.filter(
+      ({ name, isOptional }) => !isOptional || cards.some((card) => !isBlank(card.values[name])),
+    );
     const rest = chosen.length - this.#shown;
     fill(
       this.node,
       cards.length > 1 && all.length > 0 && this.#forMany(groups, all),
-      el("ul.cards", chosen.slice(0, this.#shown).map((card) => this.#card(card, fields))),
-      rest > 0 && el("div", button(`Show more of the other ${rest.toLocaleString()}`, () => ((this.#shown += 2 * PAGE), this.draw()))),
+      el(
+        "ul.cards",
+        chosen.slice(0, this.#shown).map((card) => this.#card(card, fields)),
+      ),
+      rest > 0 &&
+        el(
+          "div",
+          button(`Show more of the other ${rest.toLocaleString()}`, () => {
+            this.#shown += 2 * PAGE;
+            this.draw();
+          }),
+        ),
     );
+  }
+
+  #type(card, own, text) {
+    card.typed[own.name] = text;
+    this.typed(card, own);
   }
 
   #card(card, fields) {
     const box = (own) => {
-      const oninput = ({ target }) => ((card.typed[own.name] = target.value), this.typed(card, own));
+      const oninput = ({ target }) => this.#type(card, own, target.value);
       return field(own.title, boxFor(own, card.values[own.name], { oninput }));
     };
     const { picture, times } = seen(card);
-    const fault = card.fault && !card.findings.length && !Object.keys(card.typed).length && el("div.finding", sentence(card.fault));
+    const fault =
+      card.fault &&
+      !card.findings.length &&
+      !Object.keys(card.typed).length &&
+      el("div.finding", sentence(card.fault));
     const folder = folderOf(card.path);
     const body = [
-      el("div.name", { title: card.path }, folder && el("span.folder", `${folder}/`), el("span.file", lastName(card.path))),
+      el(
+        "div.name",
+        { title: card.path },
+        folder && el("span.folder", `${folder}/`),
+        el("span.file", lastName(card.path)),
+      ),
       times,
       card.input ? this.above(card) : this.#waiting(card),
       fields.map(box),
       fault,
       card.findings.map((each) => findingNote(each, this.goOn)),
       card.input && this.below(card),
-      el("div.row.tight", card.input && this.actions(card), button("Remove", () => this.pile.remove([card]), ".small")),
+      el(
+        "div.row.tight",
+        card.input && this.actions(card),
+        button("Remove", () => this.pile.remove([card]), ".small"),
+      ),
     ];
     return (card.node = el(needsALook(card) ? "li.card.flagged" : "li.card", picture, el("div.body", body)));
   }
@@ -62,11 +96,15 @@ export class Deck {
   #waiting(card) {
     const choose = (key) => {
       const input = card.candidates.find((each) => each.key === Number(key));
-      for (const each of this.pile.cards) if (each.sheet === card.sheet && each.cell === card.cell) each.input = input;
+      for (const each of this.pile.cards)
+        if (each.sheet === card.sheet && each.cell === card.cell) each.input = input;
       this.pile.settle();
     };
     if (!card.candidates?.length) return el("p.hint", "Its file has not been added yet.");
-    return field("Which file is this?", list([["", "Choose one"], ...card.candidates.map(({ key, path }) => [key, path])], "", choose));
+    return field(
+      "Which file is this?",
+      list([["", "Choose one"], ...card.candidates.map(({ key, path }) => [key, path])], "", choose),
+    );
   }
 
   /** What is set or removed here is what is shown. */
@@ -75,26 +113,64 @@ export class Deck {
     const own = fields.find(({ name }) => name === this.#field) ?? fields[0];
     const box = boxFor(own, "");
     const set = async (chosen) => {
-      const count = chosen.filter(({ typed }) => !isBlank(typed[own.name]) && typed[own.name] !== box.value).length;
-      if (count && !(await confirmed("Type over your work?", `You typed something else on ${counted(count, "card")}.`, "Type over it"))) return;
-      for (const card of chosen) (card.typed[own.name] = box.value), this.typed(card, own);
+      const count = chosen.filter(
+        ({ typed }) => !isBlank(typed[own.name]) && typed[own.name] !== box.value,
+      ).length;
+      if (
+        count &&
+        !(await confirmed(
+          "Type over your work?",
+          `You typed something else on ${counted(count, "card")}.`,
+          "Type over it",
+        ))
+      )
+        return;
+      for (const card of chosen) this.#type(card, own, box.value);
       this.pile.changed();
     };
-    const redrawn = (change) => (value) => (change(value), this.draw());
-    const choices = [...groups].map(([key, each]) => [key, `${each.words} (${each.cards.length.toLocaleString()})`]);
-    return el(
-      "div.panel.row",
-      field("Which cards", list(choices, this.#group, redrawn((key) => (this.#group = key)))),
-      field("Which box", list(fields.map(({ name, title }) => [name, title]), own.name, redrawn((name) => (this.#field = name)))),
+    const redrawn = (change) => (value) => {
+      change(value);
+      this.draw();
+    };
+    const choices = [...groups].map(([key, each]) => [
+      key,
+      `${each.words} (${each.cards.length.toLocaleString()})`,
+    ]);
+    const controls = el(
+      "div.row",
+      field(
+        "Which cards",
+        list(
+          choices,
+          this.#group,
+          redrawn((key) => (this.#group = key)),
+        ),
+      ),
+      field(
+        "Which box",
+        list(
+          fields.map(({ name, title }) => [name, title]),
+          own.name,
+          redrawn((name) => (this.#field = name)),
+        ),
+      ),
       field("Value for many", box),
       button("Fill in the empty ones", () => set(cards.filter((card) => isBlank(card.values[own.name])))),
       button("Set in all of these", () => set(cards)),
       this.#group !== "all" && button("Remove these", () => this.pile.remove(cards)),
     );
+    const ontoggle = ({ target }) => (this.#isOpen = target.open);
+    return el(
+      "details.panel.many",
+      { open: this.#isOpen, ontoggle },
+      el("summary", "Choose or change many cards"),
+      controls,
+    );
   }
 }
 
-const needsALook = (card) => Boolean(card.findings.length || card.candidates?.length || card.fault || card.answers?.[0].error);
+const needsALook = (card) =>
+  Boolean(card.findings.length || card.candidates?.length || card.fault || card.answers?.[0].error);
 
 /** A thumbnail is made once for each input and cut. */
 function seen(card) {
@@ -108,16 +184,34 @@ function seen(card) {
 
 function groupsOf(cards, [first]) {
   const groups = new Map([["all", { words: "All", cards }]]);
-  const add = (words, own) => own.length > 0 && own.length < cards.length && groups.set(words, { words, cards: own });
+  const add = (words, own) =>
+    own.length > 0 && own.length < cards.length && groups.set(words, { words, cards: own });
   const addEach = (keyOf, words) => {
     const found = [...Map.groupBy(cards, keyOf)].filter(([key]) => !isBlank(key));
     if (found.length <= MOST_GROUPS) for (const [key, own] of found) add(words(key), own);
   };
   add("With a finding", cards.filter(needsALook));
-  add("Without a file", cards.filter(({ input }) => !input));
-  if (first?.column) add(`Without a ${first.column}`, cards.filter((card) => isBlank(card.values[first.name])));
-  if (first?.column === "label") addEach((card) => card.values.target0, (label) => `Labelled “${label}”`);
-  addEach((card) => folderOf(card.path), (folder) => `In ${folder}`);
-  addEach((card) => card.values.end != null && card.path || "", (path) => `Cut from ${path}`);
+  add(
+    "Without a file",
+    cards.filter(({ input }) => !input),
+  );
+  if (first?.column)
+    add(
+      `Without a ${first.column}`,
+      cards.filter((card) => isBlank(card.values[first.name])),
+    );
+  if (first?.column === "label")
+    addEach(
+      (card) => card.values.target0,
+      (label) => `Labelled “${label}”`,
+    );
+  addEach(
+    (card) => folderOf(card.path),
+    (folder) => `In ${folder}`,
+  );
+  addEach(
+    (card) => (card.values.end == null ? "" : card.path),
+    (path) => `Cut from ${path}`,
+  );
   return groups;
 }

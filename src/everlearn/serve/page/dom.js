@@ -26,12 +26,18 @@ export const panel = (title, ...content) => el("div.panel.stack", el("h2", title
 export const percent = (share) => `${100 * share}%`;
 
 export function tick(text, checked, changed) {
-  return el("label.tick", el("input", { type: "checkbox", checked, onchange: ({ target }) => changed(target.checked) }), text);
+  return el(
+    "label.tick",
+    el("input", { type: "checkbox", checked, onchange: ({ target }) => changed(target.checked) }),
+    text,
+  );
 }
 
 /** Each choice is a value, or a value with its words. */
 export function list(choices, chosen, changed = () => null) {
-  const options = choices.map((each) => [each].flat()).map(([value, words = value]) => new Option(words, value, false, value === chosen));
+  const options = choices
+    .map((each) => [each].flat())
+    .map(([value, words = value]) => new Option(words, value, false, value === chosen));
   return el("select", { onchange: ({ target }) => changed(target.value) }, options);
 }
 
@@ -40,7 +46,11 @@ export function screen(title, lead, ...content) {
 }
 
 export function table([heading, ...rows]) {
-  const cells = (tag, row) => el("tr", row.map((cell) => el(tag, cell)));
+  const cells = (tag, row) =>
+    el(
+      "tr",
+      row.map((cell) => el(tag, cell)),
+    );
   const body = rows.map((row) => (row instanceof Node ? row : cells("td", row)));
   return heading && el("div.table", { tabIndex: 0 }, el("table", cells("th", heading), body));
 }
@@ -57,7 +67,10 @@ export function dialog(title, content, loss = () => null) {
   node.closed = new Promise((resolve) => {
     // Browsers do not always let Esc be refused, so the dialog is opened again.
     node.onclose = async () => {
-      if (node.returnValue || !loss()) return node.remove(), resolve(node.returnValue);
+      if (node.returnValue || !loss()) {
+        node.remove();
+        return resolve(node.returnValue);
+      }
       node.showModal();
       if (await confirmed("Discard your work?", loss(), "Discard it")) node.close("discarded");
     };

@@ -6,14 +6,24 @@ import { capital } from "./words.js";
 
 export const SUBJECT = { name: "subject", title: "Person or object" };
 export const DATE = { name: "date", title: "Date" };
-export const domainField = () => ({ name: "domain", title: task() === "score" ? "Exercise" : "Setting", isOptional: task() === "label" });
-export const difficultyFields = () => (hasDifficulty() ? [{ name: "difficulty", title: "Difficulty", isPositive: true }] : []);
+export const domainField = () => ({
+  name: "domain",
+  title: task() === "score" ? "Exercise" : "Setting",
+  isOptional: task() === "label",
+});
+export const difficultyFields = () =>
+  hasDifficulty() ? [{ name: "difficulty", title: "Difficulty", isPositive: true }] : [];
 
 /** `column` is the name under which the server knows the target. */
 export function targetFields() {
   const columns = scoreNames().length ? scoreNames() : [task()];
   const lowest = (column) => (model()?.score_range ?? model()?.score_ranges?.[column])?.[0];
-  return columns.map((column, place) => ({ name: `target${place}`, column, title: capital(column), isPositive: lowest(column) > 0 }));
+  return columns.map((column, place) => ({
+    name: `target${place}`,
+    column,
+    title: capital(column),
+    isPositive: lowest(column) > 0,
+  }));
 }
 
 export function boxFor({ name, column, isPositive }, value, properties = {}) {

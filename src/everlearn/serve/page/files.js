@@ -4,7 +4,8 @@ import { cameraControls } from "./camera.js";
 import { button, el } from "./dom.js";
 
 export function dropZone(text, receive) {
-  const give = (files) => files.length && receive(files.sort((a, b) => a.path.localeCompare(b.path, "en", { numeric: true })));
+  const give = (files) =>
+    files.length && receive(files.sort((a, b) => a.path.localeCompare(b.path, "en", { numeric: true })));
   const choices = [
     chooser("Choose files", { multiple: true }, give),
     chooser("Choose a folder", { webkitdirectory: true }, give),
@@ -42,7 +43,7 @@ async function filesIn(entry) {
   if (entry.isFile) return [{ file: await promised(entry.file.bind(entry)), path: entry.fullPath.slice(1) }];
   const [reader, found] = [entry.createReader(), []];
   // A reader gives a hundred entries at a time.
-  for (let batch; (batch = await promised(reader.readEntries.bind(reader))).length; ) {
+  for (let batch; (batch = await promised(reader.readEntries.bind(reader))).length;) {
     found.push(...(await Promise.all(batch.map(filesIn))).flat());
   }
   return found;

@@ -14,8 +14,16 @@ export function joined(fields, more) {
 
 /** `choose` is given the fields of the way that is chosen. */
 export function wayButtons(ways = [], choose, kind = "") {
-  const open = ways.filter(({ fields }) => choose && !(model() && OF_A_NEW_MODEL.some((name) => name in fields)));
-  return open.length > 0 && el("div.row", open.map(({ purpose, fields }) => button(capital(purpose), () => choose(fields), kind)));
+  const open = ways.filter(
+    ({ fields }) => choose && !(model() && OF_A_NEW_MODEL.some((name) => name in fields)),
+  );
+  return (
+    open.length > 0 &&
+    el(
+      "div.row",
+      open.map(({ purpose, fields }) => button(capital(purpose), () => choose(fields), kind)),
+    )
+  );
 }
 
 export function findingList(findings, choose) {
@@ -39,5 +47,9 @@ export function byRow(findings) {
 
 /** Once a change has passed its check, there is nothing left to accept. */
 export function asPassed(finding) {
-  return { ...finding, ways_on: finding.ways_on.filter(({ fields }) => !fields.accept), parts: finding.parts.map(asPassed) };
+  return {
+    ...finding,
+    ways_on: finding.ways_on.filter(({ fields }) => !fields.accept),
+    parts: finding.parts.map(asPassed),
+  };
 }

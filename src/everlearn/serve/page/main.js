@@ -10,9 +10,25 @@ import { teachScreen } from "./teach.js";
 import { tryScreen } from "./try.js";
 import { sentence } from "./words.js";
 
+// Phones that cannot have iOS 17.4 lack this.
+Map.groupBy ??= (items, keyOf) => {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+};
+
 const [main, nav] = ["main", "nav"].map((tag) => document.querySelector(tag));
 const suggestions = el("div", { hidden: true });
-const screens = { teach: teachScreen(chooseTask), try: tryScreen(), review: reviewScreen(toTeach), model: modelScreen() };
+const screens = {
+  teach: teachScreen(chooseTask),
+  try: tryScreen(),
+  review: reviewScreen(toTeach),
+  model: modelScreen(),
+};
 
 async function show() {
   try {
@@ -30,7 +46,12 @@ async function show() {
   const key = Object.hasOwn(screens, wanted) ? wanted : model ? "try" : "teach";
   for (const link of nav.children) link.ariaCurrent = link.hash === `#${key}` ? "page" : null;
   const { node, needsModel, draw } = screens[key];
-  const first = el("p.panel.empty", "It has had no lesson yet. ", el("a", { href: "#teach" }, "Teach the first one"), ".");
+  const first = el(
+    "p.panel.empty",
+    "It has had no lesson yet. ",
+    el("a", { href: "#teach" }, "Teach the first one"),
+    ".",
+  );
   if (model || !needsModel) draw();
   fill(main, needsModel && !model ? screen("This model is new", "", first) : node, suggestions);
   main.querySelector("h1").focus();
@@ -40,8 +61,21 @@ async function show() {
 /** The names that the model knows are offered wherever one is typed. */
 function suggest() {
   const { model } = known.summary;
-  const names = { classes: model?.classes, sites: model && sitesOf(model), domains: Object.keys(model?.held_out?.per_domain ?? {}) };
-  fill(suggestions, Object.entries(names).map(([id, own]) => el("datalist", { id }, own?.map((each) => new Option(each, each)))));
+  const names = {
+    classes: model?.classes,
+    sites: model && sitesOf(model),
+    domains: Object.keys(model?.held_out?.per_domain ?? {}),
+  };
+  fill(
+    suggestions,
+    Object.entries(names).map(([id, own]) =>
+      el(
+        "datalist",
+        { id },
+        own?.map((each) => new Option(each, each)),
+      ),
+    ),
+  );
 }
 
 function chooseTask() {
@@ -60,7 +94,10 @@ addEventListener("refreshed", suggest);
 addEventListener("focus", async () => {
   const before = known.summary?.state;
   await refresh().catch(() => null);
-  if (before && before !== known.summary.state) Object.values(screens).find(({ node }) => node.isConnected)?.draw();
+  if (before && before !== known.summary.state)
+    Object.values(screens)
+      .find(({ node }) => node.isConnected)
+      ?.draw();
 });
 // A file that is dropped beside its place would otherwise replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());

@@ -21,7 +21,8 @@ const besideItsSheet = (card) => steps(`${folderOf(card.sheet.path)}/${card.cell
 
 /** Above zero where the row may mean the input. Surest is the path beside a sheet that came with it. */
 function fit(card, input) {
-  if (input.drop === card.sheet.drop && besideItsSheet(card) === steps(input.droppedAs).join("/")) return Infinity;
+  if (input.drop === card.sheet.drop && besideItsSheet(card) === steps(input.droppedAs).join("/"))
+    return Infinity;
   return Math.max(...card.spellings.map((each) => sharedEnding(each, input.droppedAs)));
 }
 
@@ -30,7 +31,9 @@ export function match(cards, inputs) {
   const rows = cards.filter((card) => card.sheet);
   const named = Map.groupBy(inputs, (input) => steps(input.droppedAs).at(-1));
   const alike = (card) => [...new Set(card.spellings.flatMap((each) => named.get(steps(each).at(-1)) ?? []))];
-  const fits = new Map(rows.map((card) => [card, alike(card).map((input) => ({ card, input, fit: fit(card, input) }))]));
+  const fits = new Map(
+    rows.map((card) => [card, alike(card).map((input) => ({ card, input, fit: fit(card, input) }))]),
+  );
   const claims = Map.groupBy([...fits.values()].flat(), ({ input }) => input);
   const best = (pairs) => {
     const highest = pairs.reduce((most, { fit }) => Math.max(most, fit), 1);
@@ -42,9 +45,11 @@ export function match(cards, inputs) {
   for (const card of rows.filter((each) => !each.input)) {
     const open = fits.get(card).filter(({ input }) => isAlike(card, holders.get(input) ?? card));
     const [first, second] = best(open);
-    const isSure = first && !second && best(claims.get(first.input)).every((rival) => isAlike(card, rival.card));
+    const isSure =
+      first && !second && best(claims.get(first.input)).every((rival) => isAlike(card, rival.card));
     if (isSure) holders.set((card.input = first.input), card);
     card.candidates = open.map(({ input }) => input);
   }
-  for (const card of rows) card.candidates = card.input ? [] : card.candidates.filter((input) => !holders.has(input));
+  for (const card of rows)
+    card.candidates = card.input ? [] : card.candidates.filter((input) => !holders.has(input));
 }

@@ -29,7 +29,10 @@ export class Outcome {
 
   async #run(title, work, { canCancel = true, failed = () => null }) {
     const stop = new AbortController();
-    const [bar, words] = [el("progress", { ariaLabel: title }), el("p.hint", { ariaLive: "off" }, "Please wait…")];
+    const [bar, words] = [
+      el("progress", { ariaLabel: title }),
+      el("p.hint", { ariaLive: "off" }, "Please wait…"),
+    ];
     const cancel = button("Cancel", () => {
       stop.abort();
       fill(cancel, "Stopping…").disabled = true;
@@ -45,7 +48,13 @@ export class Outcome {
       if (this.node.contains(bar)) this.clear();
     } catch (error) {
       if (error.name === "AbortError") this.show("", "Cancelled", el("p", "The model is as it was."));
-      else this.show(".error", error.title ?? "That did not work", el("p.message", { role: "alert" }, sentence(error.message)), failed(error));
+      else
+        this.show(
+          ".error",
+          error.title ?? "That did not work",
+          el("p.message", { role: "alert" }, sentence(error.message)),
+          failed(error),
+        );
     } finally {
       this.controls.disabled = false;
     }

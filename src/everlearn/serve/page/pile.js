@@ -48,19 +48,27 @@ export class Pile {
     const files = [];
     const isNew = this.#noveltyTest();
     for (const each of dropped) {
-      if (SYSTEM_FILE.test(each.path)) this.leftOut.push({ ...each, cause: "it is a hidden or system file", isHarmless: true });
+      if (SYSTEM_FILE.test(each.path))
+        this.leftOut.push({ ...each, cause: "it is a hidden or system file", isHarmless: true });
       else if (await isLost(each.file)) this.leftOut.push({ ...each, cause: "the browser cannot read it" });
       else if (await isNew(each)) files.push(each);
       else this.leftOut.push({ ...each, cause: "it is here already", isHarmless: true, isRecorded: false });
     }
     try {
       if (!files.length) return;
-      const contents = await ask("contents", { files: files.map(asSorted), fields: this.#fields({ csv_as: csvAs }), signal });
+      const contents = await ask("contents", {
+        files: files.map(asSorted),
+        fields: this.#fields({ csv_as: csvAs }),
+        signal,
+      });
       // A table is copied as it is shown, since Firefox would send a part of one that is edited later.
-      for (const { file: number } of contents.tables) files[number] = { ...files[number], file: await copyOf(files[number].file) };
+      for (const { file: number } of contents.tables)
+        files[number] = { ...files[number], file: await copyOf(files[number].file) };
       this.#sort(files, contents);
     } catch (error) {
-      this.leftOut.push(...files.map((each) => ({ ...each, cause: "it has not been read yet", isWaiting: true })));
+      this.leftOut.push(
+        ...files.map((each) => ({ ...each, cause: "it has not been read yet", isWaiting: true })),
+      );
       throw error;
     } finally {
       this.settle();
@@ -70,14 +78,24 @@ export class Pile {
   /** Reads a table again, after a change to its `columns` or to a new model's choices. */
   async reread(table, signal) {
     const { files, fields } = tableRequest(table);
-    const { tables } = await ask("contents", { files, fields: this.#fields({ ...fields, csv_as: "table" }), signal });
-    Object.assign(table, { entries: null, error: null, checked: [], answers: null, state: null }, asRead(tables[0]));
+    const { tables } = await ask("contents", {
+      files,
+      fields: this.#fields({ ...fields, csv_as: "table" }),
+      signal,
+    });
+    Object.assign(
+      table,
+      { entries: null, error: null, checked: [], answers: null, state: null },
+      asRead(tables[0]),
+    );
     this.settle();
   }
 
   /** Takes over cards from another screen. */
   adopt(cards) {
-    this.inputs.push(...new Set(cards.map(({ input }) => input).filter((input) => !this.inputs.includes(input))));
+    this.inputs.push(
+      ...new Set(cards.map(({ input }) => input).filter((input) => !this.inputs.includes(input))),
+    );
     this.cards.unshift(...cards);
     this.settle();
   }
@@ -89,7 +107,9 @@ export class Pile {
     this.cards = this.cards.flatMap((card) => (card === first ? others : gone.has(card) ? [] : card));
     const used = new Set(this.cards.map(({ input }) => input));
     this.inputs = this.inputs.filter((input) => used.has(input));
-    this.tables = this.tables.filter((table) => !table.entries?.every(({ row }) => table.removedRows.has(row)));
+    this.tables = this.tables.filter(
+      (table) => !table.entries?.every(({ row }) => table.removedRows.has(row)),
+    );
     this.settle();
   }
 
@@ -117,22 +137,33 @@ export class Pile {
       const entries = (sheet.isUsed && this.tables.includes(sheet) && sheet.entries) || [];
       for (const entry of entries.filter(({ row }) => !sheet.removedRows.has(row))) {
         if (cards.get(entry.row)?.cell !== entry.path) fresh.push(new Card({ sheet, ...ofARow(entry) }));
-        else Object.assign(cards.get(entry.row), ofARow(entry)), cards.delete(entry.row);
+        else {
+          Object.assign(cards.get(entry.row), ofARow(entry));
+          cards.delete(entry.row);
+        }
       }
       // What was typed on a row outlasts its sheet.
-      for (const card of cards.values()) Object.assign(card, { sheet: null, isSpare: !Object.keys(card.typed).length });
+      for (const card of cards.values())
+        Object.assign(card, { sheet: null, isSpare: !Object.keys(card.typed).length });
     }
     this.cards = [...fresh, ...this.cards.filter((card) => !card.isSpare)];
     match(this.cards, this.inputs);
     this.#joinRowsAndFiles();
     const used = new Set(this.cards.map(({ input }) => input));
-    this.cards.unshift(...this.inputs.filter((input) => !used.has(input)).map((input) => new Card({ input, given: input.given })));
+    this.cards.unshift(
+      ...this.inputs
+        .filter((input) => !used.has(input))
+        .map((input) => new Card({ input, given: input.given })),
+    );
     this.changed();
   }
 
   /** A file's own card gives way to the rows that name it, and they take on what was typed on it. */
   #joinRowsAndFiles() {
-    const rows = Map.groupBy(this.cards.filter(({ sheet, input }) => sheet && input), ({ input }) => input);
+    const rows = Map.groupBy(
+      this.cards.filter(({ sheet, input }) => sheet && input),
+      ({ input }) => input,
+    );
     const givesWay = (card) => !card.sheet && rows.has(card.input) && card.values.end == null;
     for (const own of this.cards.filter(givesWay)) {
       for (const row of rows.get(own.input)) row.typed = { ...own.typed, ...row.typed };
@@ -153,7 +184,8 @@ export class Pile {
       const droppedAs = isFolder ? folderOf(own[0].path) || "recording" : own[0].path;
       const path = ownPath(droppedAs, (each) => taken.has(each));
       const given = sheets.length ? {} : asGiven(values);
-      given.target0 &&= own[0].path.split("/").find((name) => safeName(name) === given.target0) ?? given.target0;
+      given.target0 &&=
+        own[0].path.split("/").find((name) => safeName(name) === given.target0) ?? given.target0;
       this.inputs.push({ key: ++lastKey, path, droppedAs, drop, files: own, isFolder, given });
       taken.add(path);
     }
@@ -161,7 +193,15 @@ export class Pile {
     const isUsed = sheets.length < 2;
     for (const each of tables) {
       const path = ownPath(files[each.file].path, (name) => this.tables.some((other) => other.path === name));
-      this.tables.unshift({ ...files[each.file], ...asRead(each), path, drop, isUsed, columns: {}, removedRows: new Set() });
+      this.tables.unshift({
+        ...files[each.file],
+        ...asRead(each),
+        path,
+        drop,
+        isUsed,
+        columns: {},
+        removedRows: new Set(),
+      });
     }
     this.leftOut.push(...left_out.map(({ file, cause }) => ({ ...files[file], cause })));
   }
@@ -196,7 +236,8 @@ function asSorted({ file, path }) {
 async function areEqual(one, other) {
   if (await isLost(one)) return false;
   for (let start = 0; start < one.size; start += COMPARED_AT_ONCE) {
-    const read = async (file) => new Uint8Array(await file.slice(start, start + COMPARED_AT_ONCE).arrayBuffer());
+    const read = async (file) =>
+      new Uint8Array(await file.slice(start, start + COMPARED_AT_ONCE).arrayBuffer());
     const [first, second] = await Promise.all([one, other].map(read));
     if (first.some((byte, place) => byte !== second[place])) return false;
   }
@@ -204,7 +245,8 @@ async function areEqual(one, other) {
 }
 
 function mayDiscard(cards, leftOut = []) {
-  const count = cards.filter((card) => card.holdsWork).length + leftOut.filter((each) => each.isRecorded).length;
+  const count =
+    cards.filter((card) => card.holdsWork).length + leftOut.filter((each) => each.isRecorded).length;
   const loss = `What you typed, cut or recorded for ${counted(count, "card")} is kept nowhere else.`;
   return !count || confirmed("Discard your work?", loss, "Discard it");
 }

@@ -9,7 +9,10 @@ const MILLISECONDS_A_STEP = 80;
 const isCalm = matchMedia("(prefers-reduced-motion: reduce)").matches;
 
 /** The part of its input that a card stands for. */
-export const spanOf = ({ start, end }, media) => [Number(start) || 0, Math.min(Number(end) || Infinity, media.duration)];
+export const spanOf = ({ start, end }, media) => [
+  Number(start) || 0,
+  Math.min(Number(end) || Infinity, media.duration),
+];
 
 function advance(media, seconds, [start, end]) {
   if (seconds && (media.time >= end - 1e-3 || media.time < start - 0.1)) media.seek(start);
@@ -23,7 +26,10 @@ const watcher = new IntersectionObserver((entries) => {
     if (isIntersecting) target.loaded ??= target.load();
   }
 });
-setInterval(() => !isCalm && !document.querySelector("dialog") && inView.forEach((box) => box.step?.()), MILLISECONDS_A_STEP);
+setInterval(
+  () => !isCalm && !document.querySelector("dialog") && inView.forEach((box) => box.step?.()),
+  MILLISECONDS_A_STEP,
+);
 let latestVideo = Promise.resolve();
 
 /** It loads once it is seen. `times` is given the words for the span of a clip. */
@@ -37,7 +43,8 @@ export function thumbnail(input, values, times) {
     if (media.duration) await Object.assign(media, { span: part }).seek((part[0] + part[1]) / 2);
     if (media.duration && values.end != null) fill(times, span(...part, media.inSeconds));
     fill(box, media.close ? stillOf(media) : media.node).classList.toggle("moves", Boolean(media.duration));
-    if (media.duration && media instanceof Drawing) box.step = () => advance(media, MILLISECONDS_A_STEP / 1000, part);
+    if (media.duration && media instanceof Drawing)
+      box.step = () => advance(media, MILLISECONDS_A_STEP / 1000, part);
   }
   const tried = () => load().catch(() => fill(box, "No preview"));
   box.load = () => (isVideo(input) ? (latestVideo = latestVideo.then(tried)) : tried());
@@ -66,8 +73,16 @@ export async function showIn(box, place, input, show) {
 
 function watch(input, values) {
   const place = el("div.stack");
-  const box = dialog(input.path, [place, el("div", button("Close", () => box.close()))]);
-  showIn(box, place, input, (media) => (media.duration ? new Player(media, spanOf(values, media), !isCalm).node : el("div.stage", media.node)));
+  const box = dialog(input.path, [
+    place,
+    el(
+      "div",
+      button("Close", () => box.close()),
+    ),
+  ]);
+  showIn(box, place, input, (media) =>
+    media.duration ? new Player(media, spanOf(values, media), !isCalm).node : el("div.stage", media.node),
+  );
 }
 
 export class Player {
@@ -77,11 +92,27 @@ export class Player {
   constructor(media, whole, isPlaying) {
     Object.assign(this, { media, whole, part: whole, isPlaying });
     const [min, max] = whole;
-    this.slider = el("input", { type: "range", min, max, step: "any", ariaLabel: media.inSeconds ? "Moment in seconds" : "Frame" });
+    this.slider = el("input", {
+      type: "range",
+      min,
+      max,
+      step: "any",
+      ariaLabel: media.inSeconds ? "Moment in seconds" : "Frame",
+    });
     this.slider.oninput = () => this.go(this.slider.valueAsNumber);
-    this.toggle = button("Play", () => (this.isPlaying ? (this.isPlaying = false) : this.play(whole)), ".small");
+    this.toggle = button(
+      "Play",
+      () => (this.isPlaying ? (this.isPlaying = false) : this.play(whole)),
+      ".small",
+    );
     this.clock = el("span.hint");
-    this.node = el("div.player", el("div.stage", media.node), this.track, this.slider, el("div.row.spread", this.toggle, this.clock));
+    this.node = el(
+      "div.player",
+      el("div.stage", media.node),
+      this.track,
+      this.slider,
+      el("div.row.spread", this.toggle, this.clock),
+    );
     Object.assign(media, { span: whole }).seek(min);
     requestAnimationFrame((now) => this.#tick(now, now - 1));
   }
@@ -98,7 +129,10 @@ export class Player {
   /** Puts a mark where a span lies on the track. */
   place(mark, start, end) {
     const [first, last] = this.whole;
-    Object.assign(mark.style, { left: percent((start - first) / (last - first)), width: percent((end - start) / (last - first)) });
+    Object.assign(mark.style, {
+      left: percent((start - first) / (last - first)),
+      width: percent((end - start) / (last - first)),
+    });
     return mark;
   }
 
@@ -112,7 +146,9 @@ export class Player {
     const { media, isPlaying, toggle } = this;
     advance(media, isPlaying ? Math.max(now - before, 1) / 1000 : 0, this.part);
     this.slider.value = media.time;
-    this.clock.textContent = media.inSeconds ? `${media.time.toFixed(1)} s` : `frame ${Math.round(media.time)}`;
+    this.clock.textContent = media.inSeconds
+      ? `${media.time.toFixed(1)} s`
+      : `frame ${Math.round(media.time)}`;
     if (toggle.textContent !== (isPlaying ? "Pause" : "Play")) fill(toggle, isPlaying ? "Pause" : "Play");
     requestAnimationFrame((next) => this.#tick(next, now));
   }

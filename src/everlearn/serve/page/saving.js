@@ -17,10 +17,19 @@ export function commit(outcome, id, saved) {
     } catch (error) {
       if (error.status === 409) await refresh();
       if (!error.isUnanswered && error.status !== 404 && error.status !== 401) throw error;
-      const advice = "The server's reply did not arrive. Keep your files, and ask again or look at the lessons under Model.";
-      throw Object.assign(new Error(advice), { title: "It is not known whether this was saved", isUnknown: true });
+      const advice =
+        "The server's reply did not arrive. Keep your files, and ask again or look at the lessons under Model.";
+      throw Object.assign(new Error(advice), {
+        title: "It is not known whether this was saved",
+        isUnknown: true,
+      });
     }
   }
-  const failed = ({ isUnknown }) => isUnknown && el("div", button("Ask again", () => commit(outcome, id, saved)));
+  const failed = ({ isUnknown }) =>
+    isUnknown &&
+    el(
+      "div",
+      button("Ask again", () => commit(outcome, id, saved)),
+    );
   return outcome.run("Saving the model", work, { canCancel: false, failed });
 }

@@ -24,14 +24,20 @@ export function ownPath(path, isTaken) {
 export function asRequest(cards, cellsOf = () => ({}), pathColumn = "path") {
   const inputs = new Map();
   const rows = cards.map((card) => {
-    const path = ownPath((card.cell ?? card.input.path).trim(), (each) => inputs.has(each) && inputs.get(each) !== card.input);
+    const path = ownPath(
+      (card.cell ?? card.input.path).trim(),
+      (each) => inputs.has(each) && inputs.get(each) !== card.input,
+    );
     inputs.set(path, card.input);
     const { start = null, end = null, difficulty = null } = card.values ?? {};
     return JSON.stringify({ [pathColumn]: path, start, end, difficulty, ...cellsOf(card) });
   });
   const present = [...inputs].filter(([, input]) => input);
   const sentAs = ({ key }, path) => `${key}/${safeName(lastName(path))}`;
-  const paths = present.map(([path, input]) => [path, input.isFolder ? `${input.key}` : sentAs(input, input.files[0].path)]);
+  const paths = present.map(([path, input]) => [
+    path,
+    input.isFolder ? `${input.key}` : sentAs(input, input.files[0].path),
+  ]);
   const files = [...new Set(present.map(([, input]) => input))].flatMap((input) =>
     input.files.map(({ file, path }) => ({ file, path, sentAs: sentAs(input, path), input })),
   );

@@ -10,13 +10,21 @@ const TASKS = [
 
 export function startScreen(started) {
   const choice = ([value, title, words]) =>
-    el("label.choice", el("input", { type: "radio", name: "task", value, required: true }), el("div", el("strong", title), words));
+    el(
+      "label.choice",
+      el("input", { type: "radio", name: "task", value, required: true }),
+      el("div", el("strong", title), words),
+    );
   function onsubmit(event) {
     event.preventDefault();
     known.choices.task = new FormData(event.target).get("task");
     started();
   }
-  const question = el("fieldset", el("legend", "What should it learn?"), el("div.columns", TASKS.map(choice)));
+  const question = el(
+    "fieldset",
+    el("legend", "What should it learn?"),
+    el("div.columns", TASKS.map(choice)),
+  );
   return screen(
     "Start a new model",
     "It learns from your examples, a few at a time, and keeps none of your pictures or clips.",

@@ -18,13 +18,23 @@ import { counted } from "./words.js";
 const NOT_TAUGHT = ["bad-inputs", "withdrawn", "rows-left-out"];
 
 export function teachScreen(chooseTask) {
-  const pile = new Pile(true, () => (uncheck(), draw()));
+  const pile = new Pile(true, () => {
+    uncheck();
+    draw();
+  });
   const read = (work) => outcome.run("Reading the files", work);
   const tables = new Tables(pile, read, storageQuestion);
-  const deck = new Deck(pile, { fields: () => [...targetFields(), ...difficultyFields(), SUBJECT, domainField()], actions: cardActions, typed: uncheck });
-  const [name, site] = [textBox({ placeholder: "Optional", oninput: uncheck }), textBox({ oninput: uncheck, attributes: { list: "sites" } })];
-  const [choices, actions] = [el("div"), el("div.row.actions")];
-  const controls = el("fieldset.stack", choices, tables.node, deck.node, actions);
+  const deck = new Deck(pile, {
+    fields: () => [...targetFields(), ...difficultyFields(), SUBJECT, domainField()],
+    actions: cardActions,
+    typed: uncheck,
+  });
+  const [name, site] = [
+    textBox({ placeholder: "Optional", oninput: uncheck }),
+    textBox({ oninput: uncheck, attributes: { list: "sites" } }),
+  ];
+  const [choices, about, actions] = [el("div"), el("div.row"), el("div.row.actions")];
+  const controls = el("fieldset.stack", choices, tables.node, about, deck.node, actions);
   const outcome = new Outcome(controls);
   /** The id of the job that checked the lesson as it now is, and which of several lessons is next. */
   let [checked, next] = [null, 0];
@@ -33,16 +43,30 @@ export function teachScreen(chooseTask) {
   const lessons = () => [...(pile.cards.length ? [pile] : []), ...pile.dataTables];
 
   function draw() {
-    const all = lessons().map((each, place) => [String(place), each.path ?? counted(each.cards.length, "card")]);
+    const all = lessons().map((each, place) => [
+      String(place),
+      each.path ?? counted(each.cards.length, "card"),
+    ]);
     next = Math.min(next, Math.max(all.length - 1, 0));
     site.placeholder = model()?.site ?? "Optional";
     fill(choices, !model() && newModel());
     tables.draw();
     deck.draw();
     fill(
+      about,
+      all.length > 1 &&
+        field(
+          "What to teach now",
+          list(all, String(next), (place) => {
+            next = Number(place);
+            uncheck();
+          }),
+        ),
+      all.length > 0 && [field("Name of the lesson", name), field("Site", site)],
+    );
+    fill(
       actions,
-      all.length > 1 && field("What to teach now", list(all, String(next), (place) => ((next = Number(place)), uncheck()))),
-      all.length > 0 && [field("Name of the lesson", name), field("Site", site), button("Check this lesson", () => check(), ".primary")],
+      all.length > 0 && button("Check this lesson", () => check(), ".primary"),
       !pile.isEmpty && button("Start over", () => pile.clear()),
     );
   }
@@ -55,29 +79,66 @@ export function teachScreen(chooseTask) {
         pile.changed();
       });
     };
-    const names = (text) => text.split(",").map((each) => each.trim()).filter(Boolean);
-    const scores = textBox({ value: scoreNames().join(", "), placeholder: "form, balance", onchange: ({ target }) => choose({ scores: names(target.value) }) });
+    const names = (text) =>
+      text
+        .split(",")
+        .map((each) => each.trim())
+        .filter(Boolean);
+    const scores = textBox({
+      value: scoreNames().join(", "),
+      placeholder: "form, balance",
+      onchange: ({ target }) => choose({ scores: names(target.value) }),
+    });
     return el(
       "div.panel.row",
-      el("p.whole", `This new model will give ${task()}s. The first lesson fixes that${task() === "score" ? ", and these choices" : ""}. `, button("Choose again", chooseTask, ".small")),
-      task() === "score" && [field("Names of several scores", scores), tick("Each score is a mark times a difficulty", known.choices.difficulty, (difficulty) => choose({ difficulty }))],
+      el(
+        "p.whole",
+        `This new model will give ${task()}s. The first lesson fixes that${task() === "score" ? ", and these choices" : ""}. `,
+        button("Choose again", chooseTask, ".small"),
+      ),
+      task() === "score" && [
+        field("Names of several scores", scores),
+        tick("Each score is a mark times a difficulty", known.choices.difficulty, (difficulty) =>
+          choose({ difficulty }),
+        ),
+      ],
     );
   }
 
   function storageQuestion(table) {
     if (model() || !pile.dataTables.includes(table)) return null;
-    const words = "If it does, you can later correct a row or withdraw a person, and must guard the model as you would the table. Otherwise it keeps only totals.";
-    return el("div", tick("The model may keep the rows of its tables", table.mayBeKept, (isOn) => ((table.mayBeKept = isOn), uncheck())), el("p.hint", words));
+    const words =
+      "If it does, you can later correct a row or withdraw a person, and must guard the model as you would the table. Otherwise it keeps only totals.";
+    return el(
+      "div",
+      tick("The model may keep the rows of its tables", table.mayBeKept, (isOn) => {
+        table.mayBeKept = isOn;
+        uncheck();
+      }),
+      el("p.hint", words),
+    );
   }
 
   function cardActions(card) {
     const { files, isFolder } = card.input;
     const moves = model() ? ["video", "sequence"].includes(model().kind) : !isPicture(card.input);
-    const asTable = () => (pile.replace([card]), read((signal) => pile.add(files, signal, "table")));
-    const cut = (clips) => pile.replace([card], clips.map((clip) => withTargetsOf(card, card.clip(clip))));
+    const asTable = () => {
+      pile.replace([card]);
+      read((signal) => pile.add(files, signal, "table"));
+    };
+    const cut = (clips) =>
+      pile.replace(
+        [card],
+        clips.map((clip) => withTargetsOf(card, card.clip(clip))),
+      );
     return [
       moves && button("Cut clips", () => openTimeline(card, cut), ".small"),
-      !model() && !isFolder && !card.sheet && !card.holdsWork && /\.[ct]sv$/i.test(card.path) && button("It is a table", asTable, ".small"),
+      !model() &&
+        !isFolder &&
+        !card.sheet &&
+        !card.holdsWork &&
+        /\.[ct]sv$/i.test(card.path) &&
+        button("It is a table", asTable, ".small"),
     ];
   }
 
@@ -100,25 +161,51 @@ export function teachScreen(chooseTask) {
       if (lesson !== pile) lesson.checked = findings;
       draw();
     };
-    const failed = ({ waysOn, findings = [] }) => (mark(findings), wayButtons(waysOn, goOn));
-    return outcome.run("Checking the lesson", async (signal, report) => {
-      await refresh();
-      const { files, fields } = lesson === pile ? cardsRequest(cards) : tableRequest(lesson);
-      const scores = scoreNames().length ? { target_column: scoreNames() } : {};
-      const own = { state: known.summary.state, name: name.value.trim(), site: site.value.trim(), separate: !model() && lesson.mayBeKept && "sample" };
-      const status = await job("lessons", { files, fields: joined({ ...newModelFields(), ...own, check: true, ...fields, ...scores }, wishes) }, signal, report);
-      const findings = status.findings.map(asPassed);
-      checked = status.id;
+    const failed = ({ waysOn, findings = [] }) => {
       mark(findings);
-      outcome.show(
-        findings.length ? ".warning" : "",
-        findings.length ? `${counted(findings.length, "thing")} to look at first` : "The check found nothing wrong",
-        findingList(findings, goOn),
-        el("p", "Nothing is saved yet. This is what the lesson would do."),
-        inNumbers(status.result),
-        el("div.row", button("Teach it", () => teach(lesson, cards, findings), ".primary"), button("Not now", uncheck)),
-      );
-    }, { failed });
+      return wayButtons(waysOn, goOn);
+    };
+    return outcome.run(
+      "Checking the lesson",
+      async (signal, report) => {
+        await refresh();
+        const { files, fields } = lesson === pile ? cardsRequest(cards) : tableRequest(lesson);
+        const scores = scoreNames().length ? { target_column: scoreNames() } : {};
+        const own = {
+          state: known.summary.state,
+          name: name.value.trim(),
+          site: site.value.trim(),
+          separate: !model() && lesson.mayBeKept && "sample",
+        };
+        const status = await job(
+          "lessons",
+          {
+            files,
+            fields: joined({ ...newModelFields(), ...own, check: true, ...fields, ...scores }, wishes),
+          },
+          signal,
+          report,
+        );
+        const findings = status.findings.map(asPassed);
+        checked = status.id;
+        mark(findings);
+        outcome.show(
+          findings.length ? ".warning" : "",
+          findings.length
+            ? `${counted(findings.length, "thing")} to look at first`
+            : "The check found nothing wrong",
+          findingList(findings, goOn),
+          el("p", "Nothing is saved yet. This is what the lesson would do."),
+          inNumbers(status.result),
+          el(
+            "div.row",
+            button("Teach it", () => teach(lesson, cards, findings), ".primary"),
+            button("Not now", uncheck),
+          ),
+        );
+      },
+      { failed },
+    );
   }
 
   function teach(lesson, cards, findings) {
@@ -131,13 +218,22 @@ export function teachScreen(chooseTask) {
       pile.leftOut = pile.leftOut.filter(({ isHarmless }) => !isHarmless);
       if (lesson === pile) pile.replace(taught);
       else if (!untaught.size) pile.removeTable(lesson);
-      const advice = whatToKeep(lesson === pile ? "card" : "row", untaught.size, pile, taught.some((card) => card.values.end != null));
-      outcome.show(".good", "Taught", inNumbers(result), el("p", advice, " Teach more, or ", el("a", { href: "#try" }, "try the model"), "."));
+      const advice = whatToKeep(lesson === pile ? taught : null, untaught.size, pile);
+      outcome.show(
+        ".good",
+        "Taught",
+        inNumbers(result),
+        el("p", advice, " Teach more, or ", el("a", { href: "#try" }, "try the model"), "."),
+      );
     });
   }
 
-  const lead = "Give it examples with the right answers. Your files are deleted from the server as soon as they have been read.";
-  const zone = dropZone("Drop pictures, clips, recordings, folders or spreadsheets. Each drop adds to the lesson.", (files) => read((signal) => pile.add(files, signal)));
+  const lead =
+    "Give it examples with the right answers. Your files are deleted from the server as soon as they have been read.";
+  const zone = dropZone(
+    "Drop pictures, clips, recordings, folders or spreadsheets. Each drop adds to the lesson.",
+    (files) => read((signal) => pile.add(files, signal)),
+  );
   return { node: screen("Teach a lesson", lead, outcome.node, zone, controls), draw, pile };
 }
 
@@ -156,10 +252,20 @@ function cardsRequest(cards) {
     const [name] = [chosen[key]].flat();
     return name && !taken.has(name.toLowerCase()) && taken.add(name.toLowerCase()) ? name : undefined;
   };
-  const [target_column, path_column, subject_column, id_column] = ["target_column", "path_column", "subject_column", "id_column"].map(own);
+  const [target_column, path_column, subject_column, id_column] = [
+    "target_column",
+    "path_column",
+    "subject_column",
+    "id_column",
+  ].map(own);
   const cell = (value) => (isBlank(value) ? null : value);
   const cellsOf = ({ values }) => ({
-    ...Object.fromEntries(targets.map(({ name, column }) => [(targets.length === 1 && target_column) || column, cell(values[name])])),
+    ...Object.fromEntries(
+      targets.map(({ name, column }) => [
+        (targets.length === 1 && target_column) || column,
+        cell(values[name]),
+      ]),
+    ),
     [subject_column ?? "subject"]: cell(values.subject),
     [id_column ?? "id"]: cell(values.id),
     domain: cell(values.domain),
@@ -168,9 +274,16 @@ function cardsRequest(cards) {
   return { files, fields: { ...fields, target_column, path_column, subject_column, id_column } };
 }
 
-function whatToKeep(noun, untaught, pile, hasClips) {
-  const kept = untaught ? `${counted(untaught, noun)} ${untaught > 1 ? "were" : "was"} not taught. ` : "";
-  if (!pile.isEmpty) return `${kept}Keep your files for all that is still on this screen, since the model has not learnt it.`;
-  if (hasClips) return "Only the clips were taught, and not the rest of their recordings. The model no longer needs those clips.";
-  return "All of it was taught, so you can delete your own copies.";
+/** `taught` are the cards that were, or null for a table. */
+function whatToKeep(taught, untaughtCount, pile) {
+  const verb = untaughtCount > 1 ? "were" : "was";
+  const untaught = untaughtCount
+    ? `${counted(untaughtCount, taught ? "card" : "row")} ${verb} not taught. `
+    : "";
+  if (!pile.isEmpty)
+    return `${untaught}Keep your files for all that is still on this screen, since the model has not learnt it.`;
+  if (!taught) return "You can delete your own copy of this table.";
+  if (taught.some(({ values }) => values.end != null))
+    return "Only the clips were taught, and not the rest of their recordings.";
+  return `For the ${counted(taught.length, "card")} in this lesson, you can delete your own copies. Keep any files that you removed from it.`;
 }

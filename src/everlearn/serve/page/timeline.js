@@ -10,9 +10,31 @@ import { counted, sentence } from "./words.js";
 export function openTimeline(card, done) {
   const [place, rows, words] = [el("div.stack"), el("div.clips"), el("p.hint", { ariaLive: "polite" })];
   const mark = button("Start a clip here", marked);
-  const use = button("Use these clips", () => (box.close("used"), done(clips.toSorted((a, b) => a.start - b.start))), ".primary");
-  const loss = () => isEdited && clips.length > 0 && `The ${counted(clips.length, "clip")} that you cut would be lost.`;
-  const box = dialog(`Cut ${card.path}`, [place, words, rows, el("div.row", mark, use, button("Cancel", () => box.close()))], loss);
+  const use = button(
+    "Use these clips",
+    () => {
+      box.close("used");
+      done(clips.toSorted((a, b) => a.start - b.start));
+    },
+    ".primary",
+  );
+  const loss = () =>
+    isEdited && clips.length > 0 && `The ${counted(clips.length, "clip")} that you cut would be lost.`;
+  const box = dialog(
+    `Cut ${card.path}`,
+    [
+      place,
+      words,
+      rows,
+      el(
+        "div.row",
+        mark,
+        use,
+        button("Cancel", () => box.close()),
+      ),
+    ],
+    loss,
+  );
   const stop = new AbortController();
   let [player, clips, begun, isEdited] = [null, [], null, false];
   mark.disabled = use.disabled = true;
@@ -28,10 +50,15 @@ export function openTimeline(card, done) {
 
   async function propose() {
     fill(words, "Looking for repetitions. You can also cut clips by hand.");
-    const said = await job("repetitions", asRequest([{ input: card.input, values: { start: card.values.start, end: card.values.end } }]), stop.signal).then(
+    const said = await job(
+      "repetitions",
+      asRequest([{ input: card.input, values: { start: card.values.start, end: card.values.end } }]),
+      stop.signal,
+    ).then(
       ({ result }) => {
         if (!isEdited) clips = result.map(({ start, end }) => ({ start, end }));
-        if (!result.length) return "No repetition was found. Play or slide to where a clip starts, and mark it.";
+        if (!result.length)
+          return "No repetition was found. Play or slide to where a clip starts, and mark it.";
         return `Found ${counted(result.length, "repetition")}. Drag their ends, or type over the times.`;
       },
       (error) => `No repetitions can be proposed. ${sentence(error.message || "it was stopped")}`,
@@ -45,9 +72,13 @@ export function openTimeline(card, done) {
 
   function marked() {
     const now = rounded(player.media.time);
-    if (begun !== null && now !== begun) clips.push({ start: Math.min(begun, now), end: Math.max(begun, now) });
+    if (begun !== null && now !== begun)
+      clips.push({ start: Math.min(begun, now), end: Math.max(begun, now) });
     [begun, isEdited] = [begun === null ? now : null, true];
-    fill(words, begun === null ? "Play or slide to where the next clip starts." : "Now move to where it ends.");
+    fill(
+      words,
+      begun === null ? "Play or slide to where the next clip starts." : "Now move to where it ends.",
+    );
     draw();
   }
 
@@ -61,7 +92,10 @@ export function openTimeline(card, done) {
 
   function band(clip, number) {
     const handle = (end) => {
-      const node = el(`b.${end}`, { onpointerdown: ({ pointerId }) => node.setPointerCapture(pointerId), onlostpointercapture: draw });
+      const node = el(`b.${end}`, {
+        onpointerdown: ({ pointerId }) => node.setPointerCapture(pointerId),
+        onlostpointercapture: draw,
+      });
       node.onpointermove = ({ pointerId, clientX }) => {
         if (!node.hasPointerCapture(pointerId)) return;
         move(clip, end, player.timeAt(clientX));
@@ -75,24 +109,51 @@ export function openTimeline(card, done) {
 
   function row(clip, number) {
     const time = (end) => {
-      const box = el("input", { type: "number", step: "any", value: clip[end], ariaLabel: `Clip ${number} ${end}s at` });
-      box.oninput = () => (move(clip, end, box.valueAsNumber), drawTrack());
+      const box = el("input", {
+        type: "number",
+        step: "any",
+        value: clip[end],
+        ariaLabel: `Clip ${number} ${end}s at`,
+      });
+      box.oninput = () => {
+        move(clip, end, box.valueAsNumber);
+        drawTrack();
+      };
       box.onblur = () => (box.value = clip[end]);
       return box;
     };
-    const remove = () => ((clips = clips.filter((each) => each !== clip)), (isEdited = true), draw(), mark.focus());
-    const actions = [button("Play", () => player.play([clip.start, clip.end]), ".small"), button("Remove", remove, ".small")];
+    const remove = () => {
+      clips = clips.filter((each) => each !== clip);
+      isEdited = true;
+      draw();
+      mark.focus();
+    };
+    const actions = [
+      button("Play", () => player.play([clip.start, clip.end]), ".small"),
+      button("Remove", remove, ".small"),
+    ];
     return [number, time("start"), time("end"), el("div.row.tight", actions)];
   }
 
   function drawTrack() {
-    fill(player.track, clips.map((clip, place) => band(clip, place + 1)), begun !== null && player.place(el("i.open"), begun, begun));
+    fill(
+      player.track,
+      clips.map((clip, place) => band(clip, place + 1)),
+      begun !== null && player.place(el("i.open"), begun, begun),
+    );
   }
 
   function draw() {
     const unit = player.media.inSeconds ? "second" : "frame";
     fill(mark, begun === null ? "Start a clip here" : "End the clip here");
-    fill(rows, clips.length > 0 && table([["clip", `from ${unit}`, `to ${unit}`, ""], ...clips.map((clip, place) => row(clip, place + 1))]));
+    fill(
+      rows,
+      clips.length > 0 &&
+        table([
+          ["clip", `from ${unit}`, `to ${unit}`, ""],
+          ...clips.map((clip, place) => row(clip, place + 1)),
+        ]),
+    );
     use.disabled = !clips.length;
     drawTrack();
   }

@@ -8,12 +8,17 @@ export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const share = (value) => `${Math.round(100 * value)}%`;
 
 export function figure(number) {
-  return number.toLocaleString(undefined, Math.abs(number) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+  return number.toLocaleString(
+    undefined,
+    Math.abs(number) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 },
+  );
 }
 
 /** Arrays and folders of frames have no clock, so their times count frames. */
 export function span(start, end, inSeconds) {
-  return inSeconds ? `${start.toFixed(1)} to ${end.toFixed(1)} s` : `frames ${Math.round(start)} to ${Math.round(end)}`;
+  return inSeconds
+    ? `${start.toFixed(1)} to ${end.toFixed(1)} s`
+    : `frames ${Math.round(start)} to ${Math.round(end)}`;
 }
 
 export function sentence(message) {
