@@ -47,14 +47,17 @@ def test_whatever_files_are_called_each_gets_the_answer_to_its_own_content(opene
     folders = ["", "0/", "a/", "A/", "a/0/", "con/", 'x"y/']
     names = ["x", "X", "x (2)", "x_y", 'x"y', "x:y", "nul", "é", "e\u0301", " x", "%22", "長" * 90]
     paths = [f"{folder}{name}.npy" for folder in folders for name in names]
-    rows = scored_features(60, seed=1)[0]
-    for some in np.split(rows, 3):
-        drop(page, dict(zip(random.choice(paths, 20, replace=False), map(npy, some), strict=True)))
+    wanted = []
+    for some in np.split(scored_features(60, seed=1)[0], 3):
+        chosen = random.choice(paths, 20, replace=False).tolist()
+        drop(page, dict(zip(chosen, map(npy, some), strict=True)))
+        wanted += zip((each.score for each in learner.predict(some)), chosen, strict=True)
     expect(page.locator(".account")).to_have_text("60 files: 60 on 60 cards")
-    answers = downloaded_answers(page)
-    wanted = [each.score for some in np.split(rows, 3)[::-1] for each in learner.predict(some)]
-    assert [float(row["score"]) for row in answers] == pytest.approx(wanted)
-    assert len({row["input"] for row in answers}) == 60
+    found = sorted((float(row["score"]), row["input"]) for row in downloaded_answers(page))
+    assert len({name for _, name in found}) == 60
+    for (score, name), (own_score, path) in zip(found, sorted(wanted), strict=True):
+        assert score == pytest.approx(own_score)
+        assert name.startswith(path.removesuffix(".npy"))
 
 
 def test_a_picture_that_the_browser_cannot_show_is_shown_and_explained(colours, opened):

@@ -100,10 +100,13 @@ def test_typed_work_outlasts_a_sheet_and_is_discarded_only_when_asked(opened):
 
 def test_a_slip_shows_on_its_card_with_a_way_on(opened, tmp_path):
     page = start(opened(), "score")
-    rows = [f"{n}.png,{score}" for n, score in enumerate([3, 4, -999, 2, 5, "six"])]
+    rows = [f"{n}.png,{score}" for n, score in enumerate([3, 4, -999, 2, 5, "5,5"])]
     sheet = {"marks.csv": "\n".join(["path,score", *rows])}
     drop(page, sheet | {f"{n}.png": picture for n, picture in enumerate(RED)})
     expect(page.locator(".flagged .file")).to_have_text("5.png")
+    press(page, "Check this lesson")
+    expect(page.get_by_role("alert")).to_contain_text("5.png")
+    expect(card(page, "5.png")).to_contain_text("is a comma unquoted?")
     card(page, "5.png").get_by_label("Score").fill("5,5")
     press(page, "Check this lesson")
     expect(card(page, "2.png")).to_contain_text("-999")

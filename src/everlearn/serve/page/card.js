@@ -22,6 +22,12 @@ export class Card {
     return this.input?.path ?? this.cell;
   }
 
+  /** Its row has a `fault`, so its cells are only shown, until a target or a difficulty is typed. */
+  get isFaulty() {
+    const isMended = Object.keys(this.typed).some((name) => /^(target|difficulty)/.test(name));
+    return Boolean(this.fault) && !isMended;
+  }
+
   /** Whether discarding it would lose something that no file holds. */
   get holdsWork() {
     return Object.keys(this.typed).length > 0 || Boolean(this.input?.files[0].isRecorded);

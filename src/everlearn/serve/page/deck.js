@@ -5,7 +5,7 @@ import { boxFor } from "./fields.js";
 import { findingNote } from "./findings.js";
 import { thumbnail } from "./player.js";
 import { folderOf, lastName } from "./sending.js";
-import { counted, sentence } from "./words.js";
+import { counted } from "./words.js";
 
 const [PAGE, MOST_GROUPS] = [48, 100];
 export const isBlank = (value) => String(value ?? "").trim() === "";
@@ -65,11 +65,8 @@ export class Deck {
       return field(own.title, boxFor(own, card.values[own.name], { oninput }));
     };
     const { picture, times } = seen(card);
-    const fault =
-      card.fault &&
-      !card.findings.length &&
-      !Object.keys(card.typed).length &&
-      el("div.finding", sentence(card.fault));
+    const reasons = card.findings.length ? card.findings : card.isFaulty ? [{}] : [];
+    const findings = reasons.map((each) => (card.isFaulty ? { ...each, cause: card.fault } : each));
     const folder = folderOf(card.path);
     const body = [
       el(
@@ -81,8 +78,7 @@ export class Deck {
       times,
       card.input ? this.above(card) : this.#waiting(card),
       fields.map(box),
-      fault,
-      card.findings.map((each) => findingNote(each, this.goOn)),
+      findings.map((each) => findingNote(each, this.goOn)),
       card.input && this.below(card),
       el(
         "div.row.tight",
@@ -170,7 +166,7 @@ export class Deck {
 }
 
 const needsALook = (card) =>
-  Boolean(card.findings.length || card.candidates?.length || card.fault || card.answers?.[0].error);
+  Boolean(card.findings.length || card.candidates?.length || card.isFaulty || card.answers?.[0].error);
 
 /** A thumbnail is made once for each input and cut. */
 function seen(card) {
