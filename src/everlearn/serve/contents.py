@@ -28,6 +28,7 @@ from everlearn.serve.uploads import Upload
 
 _CLOCK = re.compile(r".*time.*|t|.*frame.*|sec.*|sample.*|packet.*|scorer|pathfiletype")
 _CELLS_SHOWN = 300_000
+_NOTES = "it lists no files, so beside pictures, videos or arrays it is taken for notes"
 _STRAY = "it is no picture, video, recording or table of examples"
 
 
@@ -101,7 +102,7 @@ class Sorter:
             any(map(_CLOCK.fullmatch, header[:2])),
         )
         if kind or has_media:
-            return "table" if has_target else _STRAY
+            return "table" if has_target else _NOTES
         return "table" if (has_target or is_alone) and not has_clock else "input"
 
     def _by_folders(self, root: Path, found: list[Found]) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -3,8 +3,8 @@
 import { ask, isLost, model, newModelFields, scoreNames } from "./api.js";
 import { asGiven, Card } from "./card.js";
 import { confirmed } from "./dom.js";
-import { match, sharedEnding } from "./matching.js";
-import { folderOf, lastName, ownPath, safeName, tableRequest } from "./sending.js";
+import { finderAmong, match } from "./matching.js";
+import { folderOf, ownPath, safeName, tableRequest } from "./sending.js";
 import { counted } from "./words.js";
 
 const SYSTEM_FILE = /(^|\/)(\.|__MACOSX\/|Thumbs\.db$|desktop\.ini$)/;
@@ -47,10 +47,11 @@ export class Pile {
   async add(dropped, signal, csvAs) {
     const files = [];
     const isNew = this.#noveltyTest();
-    for (const each of dropped) {
+    const areLost = await Promise.all(dropped.map(({ file }) => isLost(file)));
+    for (const [place, each] of dropped.entries()) {
       if (SYSTEM_FILE.test(each.path))
         this.leftOut.push({ ...each, cause: "it is a hidden or system file", isHarmless: true });
-      else if (await isLost(each.file)) this.leftOut.push({ ...each, cause: "the browser cannot read it" });
+      else if (areLost[place]) this.leftOut.push({ ...each, cause: "the browser cannot read it" });
       else if (await isNew(each)) files.push(each);
       else this.leftOut.push({ ...each, cause: "it is here already", isHarmless: true, isRecorded: false });
     }
@@ -210,18 +211,15 @@ export class Pile {
   #noveltyTest() {
     // The files of a folder that is one input are alike in many such folders.
     const single = this.inputs.filter(({ isFolder }) => !isFolder).map(({ files }) => files[0]);
-    const here = Map.groupBy([...single, ...this.tables], identity);
-    return async (dropped) => {
-      for (const each of here.get(identity(dropped)) ?? []) {
-        if (sharedEnding(each.path, dropped.path) && (await areEqual(each.file, dropped.file))) return false;
-      }
+    const find = finderAmong([...single, ...this.tables], ({ path }) => path);
+    return async ({ file, path }) => {
+      for (const each of new Set(find(path))) if (await areEqual(each.file, file)) return false;
       return true;
     };
   }
 }
 
 const copyOf = async (file) => (file.size > LARGEST_COPIED ? file : new Blob([await file.arrayBuffer()]));
-const identity = ({ file, path }) => `${file.size} ${lastName(path)}`;
 const asRead = ({ file, columns, ...read }) => ({ header: columns, ...read });
 
 function ofARow({ row, path, other_spellings, values, fault }) {
@@ -234,7 +232,7 @@ function asSorted({ file, path }) {
 }
 
 async function areEqual(one, other) {
-  if (await isLost(one)) return false;
+  if (one.size !== other.size || (await isLost(one))) return false;
   for (let start = 0; start < one.size; start += COMPARED_AT_ONCE) {
     const read = async (file) =>
       new Uint8Array(await file.slice(start, start + COMPARED_AT_ONCE).arrayBuffer());
