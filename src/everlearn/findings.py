@@ -91,6 +91,8 @@ class Finding:
     remedies: tuple[Remedy, ...] = ()
     rows: tuple[int, ...] = ()
     columns: tuple[str, ...] = ()
+    parts: tuple["Finding", ...] = ()
+    """Where it sums up several findings, each of those."""
 
     @property
     def action(self) -> Action:
@@ -143,7 +145,8 @@ def tell_some(findings: Iterable[Finding], what: str, most: int = 10) -> None:
         tell(finding)
     if others := list(findings):
         rows = [row for finding in others for row in finding.rows]
-        report(others[0].code, "", f"there are {len(others):,} more {what}", rows=rows)
+        cause = f"there are {len(others):,} more {what}"
+        tell(Finding(others[0].code, "", cause, rows=tuple(rows), parts=tuple(others)))
 
 
 @contextmanager
