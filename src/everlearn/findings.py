@@ -78,6 +78,7 @@ class Finding:
         rows: The rows concerned, as a spreadsheet numbers them. Those of arrays and DataFrames
             count from 0.
         columns: The columns concerned.
+        parts: Where it sums up several findings, each of those.
 
     Example:
         >>> (finding,) = Learner().check(x, [-999.0, *scores[1:]])["stopped_by"]
@@ -92,7 +93,6 @@ class Finding:
     rows: tuple[int, ...] = ()
     columns: tuple[str, ...] = ()
     parts: tuple["Finding", ...] = ()
-    """Where it sums up several findings, each of those."""
 
     @property
     def action(self) -> Action:
