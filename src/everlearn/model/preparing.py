@@ -53,7 +53,7 @@ def prepare(
         new = lesson.subset(range(known.new_count)) if known else lesson
         _require_subjects(model, new, source)
         wishes.gate.decide(
-            [*findings_on(model, new, source, known)], f"{source.origin} was not taught"
+            [*findings_on(model, new, source, known)], f"nothing of {source.origin} was taught"
         )
         model.adopt_columns(source)
         # Only now, with every input known to be good, does the slow work start.
