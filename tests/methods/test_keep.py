@@ -2,6 +2,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -18,6 +19,7 @@ from synthetic import (
 )
 
 from everlearn import EverlearnError, Learner
+from everlearn.data.sample import Sample
 from everlearn.methods.keep.fit.ridge import Design
 
 APART = [{"separate": "sample"}, {"separate": "sample", "products": True}, {"products": True}]
@@ -95,6 +97,16 @@ def test_forgetting_leaves_the_model_that_would_have_been(task, seed, withdrawn,
     assert_alike(forgetful, never, test)
     known = "classes" if task == "label" else "score_range"
     assert forgetful.info()[known] == never.info()[known]
+
+
+def test_one_picture_of_each_class_is_judged_by_the_encoders_own_feature(shallow_vit):
+    pictures = np.random.default_rng(0).integers(0, 256, (42, 4, 4, 3), np.uint8)
+    learner = taught((pictures[:2], ["0", "1"]), encoder=shallow_vit)
+    encoder, main = learner._model.encoder, learner._model.additive.layout.main
+    read = [encoder.reader.read(Sample("", "", picture)) for picture in pictures]
+    features = torch.nn.functional.normalize(encoder.stem(torch.stack(read))[:, main])
+    nearest = (features[2:] @ features[:2].T).argmax(1).tolist()
+    assert [int(each.label) for each in learner.predict(pictures[2:])] == nearest
 
 
 def test_recordings_at_different_rates_give_one_model_in_either_order(tmp_path):

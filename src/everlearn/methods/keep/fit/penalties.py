@@ -57,6 +57,14 @@ def by_held_out_error(design: Design, samples: Samples, subjects_per_row: float)
     return start * torch.from_numpy(minimise(objective, first, bounds, _MOST_TRIALS, 1e-4)[0]).exp()
 
 
+def for_the_main_feature(design: Design) -> Tensor:
+    """With one picture of each class, nothing shows what the other blocks are worth."""
+    assert design.layout.main
+    start = _start(design)
+    is_main = torch.arange(len(start)) == design.block_of[design.layout.main.start]
+    return torch.where(is_main, start, _LEAST)
+
+
 def by_evidence(design: Design, limits: Tensor | float = math.inf) -> Solution:
     """By MacKay's (1992) updates, which need only sums but take the rows to be independent."""
     start, balance = _start(design), _balance(design).square()

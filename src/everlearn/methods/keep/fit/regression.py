@@ -130,6 +130,8 @@ class Regression(ABC):
 
     def _solved(self) -> Solution:
         design, usable = self.design, int((self.design.samples.buckets >= 0).sum())
+        if design.count == design.classes and design.layout.main:
+            return design.solve(penalties.for_the_main_feature(design))
         if usable >= min(design.count / 2, _ENOUGH_TO_SEARCH):
             share = self.subjects / design.count
             return design.solve(penalties.by_held_out_error(design, design.samples, share))
