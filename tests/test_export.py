@@ -7,19 +7,19 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from bodies import course, cycles, squatting
+from bodies import course, cycles, filmed, sensed, squatting
 from synthetic import coloured_images, labelled_features, scored_features, write_image_folder
 
 from everlearn import EverlearnError, Learner
 
-RANDOM = np.random.default_rng(0)
 SHAPES = {"features": (5,), "sequence": (9, 3), "image": (16, 16, 3), "video": (8, 16, 16, 3)}
 
 
-def inputs_of(kind, count):
+def inputs_of(kind, count, seed):
+    random = np.random.default_rng(seed)
     if kind in ("image", "video"):
-        return RANDOM.integers(0, 256, (count, *SHAPES[kind]), np.uint8)
-    return RANDOM.normal(size=(count, *SHAPES[kind])).astype(np.float32)
+        return random.integers(0, 256, (count, *SHAPES[kind]), np.uint8)
+    return random.normal(size=(count, *SHAPES[kind])).astype(np.float32)
 
 
 def exported(learner, folder):
@@ -43,11 +43,11 @@ def test_the_file_answers_as_the_model_does(task, method, kind, shallow_vit, tmp
     )
     learner = Learner(task, method, shallow_vit if is_visual else None, options=options)
     for lesson in range(2):
-        learner.learn(inputs_of(kind, 12), lesson + np.arange(12) % 3)
-    session, new = exported(learner, tmp_path), inputs_of(kind, 5)
+        learner.learn(inputs_of(kind, 12, seed=lesson), lesson + np.arange(12) % 3)
+    session, new = exported(learner, tmp_path), inputs_of(kind, 5, seed=2)
     about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     assert (about["task"], about["kind"]) == (task, kind)
-    for batch in (new, new[:1], *([new[:, :2], new[:, :4]] if kind == "sequence" else [])):
+    for batch in (new, new[:1], *(new[:, :steps] for steps in (1, 2, 4) if kind == "sequence")):
         *answers, strangeness = session.run(None, {"inputs": batch})
         live = learner.predict(batch)
         assert (strangeness > 1).tolist() == [prediction.unfamiliar for prediction in live]
@@ -57,9 +57,34 @@ def test_the_file_answers_as_the_model_does(task, method, kind, shallow_vit, tmp
             expected = learner.probabilities(batch)[None]
             assert about["classes"] == ["0", "1", "2", "3"]
         assert np.array(answers) == pytest.approx(expected, abs=1e-3)
-    if kind == "sequence":  # one step does not move, which only the model holds against it
-        assert all(np.isfinite(each).all() for each in session.run(None, {"inputs": new[:, :1]}))
     assert b"everlearn/" not in (tmp_path / "model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        lambda depths: squatting(depths).astype(np.float32),
+        lambda depths: sensed(depths).astype(np.float32),
+        filmed,
+    ],
+    ids=["skeleton", "sensor", "video"],
+)
+def test_the_file_gives_a_motionless_input_the_lowest_score(recorded, shallow_vit, tmp_path):
+    sizes, is_video = np.linspace(0.5, 1, 12), recorded is filmed
+    steps, difficulty = 16 if is_video else 41, np.linspace(2, 1.5, 12)
+    options = {"frames": 4, "size": 32, "difficulty": True}
+    learner = Learner(encoder=shallow_vit if is_video else None, options=options)
+    taught = np.stack([recorded(size * cycles(1, steps)) for size in sizes])
+    learner.learn({"x": taught, "score": 10 * sizes, "difficulty": difficulty})
+    batch = np.stack([recorded(np.ones(steps)), recorded(0.9 * cycles(1, steps))])
+    feed = {
+        "inputs": batch if is_video else batch.reshape(2, steps, -1),
+        "difficulty": np.float32([2, 1.6]),
+    }
+    scores, strangeness = exported(learner, tmp_path).run(["score", "strangeness"], feed)
+    assert scores[0] == pytest.approx(5)
+    assert strangeness[0] >= 10
+    assert scores[1] == pytest.approx(9, abs=0.5)
 
 
 def test_the_difficulty_is_a_second_input(tmp_path):

@@ -104,7 +104,8 @@ def test_a_model_never_joins_repetitions_into_clips_far_longer_than_it_was_taugh
 def test_a_motionless_input_is_flagged_and_gets_the_lowest_score(model, caplog, tmp_path):
     learner, still = Learner.load(model), squatting(np.full(60, 0.9))
     (answer,) = learner.predict([still])
-    assert (answer.score, answer.low, answer.high, answer.unfamiliar) == (40, 40, 110, True)
+    assert (answer.score, answer.unfamiliar) == (40, True)
+    assert answer.low <= 40 < 110 <= answer.high
     assert "shows no movement" in caplog.text
     assert learner.explain([still])[0]["score"] == 40
     learner.export(tmp_path / "handed-on")
@@ -116,7 +117,8 @@ def test_so_is_a_sensor_at_rest_and_a_frozen_video(shallow_vit):
     sensors = Learner().learn([sensed(size * cycles(1)) for size in sizes], [*"ab"] * 6)
     (answer,) = sensors.predict([sensed(np.zeros(40))])
     assert answer.unfamiliar
-    assert answer.confidence <= 0.5
+    assert answer.confidence == 0.5
+    assert sensors.probabilities([sensed(np.zeros(40))]).tolist() == [[0.5, 0.5]]
     videos = Learner(encoder=shallow_vit, options={"frames": 4})
     videos.learn(np.stack([filmed(cycles(1, 12), size) for size in sizes]), sizes)
     (answer,) = videos.predict([filmed(np.ones(12))])

@@ -5,24 +5,22 @@ For sequences it is written in tensors of fixed shape, so that an exported graph
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from everlearn.data.content import span_of_video
 from everlearn.data.options import ReadingOptions
-from everlearn.data.sample import Extent, Sample
+from everlearn.data.sample import Sample
+from everlearn.encoders.reach import body_radii, thumbnails
 from everlearn.encoders.sequence import Padded, neighbours, smoothed
-from everlearn.motion.stillness import movement_of_frames, moving_frames
+from everlearn.motion.stillness import moving_frames
 
 # As shares of the movement's usual speed, and of its usual distance from the resting posture.
 _SLOW, _NEAR = 0.2, 0.3
 _NOISE_WEIGHT = 60  # a channel of mere noise then has a sixth of the say of a clean one
 _TINY = 1e-30
-_THUMBNAIL_SIDE, _MOST_CUTS, _SHARE_WORTH_CUTTING = 32, 3, 0.1
+_MOST_CUTS, _SHARE_WORTH_CUTTING = 3, 0.1
 _FEWEST_SECONDS_LEFT = 0.2  # a briefer change is a flash, and no movement to cut down to
 
 
@@ -41,7 +39,7 @@ def moving_part(
     """
     frames = decode(sample)
     for cuts in range(_MOST_CUTS):
-        first, last = moving_frames(_thumbnails(frames))
+        first, last = moving_frames(thumbnails(frames).numpy())
         start, end, second = span_of_video(sample, reading)
         spacing = (end - start) / len(frames)
         idle_frames = first, len(frames) - 1 - last
@@ -54,16 +52,6 @@ def moving_part(
         sample = replace(sample, start=start + before, end=end - after)
         frames = decode(sample)
     return sample, frames
-
-
-def extent_of_video(sample: Sample, frames: Tensor, reading: ReadingOptions) -> Extent:
-    start, end, _ = span_of_video(sample, reading)
-    return Extent(end - start, movement_of_frames(_thumbnails(frames)))
-
-
-def _thumbnails(frames: Tensor) -> NDArray[Any]:
-    cell = max(min(frames.shape[2:]) // _THUMBNAIL_SIDE, 1)
-    return functional.avg_pool2d(frames.float(), cell).numpy() / 255
 
 
 def _without_idle_steps(steps: Tensor, coordinates: int) -> Padded:
@@ -91,9 +79,8 @@ def _in_its_own_place(batch: Padded, coordinates: int) -> Padded:
     places, others = joints[..., :3], joints[..., 3:]
     centres = places.mean(2, keepdim=True)
     moved = places - batch.mean(centres[:, :, 0])[:, :, None]
-    radii = (places - centres).square().sum(3).mean(2, keepdim=True).sqrt()
     # By way of roots, so that a tracker's wild value hardly changes the size, and still stands out.
-    radius = batch.mean(radii.sqrt().sqrt())[..., None] ** 4
+    radius = batch.mean(body_radii(places).sqrt().sqrt())[..., None] ** 4
     scaled = moved / torch.where(radius > 0, radius, 1)
     return Padded(torch.cat([scaled, others], dim=3).flatten(2), batch.real)
 

@@ -9,16 +9,16 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional
 
-from everlearn.data.content import read_numbers, read_pictures
+from everlearn.data.content import read_numbers, read_pictures, span_of_video
 from everlearn.data.options import ReadingOptions
 from everlearn.data.sample import Extent, Sample
 from everlearn.data.videos import spread_positions
 from everlearn.encoders.backbone import Pixels
-from everlearn.encoders.framing import extent_of_video, framed, moving_part
+from everlearn.encoders.framing import framed, moving_part
 from everlearn.encoders.movement import Movement
+from everlearn.encoders.reach import reach_of_frames, reach_of_steps
 from everlearn.encoders.sequence import STATISTICS_PER_CHANNEL, movement_statistics
 from everlearn.errors import BadSampleError
-from everlearn.motion.stillness import movement_of_steps
 from everlearn.runtime.options import InputKind
 
 _FRAMES_AT_ONCE = 16
@@ -59,10 +59,11 @@ class NumberReader:
             )
         if not self.takes_gaps and np.isnan(numbers).any():
             raise BadSampleError("it has a missing value, which a module of your own cannot take")
-        read = self.summarised(torch.from_numpy(numbers)[None])[0]
+        batch = torch.from_numpy(numbers)[None]
+        read = self.summarised(batch)[0]
         if self.kind != "sequence" or not self.reading.ignores_idle:
             return read, None
-        return read, Extent(len(numbers), movement_of_steps(numbers, self.coordinates))
+        return read, Extent(len(numbers), float(reach_of_steps(batch, self.coordinates)))
 
     def summarised(self, batch: Tensor) -> Tensor:
         if self.kind != "sequence":
@@ -115,7 +116,8 @@ class PixelReader:
         read = self.read(sample)
         if self.kind != "video" or not self.reading.ignores_idle:
             return read, None
-        return read, extent_of_video(sample, read, self.reading)
+        start, end, _ = span_of_video(sample, self.reading)
+        return read, Extent(end - start, float(reach_of_frames(read[None])))
 
     def pictures(self, sample: Sample) -> Tensor:
         """(3, height, width), or `decoded_frames` of them."""

@@ -79,7 +79,8 @@ def _explained(
     reasons.sort(key=lambda reason: -abs(reason["effect"]))
     pictures = None if isinstance(encoder.reader, NumberReader) else read
     measured = replace(sample, extent=encoder.reader.measured(sample)[1])
-    return Explanation(model.prediction((measured, (output, novelty)), task)[1], reasons, pictures)
+    prediction = task.prediction(measured, *model.minding_stillness(measured, (output, novelty)))
+    return Explanation(prediction, reasons, pictures)
 
 
 def _adds_to_its_parts(reason: dict[str, Any], reasons: Sequence[dict[str, Any]]) -> bool:

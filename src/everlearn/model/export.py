@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from everlearn.data.sample import Sample
+from everlearn.encoders.reach import reach_of_frames, reach_of_steps
 from everlearn.encoders.readers import NumberReader, PixelReader
 from everlearn.errors import EverlearnError, reason
+from everlearn.model.extents import as_motionless, motionless_below
 from everlearn.model.handing_on import probes
 from everlearn.model.model import Model
 from everlearn.runtime.files import atomic_output
@@ -32,17 +35,29 @@ class _Graph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.method, self.task = model.method, model.task
+        self.motionless_below = motionless_below(model.record.lessons)
 
     def forward(self, inputs: Tensor, difficulty: Tensor | None = None) -> tuple[Tensor, ...]:
         reader = self.method.encoder.reader
         if isinstance(reader, NumberReader):
-            return self.answers(reader.summarised(inputs.double()), difficulty)
-        return self.answers(reader.summarised(inputs.movedim(-1, -3)), difficulty)
+            read = reader.summarised(inputs.double())
+            reach = partial(reach_of_steps, inputs.double(), reader.coordinates)
+        else:
+            read = reader.summarised(inputs.movedim(-1, -3))
+            reach = partial(reach_of_frames, read)
+        return self.answers(read, reach() if self.motionless_below else None, difficulty)
 
-    def answers(self, read: Tensor, difficulty: Tensor | None = None) -> tuple[Tensor, ...]:
+    def answers(
+        self, read: Tensor, reach: Tensor | None, difficulty: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         outputs, novelty = self.method.predict(self.method.encoder.stem(read))
-        answers = self.task.exported(outputs, novelty, 1.0 if difficulty is None else difficulty)
-        return tuple(answers.values())
+        factor = 1.0 if difficulty is None else difficulty
+        if reach is not None:
+            is_still = reach < self.motionless_below
+            still_outputs, still_novelty = as_motionless(self.task, outputs, novelty, factor)
+            outputs = torch.where(is_still, still_outputs.t(), outputs.t()).t()
+            novelty = torch.where(is_still, still_novelty, novelty)
+        return tuple(self.task.exported(outputs, novelty, factor).values())
 
 
 @torch.no_grad()
@@ -67,8 +82,8 @@ def export(snapshot: Snapshot, module: nn.Module | None, path: Path) -> float:
             f"the exported graph differs from the model by {difference:.2g}, so {path} was not "
             "written."
         )
-    with atomic_output(path) as partial:
-        partial.write_bytes(content)
+    with atomic_output(path) as unfinished:
+        unfinished.write_bytes(content)
     return difference
 
 
@@ -122,10 +137,14 @@ def _difference(content: bytes, graph: _Graph, inputs_by_name: dict[str, Tensor]
     )
     inputs, *difficulty = inputs_by_name.values()
     reader = graph.method.encoder.reader
-    read = torch.stack([reader.read(Sample("", "", item)) for item in inputs.numpy()])
+    read, extents = zip(
+        *(reader.measured(Sample("", "", item)) for item in inputs.numpy()), strict=True
+    )
+    reach = torch.tensor([extent.movement if extent else torch.inf for extent in extents])
+    expected = graph.answers(torch.stack(read), reach, *difficulty)
     gaps = [
         np.abs(theirs - ours.numpy()) / ours.abs().clamp(min=1).numpy()
-        for theirs, ours in zip(exported, graph.answers(read, *difficulty), strict=True)
+        for theirs, ours in zip(exported, expected, strict=True)
     ]
     return float(np.concatenate(gaps, axis=None).max())
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from everlearn.data.checks import Outcome
@@ -16,15 +17,15 @@ from everlearn.encoders.readers import Reader
 from everlearn.errors import BadSampleError
 from everlearn.findings import Finding, listening
 from everlearn.lessons.encoding import decoded
-from everlearn.predictions import LabelPrediction, Prediction, ScoresPrediction
 from everlearn.remedies import to
 from everlearn.runtime.workers import assigned
 from everlearn.store.records import LessonRecord, ModelRecord
+from everlearn.tasks.base import Task
 
 _STILLEST_SHARE = 0.05
 _MOTIONLESS_SHARE = 0.25
 """Of the movement of the stillest inputs that were taught."""
-MOTIONLESS_STRANGENESS = 10.0
+_MOTIONLESS_STRANGENESS = 10.0
 _LONG, _SHORT = 1.7, 0.4
 """Beyond these multiples of the taught length, an input is more than one clip, or part of one."""
 
@@ -51,25 +52,21 @@ def facts_of_all(lessons: Lessons) -> dict[str, Any]:
     return {"usual_length": max(lengths), "least_movement": _least_movement(lessons)}
 
 
+def motionless_below(lessons: Lessons) -> float:
+    """It is zero if stillness was taught, or if movement was never measured."""
+    return _MOTIONLESS_SHARE * _least_movement(lessons)
+
+
 def is_motionless(sample: Sample, lessons: Lessons) -> bool:
     """Whether it hardly moves, although all that was taught did."""
-    if sample.extent is None:
-        return False
-    return sample.extent.movement < _MOTIONLESS_SHARE * _least_movement(lessons)
+    return sample.extent is not None and sample.extent.movement < motionless_below(lessons)
 
 
-def as_motionless(prediction: Prediction, task: Any) -> Prediction:
-    """A descriptor of stillness lies beyond all that was fitted, where any score may come out."""
-    if isinstance(prediction, LabelPrediction):
-        guess = prediction.confidence and min(prediction.confidence, 1 / len(task.classes))
-        return replace(prediction, confidence=guess)
-    if isinstance(prediction, ScoresPrediction):
-        scores: Any = {
-            name: as_motionless(own, task.each[name]) for name, own in prediction.scores.items()
-        }
-        return replace(prediction, scores=scores)
-    lowest, highest = task.score_range or (prediction.low, prediction.high)
-    return replace(prediction, score=lowest, low=lowest, high=highest)
+def as_motionless(
+    task: Task, outputs: Tensor, novelty: Tensor, difficulty: Tensor | float
+) -> tuple[Tensor, Tensor]:
+    """A descriptor of stillness lies beyond all that was fitted, where any answer may come out."""
+    return task.for_stillness(outputs, difficulty), torch.clamp(novelty, _MOTIONLESS_STRANGENESS)
 
 
 def decoded_with_remarks(

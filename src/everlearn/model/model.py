@@ -298,11 +298,16 @@ class Model:
     def prediction(self, outcome: Outcome[Answer], task: Task) -> tuple[Sample | None, Prediction]:
         if isinstance(outcome, Problem):
             return None, task.blank(outcome.name)
-        sample, (output, novelty) = outcome
+        sample, answer = outcome
+        return sample, task.prediction(sample, *answer)
+
+    def minding_stillness(self, sample: Sample, answer: Answer) -> Answer:
         if not extents.is_motionless(sample, self.record.lessons):
-            return sample, task.prediction(sample, output, novelty)
-        flagged = task.prediction(sample, output, max(novelty, extents.MOTIONLESS_STRANGENESS))
-        return sample, extents.as_motionless(flagged, task)
+            return answer
+        outputs, novelty = extents.as_motionless(
+            self.task, answer[0][None], torch.tensor(answer[1]), sample.difficulty or 1.0
+        )
+        return outputs[0], float(novelty)
 
     def outputs(
         self, source: Source, skip_bad: bool, progress: Progress
@@ -327,10 +332,14 @@ class Model:
         usable = self.noting_gaps(screened(source, outcomes, skip_bad), source)
         renamed = self.renaming()
         for outcome in in_batches(usable, encoder, answered):
-            if not isinstance(outcome, Problem) and outcome[0].target is not None:
-                outcome = renamed(outcome[0]), outcome[1]
-                samples.append(outcome[0])
-            yield outcome
+            if isinstance(outcome, Problem):
+                yield outcome
+                continue
+            sample, answer = outcome
+            if sample.target is not None:
+                sample = renamed(sample)
+                samples.append(sample)
+            yield sample, self.minding_stillness(sample, answer)
         if samples:
             report_overlap(self, source, samples, inputs)
 

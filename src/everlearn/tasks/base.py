@@ -158,6 +158,10 @@ class Task(BaseModel, ABC):
     def prediction(self, sample: Sample, output: Tensor, novelty: float) -> Prediction: ...
 
     @abstractmethod
+    def for_stillness(self, outputs: Tensor, difficulty: Tensor | float) -> Tensor:
+        """What takes the place of a batch's outputs where its inputs do not move."""
+
+    @abstractmethod
     def blank(self, name: str) -> Prediction:
         """The row of a skipped input."""
 

@@ -136,6 +136,10 @@ class LabelTask(Task):
         is_unsure = float(output.max()) < self.threshold or novelty > 1
         return ScreenedPrediction(*answer, label == self.passing and is_unsure)
 
+    def for_stillness(self, outputs: Tensor, difficulty: Tensor | float) -> Tensor:
+        """Even chances."""
+        return outputs.new_full(outputs.shape, 1 / len(self.classes))
+
     def doubt(self, output: Tensor, novelty: float) -> float:
         """By how little the likeliest class leads the next."""
         return float(output.topk(2).values.diff()) if len(output) > 1 else novelty

@@ -187,6 +187,13 @@ class ScoreTask(Task):
         score, low, high, strangeness = map(float, self._answer(np, *numbers))
         return ScorePrediction(sample.name, score, low, high, strangeness > 1, strangeness)
 
+    def for_stillness(self, outputs: Tensor, difficulty: Tensor | float) -> Tensor:
+        """The lowest score that was taught."""
+        if not self.score_range:
+            return outputs.double()
+        exact = partial(torch.asarray, dtype=torch.float64)
+        return (exact(self.score_range[0]) / difficulty - exact(self.origin)).expand_as(outputs)
+
     def doubt(self, output: Tensor, novelty: float) -> float:
         """Intervals widen with it."""
         return novelty

@@ -117,6 +117,10 @@ class ScoresTask(Task):
         strangeness = max(own.strangeness or 0.0 for own in scores.values())
         return ScoresPrediction(sample.name, scores, strangeness > 1, strangeness)
 
+    def for_stillness(self, outputs: Tensor, difficulty: Tensor | float) -> Tensor:
+        tasks = enumerate(self.each.values())
+        return torch.stack([task.for_stillness(outputs[:, i], difficulty) for i, task in tasks], 1)
+
     def doubt(self, output: Tensor, novelty: float) -> float:
         """Intervals widen with it."""
         return novelty

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from everlearn.motion.body import MAIN_JOINTS, Body, Joints, places_of
-from everlearn.motion.stillness import body_radii
 
 Numbers = NDArray[np.float64]
 _MOST_FEATURES = 48
@@ -37,7 +36,8 @@ def of_a_skeleton(joints: Joints, body: Body | None) -> Signal:
     is_paired = len(pairs) >= _FEWEST_PAIRS
     chosen = places[:, np.ravel(pairs)] if is_paired else places
     chosen = ndimage.median_filter(chosen, (_GLITCH_STEPS, 1, 1), mode="nearest")
-    centres, radii = chosen.mean(1, keepdims=True), body_radii(chosen)
+    centres = chosen.mean(1, keepdims=True)
+    radii = np.sqrt(np.square(chosen - centres).sum(2).mean(1))
     usual_radius = np.median(radii) or 1.0
     radii = radii.clip(usual_radius / 10)[:, None, None]
     postures = (chosen - centres) / radii
